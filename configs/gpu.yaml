@@ -1,0 +1,51 @@
+# One GPU: Qwen3-4B plays Town against its frozen self, in free speech. This file has not been run on a GPU.
+version: 1
+backbone: local
+run_dir: runs/gpu
+seed: 0
+
+dataset:
+  train: data/train.jsonl
+  eval: data/eval.jsonl
+
+workflow_args:
+  preset: mafia6
+  trainable_target: town
+  prompt: chat
+  answer: text
+
+rules:
+  speech: free
+
+model:
+  path: Qwen/Qwen3-4B-Instruct-2507
+  max_reply_tokens: 384
+  context_tokens: 8192
+
+auxiliary_model:
+  path: null
+  max_reply_tokens: 384
+  context_tokens: 8192
+
+lora:
+  rank: 16
+  alpha: 32
+
+algorithm:
+  group_size: 8
+  batch_size: 4
+  learning_rate: 1.0e-5
+  total_steps: 200
+  save_interval_steps: 25
+  eval_interval_steps: 50
+  length_normalisation: true
+
+evaluation:
+  games: 300
+
+# On paper this needs a 40 GB card: 8 GB of weights, 16 GB of cache, and one pass with checkpointing.
+local:
+  concurrent_games: 16
+  pass_tokens: 8192
+  cache_mb: 16384
+  gradient_checkpointing: true

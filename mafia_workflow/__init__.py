@@ -1,0 +1,1 @@
+"""Train language models to play Mafia and Werewolf with multi-step GRPO."""

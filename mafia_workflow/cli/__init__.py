@@ -1,0 +1,50 @@
+"""The `mafia` command. A subcommand imports what it needs when it runs, so that `--help` is quick."""
+
+import logging
+import sys
+from collections.abc import Sequence
+
+import typer
+
+from mafia_workflow import telemetry
+from mafia_workflow.cli import play, prepare_data, train
+from mafia_workflow.errors import BadInput, RunFailed
+
+
+def _app() -> typer.Typer:
+    return typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Train language models to play Mafia and Werewolf, and measure how well they play."""
+    app = _app()
+    app.callback(help=main.__doc__, no_args_is_help=True)(lambda: None)
+    for command in (train.train, play.play, prepare_data.prepare_data):
+        app.command()(command)
+    _run(app, arguments)
+
+
+def main_train() -> None:
+    """`python main.py`, which is `mafia train`."""
+    app = _app()
+    app.command()(train.train)
+    _run(app, None)
+
+
+def main_prepare_data() -> None:
+    """`python prepare_data.py`, which is `mafia prepare-data`."""
+    app = _app()
+    app.command()(prepare_data.prepare_data)
+    _run(app, None)
+
+
+def _run(app: typer.Typer, arguments: Sequence[str] | None) -> None:
+    telemetry.silence()
+    log = logging.getLogger("mafia_workflow")
+    log.handlers, log.propagate = [logging.StreamHandler()], False
+    log.setLevel(logging.INFO)
+    try:
+        app(arguments)
+    except (BadInput, RunFailed) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, BadInput) else 1)

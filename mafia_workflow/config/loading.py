@@ -1,0 +1,158 @@
+"""Layering the sources of settings, and saying which key in which source is wrong."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, get_args
+
+import yaml
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+from pydantic import BaseModel, ValidationError
+
+from mafia_workflow.config.schema import Config
+from mafia_workflow.errors import BadInput, nearest
+from mafia_workflow.files import read_text
+from mafia_workflow.rules.settings import RULE_NAMES
+
+MAX_FILE_BYTES = 2**20
+_COMMAND_LINE = "the command line"
+_PATH_VARIABLES = {
+    "TRINITY_MODEL_PATH": "model.path",
+    "TRINITY_AUXILIARY_MODEL_PATH": "auxiliary_model.path",
+}
+
+
+def load_config(path: str | Path | None = None, overrides: Sequence[str] = ()) -> Config:
+    """The file, then the `TRINITY_*` path variables, then `key=value` overrides."""
+    values = _read(Path(path)) if path is not None else {}
+    sources = {"": str(path) if path is not None else _COMMAND_LINE}
+    for variable, key in _PATH_VARIABLES.items():
+        if os.environ.get(variable):
+            _put(values, key, os.environ[variable])
+            sources[key] = variable
+    for override in overrides:
+        key, value = _override(override)
+        _put(values, key, value)
+        sources[key] = _COMMAND_LINE
+    config = _validated(values, sources)
+    run_dir = Path(config.run_dir).expanduser()
+    if root := os.environ.get("TRINITY_CHECKPOINT_ROOT_DIR"):
+        run_dir = Path(root).expanduser().absolute() / run_dir
+    return config.model_copy(update={"run_dir": str(run_dir)})
+
+
+def parse_config(source: Path | Mapping[str, Any]) -> Config:
+    """Settings exactly as stored: the environment has no say."""
+    if isinstance(source, Path):
+        return _validated(_read(source), {"": str(source)})
+    return _validated(dict(source), {"": "the given settings"})
+
+
+def dump_config(config: Config) -> str:
+    return yaml.safe_dump(config.model_dump(mode="json"), sort_keys=False, allow_unicode=True)
+
+
+def _read(path: Path) -> dict[str, Any]:
+    text = read_text(path, MAX_FILE_BYTES).expandtabs(4)
+    try:
+        if not isinstance(yaml.compose(text, yaml.SafeLoader), yaml.MappingNode):
+            raise BadInput(f"{path}: expected settings such as `run_dir: runs/first`, and found none.")
+        values = OmegaConf.to_container(OmegaConf.create(text), resolve=True)
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise BadInput(f"{path}{line}: {error.problem}.") from None
+    except (yaml.YAMLError, OmegaConfBaseException, RecursionError) as error:
+        raise BadInput(f"{path}: {' '.join(str(error).split())}") from None
+    return _lower_keys(values, str(path), depth=2)
+
+
+def _lower_keys(values: Any, source: str, depth: int) -> Any:
+    """Our own keys are two levels deep. Deeper ones belong to other libraries and keep their case."""
+    if not isinstance(values, dict) or depth == 0:
+        return values
+    lowered: dict[str, Any] = {}
+    for key, value in values.items():
+        if (name := str(key).lower()) in lowered:
+            raise BadInput(f"{source}: the key '{name}' is repeated.")
+        lowered[name] = _lower_keys(value, source, depth - 1)
+    return lowered
+
+
+def _override(text: str) -> tuple[str, Any]:
+    key, equals, value = text.partition("=")
+    if not equals or not re.fullmatch(r"\w+(\.\w+)*", key):
+        raise BadInput(f"An override looks like algorithm.total_steps=10, not {text!r}.")
+    parts = key.split(".")
+    key = ".".join([part.lower() for part in parts[:2]] + parts[2:])
+    # YAML would read a folder named 1_000 or 1e3 as a number.
+    if key in ("run_dir", "model.path", "dataset.train", "dataset.eval"):
+        return key, value
+    try:
+        parsed: Any = OmegaConf.to_container(OmegaConf.from_dotlist([f"value={value}"]), resolve=True)
+    except (yaml.YAMLError, OmegaConfBaseException):
+        raise BadInput(f"{_COMMAND_LINE}: {key}: {value!r} is not a YAML value.") from None
+    return key, parsed["value"]
+
+
+def _put(values: dict[str, Any], key: str, value: Any) -> None:
+    head, _, rest = key.partition(".")
+    if rest:
+        if not isinstance(values.get(head), dict):
+            values[head] = {}
+        _put(values[head], rest, value)
+    elif isinstance(value, dict) and isinstance(values.get(head), dict):
+        for name, inner in value.items():
+            _put(values[head], str(name), inner)
+    else:
+        values[head] = value
+
+
+def _validated(values: dict[str, Any], sources: Mapping[str, str]) -> Config:
+    def located(key: str, problem: str) -> str:
+        given = [name for name in sources if f"{key}.".startswith(f"{name}.") or name.startswith(f"{key}.")]
+        return f"{sources[given[-1] if given else '']}: {key}: {problem}"
+
+    try:
+        config = Config.model_validate(values)
+    except ValidationError as error:
+        problems = dict(_problem(detail) for detail in reversed(error.errors()))
+        raise BadInput("\n".join(located(*item) for item in reversed(problems.items()))) from None
+    try:
+        config.trainable_roles  # noqa: B018 - builds the rules and the target, each of which checks itself
+    except BadInput as error:
+        key, _, problem = str(error).partition(": ")
+        raise BadInput(located(key, problem)) from None
+    return config
+
+
+def _problem(detail: Any) -> tuple[str, str]:
+    known = list(setting_names())
+    key = ".".join(map(str, detail["loc"]))
+    if detail["type"] == "extra_forbidden":
+        if isinstance(detail["input"], dict) and detail["input"]:
+            key += f".{next(iter(detail['input']))}"
+        # A right name in the wrong section is the likeliest slip.
+        moved = [name for name in known if name.rpartition(".")[2] == key.rpartition(".")[2]]
+        return key, f"no such setting. {nearest(key, moved if len(moved) == 1 else known, always=True)}"
+    key = max((name for name in known if f"{key}.".startswith(f"{name}.")), key=len, default=key)
+    if detail["type"] == "literal_error":
+        choices = re.findall(r"'([^']*)'", detail["ctx"]["expected"])
+        return key, f"{detail['input']!r} is not known. {nearest(str(detail['input']), choices)}"
+    if detail["type"] == "model_type":
+        return key, f"is a section of settings, such as {next(n for n in known if n.startswith(f'{key}.'))}."
+    if detail["type"] == "value_error":
+        return key, f"{detail['ctx']['error']}."
+    return key, f"{detail['msg'].removeprefix('Input ')}, not {detail['input']!r}."
+
+
+def setting_names(section: type[BaseModel] = Config, prefix: str = "") -> Iterator[str]:
+    """Every dotted key, sections included."""
+    for name, field in section.model_fields.items():
+        yield prefix + name
+        if prefix + name == "rules":
+            yield from (f"rules.{rule}" for rule in RULE_NAMES)
+        for kind in (field.annotation, *get_args(field.annotation)):
+            if isinstance(kind, type) and issubclass(kind, BaseModel):
+                yield from setting_names(kind, f"{prefix}{name}.")

@@ -1,0 +1,190 @@
+"""Every setting, with its type and default. docs/settings.md explains them."""
+
+from functools import cached_property
+from typing import Annotated, Any, Literal, get_args, get_origin
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator
+
+from mafia_workflow.errors import BadInput, nearest
+from mafia_workflow.rules import Role, Rules, Side, preset
+from mafia_workflow.rules.roles import SIDE_NAMES
+
+CONFIG_VERSION = 1
+
+Count = Annotated[int, Field(ge=1)]
+Natural = Annotated[int, Field(ge=0)]
+Positive = Annotated[float, Field(gt=0)]
+NonNegative = Annotated[float, Field(ge=0)]
+Text = Annotated[str, Field(min_length=1)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _tidy(cls, value: Any, info: ValidationInfo) -> Any:
+        kind = cls.model_fields[info.field_name or ""].annotation
+        if isinstance(value, bool) and bool not in (kind, *get_args(kind)):
+            raise ValueError(f"cannot be {str(value).lower()}")
+        if get_origin(kind) is Literal and isinstance(value, str):
+            return value.strip().lower()
+        return value
+
+
+class Dataset(Section):
+    train: Text = "data/train.jsonl"
+    eval: Text = "data/eval.jsonl"
+
+
+class Style(Section):
+    """How a model seat is prompted and how it answers."""
+
+    prompt: Literal["chat", "compact"] = "chat"
+    answer: Literal["text", "choice"] = "text"
+
+
+class WorkflowArgs(Style):
+    preset: Literal["mafia6", "werewolf7", "werewolf9"] = "mafia6"
+    trainable_target: str | tuple[str, ...] = "town"
+    on_error: Literal["end", "forfeit"] = "end"
+
+    @property
+    def style(self) -> Style:
+        return Style(**{name: getattr(self, name) for name in Style.model_fields})
+
+
+class Sampling(Section):
+    temperature: NonNegative = 1.0
+    max_reply_tokens: Annotated[int, Field(ge=1, le=131_072)] = 256
+    context_tokens: Count | None = None
+    thinking: bool | None = None
+
+    @property
+    def sampling(self) -> "Sampling":
+        return Sampling(**{name: getattr(self, name) for name in Sampling.model_fields})
+
+
+class Model(Sampling):
+    path: Text = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+class AuxiliaryModel(Sampling):
+    path: Text | None = None
+
+
+class Lora(Section):
+    rank: Count = 8
+    alpha: Count = 16
+    top_layers: Count | None = None
+
+
+class Algorithm(Section):
+    group_size: Annotated[int, Field(ge=2)] = 8
+    batch_size: Count = 8
+    learning_rate: Positive = 1e-5
+    total_steps: Count = 100
+    save_interval_steps: Count = 50
+    eval_interval_steps: Count = 50
+    clip_low: Annotated[float, Field(gt=0, lt=1)] = 0.2
+    clip_high: Positive = 0.28
+    dual_clip: Annotated[float, Field(gt=1)] = 3.0
+    kl_coefficient: NonNegative = 0.0
+    length_normalisation: bool = False
+    max_grad_norm: Positive = 1.0
+    updates_per_step: Count = 1
+
+
+class Evaluation(Section):
+    games: Natural = 32
+
+
+class Local(Section):
+    """Models that run in our own processes."""
+
+    device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
+    dtype: Literal["auto", "float32", "bfloat16"] = "auto"
+    workers: Count | None = None
+    concurrent_games: Count = 64
+    pass_tokens: Count = 2048
+    cache_mb: Count = 1024
+    gradient_checkpointing: bool = False
+
+
+class Hosted(Section):
+    """Models behind an OpenAI-compatible endpoint."""
+
+    concurrency: Count = 8
+    timeout_seconds: Positive = 120.0
+    retries: Natural = 4
+    api_key_env: Text = "OPENAI_API_KEY"
+
+
+class Debug(Section):
+    seeds: Count = 2
+    group_size: Annotated[int, Field(ge=2)] = 2
+
+
+class Config(Section):
+    version: Count = CONFIG_VERSION
+    backbone: Literal["local", "debug"] = "local"
+    run_dir: Text = "runs/quickstart"
+    seed: Natural = 0
+    dataset: Dataset = Dataset()
+    workflow_args: WorkflowArgs = WorkflowArgs()
+    rules: dict[str, Any] = {}
+    model: Model = Model()
+    auxiliary_model: AuxiliaryModel = AuxiliaryModel()
+    lora: Lora = Lora()
+    algorithm: Algorithm = Algorithm()
+    evaluation: Evaluation = Evaluation()
+    monitors: tuple[Literal["swanlab", "tensorboard"], ...] = ("swanlab",)
+    local: Local = Local()
+    hosted: Hosted = Hosted()
+    debug: Debug = Debug()
+
+    @field_validator("version")
+    @classmethod
+    def _known_version(cls, version: int) -> int:
+        if version > CONFIG_VERSION:
+            raise ValueError(f"format {version} is newer than this release reads. Upgrade mafia-workflow")
+        return version
+
+    @field_validator("monitors", mode="before")
+    @classmethod
+    def _listed(cls, value: Any) -> Any:
+        names = [value] if isinstance(value, str) else value
+        return [str(name).lower() for name in names] if isinstance(names, list) else names
+
+    @cached_property
+    def game_rules(self) -> Rules:
+        return preset(self.workflow_args.preset, **{key: _unquoted(v) for key, v in self.rules.items()})
+
+    @cached_property
+    def trainable_roles(self) -> frozenset[Role]:
+        target = self.workflow_args.trainable_target
+        cast = self.game_rules.roles
+        groups = {"both": cast, **{role.value: (role,) for role in cast}}
+        for name, side in SIDE_NAMES.items():
+            groups[name] = tuple(role for role in cast if role.side is side)
+        names = [name.strip().lower() for name in (target.split(",") if isinstance(target, str) else target)]
+        for name in names or [""]:
+            if name not in groups:
+                raise BadInput(
+                    f"workflow_args.trainable_target: {name!r} is no side or role of this game. "
+                    + nearest(name, groups)
+                )
+        return frozenset(role for name in names for role in groups[name])
+
+    @property
+    def trainable_sides(self) -> tuple[Side, ...]:
+        return tuple(side for side in Side if any(role.side is side for role in self.trainable_roles))
+
+
+def _unquoted(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    word = value.strip().lower()
+    return (
+        int(word) if word.isdecimal() and len(word) < 10 else {"true": True, "false": False}.get(word, word)
+    )

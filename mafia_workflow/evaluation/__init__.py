@@ -1,0 +1,1 @@
+"""Whether one player is better than another, and how sure that is."""

@@ -1,0 +1,61 @@
+"""Win rates and paired differences, with 95% intervals."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from statistics import NormalDist
+
+from scipy.special import bdtr
+
+ALPHA = 0.05
+_Z = NormalDist().inv_cdf(1 - ALPHA / 2)
+
+
+@dataclass(frozen=True)
+class Rate:
+    """With no games, the rate is None and the interval is everything."""
+
+    wins: int
+    games: int
+    rate: float | None
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Difference:
+    """The second player less the first, over the games that both finished."""
+
+    games: int
+    gained: int
+    lost: int
+    difference: float | None
+    low: float
+    high: float
+    p_value: float
+
+    @property
+    def established(self) -> bool:
+        return self.p_value < ALPHA
+
+
+def win_rate(wins: int, games: int) -> Rate:
+    """Wilson's score interval."""
+    if games == 0:
+        return Rate(0, 0, None, 0.0, 1.0)
+    centre = (wins + _Z**2 / 2) / (games + _Z**2)
+    half = _Z * math.sqrt(wins * (games - wins) / games + _Z**2 / 4) / (games + _Z**2)
+    return Rate(wins, games, wins / games, max(0.0, centre - half), min(1.0, centre + half))
+
+
+def paired_difference(pairs: Iterable[tuple[bool | None, bool | None]]) -> Difference:
+    """Bonett and Price's adjusted interval and the exact McNemar test. A pair with a void game is left out."""
+    played = [pair for pair in pairs if None not in pair]
+    games, gained, lost = len(played), played.count((False, True)), played.count((True, False))
+    if games == 0:
+        return Difference(0, 0, 0, None, -1.0, 1.0, 1.0)
+    up, down = (gained + 1) / (games + 2), (lost + 1) / (games + 2)
+    half = _Z * math.sqrt((up + down - (up - down) ** 2) / (games + 2))
+    p_value = min(1.0, 2 * float(bdtr(min(gained, lost), gained + lost, 0.5)))
+    low, high = max(-1.0, up - down - half), min(1.0, up - down + half)
+    return Difference(games, gained, lost, (gained - lost) / games, low, high, p_value)

@@ -1,0 +1,50 @@
+"""An event loop that runs the model whenever it would otherwise sleep.
+
+At that moment every game is waiting for a reply, so the batch is as large as it can be, and what is in
+it does not depend on timing.
+"""
+
+import asyncio
+import selectors
+from collections import deque
+from collections.abc import Callable, Coroutine
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+# A ReActAgent naps for 1 ms after each reply. A timer this near is a game that is still moving.
+_NAP_SECONDS = 0.002
+
+
+class _Selector(selectors.DefaultSelector):
+    def __init__(self) -> None:
+        super().__init__()
+        self.chores: deque[Callable[[], None]] = deque()
+
+    def select(self, timeout: float | None = None) -> list[tuple[selectors.SelectorKey, int]]:
+        if not self.chores or (timeout is not None and timeout <= _NAP_SECONDS):
+            return super().select(timeout)
+        if ready := super().select(0):
+            return ready
+        self.chores.popleft()()
+        return []
+
+
+class IdleLoop(asyncio.SelectorEventLoop):
+    def __init__(self) -> None:
+        selector = _Selector()
+        super().__init__(selector)
+        self.chores = selector.chores
+
+
+def when_idle(chore: Callable[[], None]) -> None:
+    loop = asyncio.get_running_loop()
+    if isinstance(loop, IdleLoop):
+        loop.chores.append(chore)
+    else:
+        loop.call_later(_NAP_SECONDS, chore)
+
+
+def run(work: Coroutine[Any, Any, T]) -> T:
+    with asyncio.Runner(loop_factory=IdleLoop) as runner:
+        return runner.run(work)

@@ -1,0 +1,141 @@
+"""One base model in this process, with any number of LoRA adapters on it."""
+
+import json
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from typing import Any
+
+import safetensors.torch
+import torch
+from peft import LoraConfig, get_peft_model, get_peft_model_state_dict, set_peft_model_state_dict
+from torch import Tensor
+from transformers import AutoModelForCausalLM, GradientCheckpointingLayer
+
+from mafia_workflow.config.schema import Local, Lora
+from mafia_workflow.errors import BadInput
+from mafia_workflow.models import pretrained, tree_attention
+from mafia_workflow.models.checkpoint import Adapter
+from mafia_workflow.models.tree_attention import Branch, Layout
+
+log = logging.getLogger(__name__)
+
+# Tested to use full attention in every layer and a plain linear head.
+_PACKABLE = ("llama", "qwen2", "qwen3", "qwen3_moe")
+
+
+def pick_device(settings: Local) -> tuple[torch.device, torch.dtype]:
+    present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
+    name = next(name for name in present if present[name]) if settings.device == "auto" else settings.device
+    if not present[name]:
+        raise BadInput(f"local.device is {name}, but PyTorch finds no such device on this machine.")
+    fast = name == "cuda" and torch.cuda.is_bf16_supported()
+    half = fast if settings.dtype == "auto" else settings.dtype == "bfloat16"
+    return torch.device(name), torch.bfloat16 if half else torch.float32
+
+
+class Network:
+    def __init__(self, path: str, settings: Local) -> None:
+        self.path = path
+        self.settings = settings
+        self.device, self.dtype = pick_device(settings)
+        self.tokenizer = pretrained.load_tokenizer(path)
+        self.model = pretrained.load(AutoModelForCausalLM, path, dtype=self.dtype, use_safetensors=True)
+        self.model.to(self.device).eval().requires_grad_(False)
+        self.config = self.model.config.get_text_config()
+        self.packable = self.config.model_type in _PACKABLE and not getattr(
+            self.config, "sliding_window", None
+        )
+        if self.packable:
+            tree_attention.install(self.model)
+        else:
+            log.warning("%s cannot share prefixes, so each sequence runs by itself, which is slower.", path)
+        self._peft: Any = None
+
+    @property
+    def stop_ids(self) -> list[int]:
+        ids = self.model.generation_config.eos_token_id
+        return [] if ids is None else [ids] if isinstance(ids, int) else list(ids)
+
+    def new_adapter(self, name: str, lora: Lora, seed: int) -> None:
+        """An adapter that changes nothing yet, on the linear maps of the top layers."""
+        layers = self.config.num_hidden_layers
+        trained = range(max(0, layers - (lora.top_layers or layers)), layers)
+        options: dict[str, Any] = {"target_modules": "all-linear"}
+        if self.packable or lora.top_layers:
+            linear = {
+                n.rpartition(".")[2] for n, m in self.model.named_modules() if type(m) is torch.nn.Linear
+            }
+            options = {"target_modules": sorted(linear - {"lm_head"}), "layers_to_transform": list(trained)}
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(seed)
+            self._attach(
+                name, LoraConfig(r=lora.rank, lora_alpha=lora.alpha, task_type="CAUSAL_LM", **options)
+            )
+
+    def load_adapter(self, name: str, adapter: Adapter) -> None:
+        if self._peft is None or name not in self._peft.peft_config:
+            self._attach(name, LoraConfig.from_peft_type(**json.loads(adapter.config)))
+        weights = safetensors.torch.load(adapter.weights)
+        expected = self._weights(name)
+        if {key: w.shape for key, w in weights.items()} != {key: w.shape for key, w in expected.items()}:
+            raise BadInput(f"The adapter does not fit the model '{self.path}'.")
+        set_peft_model_state_dict(self._peft, weights, adapter_name=name)
+
+    def adapter(self, name: str) -> Adapter:
+        config = self._peft.peft_config[name].to_dict() | {"inference_mode": True}
+        weights = {key: weight.detach().cpu().contiguous() for key, weight in self._weights(name).items()}
+        text = json.dumps(config, indent=2, sort_keys=True, default=sorted)
+        return Adapter(text, safetensors.torch.save(weights, metadata={"format": "pt"}))
+
+    def checkpoint_layers(self) -> None:
+        """Recompute each layer in the backward pass, instead of keeping its activations."""
+        self.model.gradient_checkpointing_enable({"use_reentrant": False})
+        self.model.disable_input_require_grads()
+        self._set_modes()
+
+    def _set_modes(self) -> None:
+        # A layer checkpoints only in training mode. Its parts stay out of it, so that dropout stays off.
+        self.model.eval()
+        for module in self.model.modules():
+            if isinstance(module, GradientCheckpointingLayer):
+                module.training = module.gradient_checkpointing and self.packable
+
+    def parameters(self, adapter: str) -> list[Tensor]:
+        return [weight for name, weight in self.model.named_parameters() if f".{adapter}." in name]
+
+    @contextmanager
+    def using(self, adapter: str | None) -> Iterator[None]:
+        """Run with this adapter, or as the bare base model."""
+        if adapter is not None and self._peft.active_adapter != adapter:
+            self._peft.set_adapter(adapter)
+        with self._peft.disable_adapter() if self._peft and adapter is None else nullcontext():
+            yield
+
+    def lay_out(self, branches: Sequence[Branch]) -> Layout:
+        heads_per_key = self.config.num_attention_heads // self.config.num_key_value_heads
+        return tree_attention.lay_out(branches, heads_per_key, self.dtype, self.device)
+
+    def hidden(self, layout: Layout) -> Tensor:
+        """The last hidden state of each token of a pass."""
+        inputs = {"input_ids": layout.tokens[None], "position_ids": layout.positions[None]}
+        return self.model.model(**inputs, layout=layout, use_cache=False).last_hidden_state[0]
+
+    def head(self, hidden: Tensor, ids: Tensor | None = None) -> Tensor:
+        """Logits for each row of `hidden`: for the whole vocabulary, or only for that row of `ids`."""
+        weight = self.model.lm_head.weight
+        if ids is None:
+            return (hidden @ weight.T).float()
+        return (weight[ids].float() * hidden[:, None].float()).sum(-1)
+
+    def _weights(self, name: str) -> dict[str, Tensor]:
+        return get_peft_model_state_dict(self._peft, adapter_name=name, save_embedding_layers=False)
+
+    def _attach(self, name: str, config: Any) -> None:
+        config.inference_mode = False
+        config.base_model_name_or_path = self.model.name_or_path
+        if self._peft is None:
+            self._peft = get_peft_model(self.model, config, adapter_name=name)
+        else:
+            self._peft.add_adapter(name, config)
+        self._set_modes()

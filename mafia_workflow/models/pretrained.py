@@ -1,0 +1,34 @@
+"""Loading from a folder or the Hugging Face Hub: the cache first, and one clear line on failure."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from transformers import AutoTokenizer
+from transformers.utils import logging
+
+from mafia_workflow.errors import BadInput
+
+
+def load(loader: Any, path: str, is_whole: Callable[[Any], bool] = lambda _: True, **options: Any) -> Any:
+    logging.disable_progress_bar()
+    source = str(Path(path).expanduser()) if path.startswith("~") else path
+    if source.startswith(("/", ".")) and not Path(source).is_dir():
+        raise BadInput(f"The model folder {path} does not exist.")
+    with suppress(OSError, ValueError):
+        if is_whole(cached := loader.from_pretrained(source, local_files_only=True, **options)):
+            return cached
+    try:
+        return loader.from_pretrained(source, **options)
+    except (OSError, ValueError) as error:
+        cause = str(error).strip().partition("\n")[0]
+        raise BadInput(f"The model '{path}' could not be loaded or downloaded: {cause}") from None
+
+
+def load_tokenizer(path: str) -> Any:
+    # With only config.json cached, transformers builds an empty tokenizer and reports no error.
+    tokenizer = load(AutoTokenizer, path, is_whole=lambda cached: bool(cached.chat_template))
+    if not tokenizer.chat_template:
+        raise BadInput(f"The model '{path}' has no chat template. Use an instruction-tuned model.")
+    return tokenizer

@@ -1,0 +1,89 @@
+"""Chat messages to token ids and back, without tokenising a sampled reply again."""
+
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from typing import Any
+
+from jinja2 import TemplateError
+
+from mafia_workflow.models.backend import Completion, Message, Query, Tokens, TooLong
+
+# Each token that can come next, with the tokens that can follow it.
+Trie = dict[int, "Trie"]
+
+_PROBE = "probe"
+
+
+class ChatTemplate:
+    def __init__(
+        self, tokenizer: Any, prompt_limit: int, thinking: bool | None, stop_ids: Iterable[int] = ()
+    ) -> None:
+        self.tokenizer = tokenizer
+        self.prompt_limit = prompt_limit
+        self.thinking = thinking
+        self._takes_system = self._accepts_system()
+        self.end_of_turn = self._end_of_turn()
+        self.stop_ids = frozenset({self.end_of_turn, tokenizer.eos_token_id, *stop_ids})
+        self._answer_ids = lru_cache(maxsize=2**14)(self._encode)
+
+    def prompt(self, query: Query) -> tuple[str, list[int]]:
+        """The rendered prompt and its ids.
+
+        While the template only appends, the ids continue those of the seat's last call, so that its
+        turns merge into one sample. Where it rewrites history (Qwen3 drops old reasoning), they start anew.
+        """
+        # A choice leaves no room to think, so the template must not open a think block.
+        text = self._render(query.messages, thinking=False if query.choices else self.thinking)
+        last = query.previous
+        if last and last.tokens and text.startswith(known := last.rendered + last.text):
+            rest = text[len(known) :]
+            if not last.cut_off:
+                rest = rest.removeprefix(self._decode(last.tokens.reply[-1:]))
+            ids = last.tokens.prompt + last.tokens.reply + self._encode(rest)
+        else:
+            ids = self._encode(text)
+        if len(ids) > self.prompt_limit:
+            raise TooLong
+        return text, ids
+
+    def completion(self, rendered: str, tokens: Tokens) -> Completion:
+        stopped = bool(tokens.reply) and tokens.reply[-1] in self.stop_ids
+        text = self._decode(tokens.reply[:-1] if stopped else tokens.reply)
+        return Completion(text, not stopped, len(tokens.prompt), len(tokens.reply), tokens, rendered)
+
+    def trie(self, choices: Sequence[str]) -> Trie:
+        root: Trie = {}
+        for choice in choices:
+            node = root
+            for token in (*self._answer_ids(choice), self.end_of_turn):
+                node = node.setdefault(token, {})
+        return root
+
+    def _encode(self, text: str) -> list[int]:
+        return self.tokenizer.encode(text, add_special_tokens=False, verbose=False)
+
+    def _decode(self, ids: Sequence[int]) -> str:
+        return self.tokenizer.decode(ids, skip_special_tokens=False, clean_up_tokenization_spaces=False)
+
+    def _render(self, messages: Sequence[Message], thinking: bool | None) -> str:
+        if not self._takes_system and messages[0]["role"] == "system":
+            opening = f"{messages[0]['content']}\n\n{messages[1]['content']}"
+            messages = [{"role": "user", "content": opening}, *messages[2:]]
+        options = {} if thinking is None else {"enable_thinking": thinking}
+        return self.tokenizer.apply_chat_template(
+            list(messages), tokenize=False, add_generation_prompt=True, **options
+        )
+
+    def _accepts_system(self) -> bool:
+        messages = [{"role": "system", "content": _PROBE}, {"role": "user", "content": "?"}]
+        try:
+            return _PROBE in self.tokenizer.apply_chat_template(messages, tokenize=False)
+        except TemplateError:
+            return False
+
+    def _end_of_turn(self) -> int:
+        """The token with which the template closes a reply. It is not always the tokenizer's EOS."""
+        messages = [{"role": "user", "content": "?"}, {"role": "assistant", "content": _PROBE}]
+        tail = self.tokenizer.apply_chat_template(messages, tokenize=False).rpartition(_PROBE)[2]
+        added = [token for token in self._encode(tail) if token in self.tokenizer.added_tokens_decoder]
+        return added[0] if added else self.tokenizer.eos_token_id

@@ -1,0 +1,1 @@
+"""Who sits in a seat: a scripted control, or a model through a ReActAgent."""

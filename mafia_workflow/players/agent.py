@@ -1,0 +1,92 @@
+"""A model in a seat: one AgentScope ReActAgent with its own memory, and one model call per decision."""
+
+import asyncio
+
+from agentscope.agent import ReActAgent
+from agentscope.memory import InMemoryMemory
+from agentscope.message import Msg
+
+from mafia_workflow.config.schema import Style
+from mafia_workflow.errors import BadInput
+from mafia_workflow.models.backend import Backend, Completion, Message, TooLong
+from mafia_workflow.models.seat_model import PlainFormatter, SeatModel
+from mafia_workflow.players.player import Call, Reply
+from mafia_workflow.players.prompts import chatter_count, prompter_for
+from mafia_workflow.players.reader import Unreadable, read
+from mafia_workflow.rules import Rules, View, chance
+
+
+class AgentPlayer:
+    """`order_key` orders the options in its prompts, and `sample_key` seeds its replies."""
+
+    def __init__(
+        self,
+        name: str,
+        rules: Rules,
+        backend: Backend,
+        style: Style,
+        order_key: chance.Key,
+        sample_key: chance.Key,
+    ) -> None:
+        self._prompter = prompter_for(style, rules)
+        self._order_key, self._sample_key = order_key, sample_key
+        self._model = SeatModel(backend)
+        self.agent = ReActAgent(
+            name, self._prompter.system, self._model, PlainFormatter(), memory=InMemoryMemory(), max_iters=1
+        )
+        self.agent.set_console_output_enabled(False)
+        self._chat: list[Message] = []
+        self._seen = 0
+        self._calls = 0
+
+    async def act(self, view: View) -> Reply:
+        answers = self._prompter.answers(view)
+        if not view.open_ended and len(answers) == 1:
+            return Reply(*answers.values())
+        constrained = self._prompter.style.answer == "choice" and not view.open_ended
+        self._model.choices = tuple(answers) if constrained else None
+        self._model.seed = chance.number(*self._sample_key, self._calls)
+        completion = await self._ask(view)
+        self._calls += 1
+        self._seen = len(view.events)
+        call = self._record(completion)
+        # Some templates open the think block themselves, so the reply starts inside it.
+        opened = "<think>" if completion.rendered.rstrip().endswith("<think>") and not constrained else ""
+        try:
+            return Reply(read(opened + completion.text, completion.cut_off, view, answers), call=call)
+        except Unreadable as mistake:
+            return Reply(None, str(mistake), call)
+
+    async def _ask(self, view: View) -> Completion:
+        """When the chat outgrows the context, a recap replaces it, with half of the chatter, then a quarter..."""
+        chatter = kept = chatter_count(view)
+        continuing = self._calls > 0 and self._prompter.style.prompt == "chat"
+        while True:
+            try:
+                if continuing:
+                    return await self._send(self._prompter.update(view, self._seen, self._order_key))
+                await self.agent.memory.clear()
+                self._model.completion = None
+                return await self._send(self._prompter.recap(view, self._order_key, chatter - kept))
+            except TooLong:
+                if kept == 0 and not continuing:
+                    raise BadInput(
+                        "The rules and one seat's clues do not fit in the model's context with room for a reply. "
+                        "Raise context_tokens or local.cache_mb, or lower max_reply_tokens."
+                    ) from None
+                continuing, kept = False, kept // 2
+
+    async def _send(self, text: str) -> Completion:
+        await self.agent(Msg("moderator", text, "user"))
+        # AgentScope turns a cancellation into a reply. Without this, a cancelled game would play on.
+        task = asyncio.current_task()
+        if self._model.completion is None or (task and task.cancelling()):
+            raise asyncio.CancelledError
+        return self._model.completion
+
+    def _record(self, completion: Completion) -> Call:
+        messages = self._model.messages
+        pairs = enumerate(zip(self._chat, messages[:-1], strict=False))
+        kept = next((at for at, (old, new) in pairs if old != new), min(len(self._chat), len(messages) - 1))
+        self._chat = [*messages, {"role": "assistant", "content": completion.text}]
+        return Call(kept, tuple(messages[kept:]), completion)

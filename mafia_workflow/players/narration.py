@@ -1,0 +1,51 @@
+"""Events as lines of text."""
+
+from mafia_workflow.players.phrasebook import Phrasebook
+from mafia_workflow.rules import Event, Kind, Rules
+from mafia_workflow.rules.claims import menu
+
+# Chat templates build their control tokens from these brackets, and our quotation marks end a speech.
+_DEFUSED = str.maketrans({"<": "‹", ">": "›", "[": "(", "]": ")", '"': "'", "“": "'", "”": "'", "＂": "'"})
+
+
+def narrate(event: Event, say: Phrasebook, rules: Rules, players: tuple[str, ...]) -> str:
+    """One line, or none where the phrasebook leaves this kind of event out."""
+    claim = menu(rules, players, players, None).get(event.text) if event.text else None
+    fields = {
+        "day": event.day,
+        "player": event.player,
+        "target": event.target,
+        "text": say.claim(claim) if claim else event.text.translate(_DEFUSED),
+        "role": say.role(event.role) if event.role else "",
+        "players": say.listed(event.players),
+        "ballots": say.listed([say("event.ballot", player=by, target=on) for by, on in event.ballots]),
+    }
+    return " ".join(filter(None, (say(f"event.{key}", **fields) for key in _phrase_keys(event) if key)))
+
+
+def _phrase_keys(event: Event) -> tuple[str | None, ...]:
+    match event.kind:
+        case Kind.ROLE:
+            return "role", "partners" if event.players else None
+        case Kind.TALK if event.text or event.target:
+            return "talk" if event.text else None, "proposal" if event.target else None
+        case Kind.TALK:
+            return ("talk_silent",)
+        case Kind.KILL:
+            return "kill_ballots" if len(event.ballots) > 1 else None, "kill"
+        case Kind.CHECK:
+            return ("check_role" if event.role else "check_guilty" if event.is_mafia else "check_clear",)
+        case Kind.DEATH | Kind.SHOT | Kind.VOTED_OUT:
+            return event.kind, "revealed" if event.role else None
+        case Kind.DAY:
+            return "day", "order" if event.players else None
+        case Kind.SPEECH | Kind.LAST_WORDS if not event.text:
+            return ("silence",)
+        case Kind.SPEECH if event.target:
+            return ("speech_instead",)
+        case Kind.BALLOTS if not event.ballots:
+            return ("no_ballots",)
+        case Kind.END:
+            return (f"end_{event.outcome}",)
+        case _:
+            return (event.kind,)

@@ -1,0 +1,29 @@
+"""A player is one async call from a view to a reply."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from mafia_workflow.models.backend import Completion, Message
+from mafia_workflow.rules import Action, View
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    """One model call. Its prompt is the first `kept` messages of the seat's chat so far, then `added`."""
+
+    kept: int
+    added: tuple[Message, ...]
+    completion: Completion
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    """An action, or the mistake that kept one from being read."""
+
+    action: Action | None
+    mistake: str | None = None
+    call: Call | None = None
+
+
+class Player(Protocol):
+    async def act(self, view: View) -> Reply: ...

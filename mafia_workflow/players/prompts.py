@@ -1,0 +1,92 @@
+"""A view as a prompt. Nothing but the view goes in, so a prompt can leak no more than a view does."""
+
+from collections.abc import Iterable
+from functools import lru_cache
+
+from mafia_workflow.config.schema import Style
+from mafia_workflow.players.narration import narrate
+from mafia_workflow.players.phrasebook import Phrasebook
+from mafia_workflow.players.rules_text import rules_text
+from mafia_workflow.rules import Action, Ask, Event, Kind, Rules, Verb, View, chance
+
+# What may be left out of a history that is too long. Roles, clues, deaths and days never are.
+_CHATTER = (Kind.SPEECH, Kind.LAST_WORDS, Kind.TALK, Kind.FLOOR, Kind.OVERPOWER, Kind.BALLOTS)
+_NOTICES = (Kind.WARNING, Kind.FORFEIT)
+
+
+class Prompter:
+    def __init__(self, style: Style, rules: Rules) -> None:
+        self.style = style
+        self.say = Phrasebook(style, rules)
+        self.system = rules_text(rules, self.say, style.answer)
+
+    def answers(self, view: View) -> dict[str, Action]:
+        """The wording of each legal action."""
+        wordings: dict[str, Action] = {}
+        for action in view.legal_actions:
+            wordings.setdefault(self._wording(action, view), action)
+        return wordings
+
+    def update(self, view: View, seen: int, order_key: chance.Key) -> str:
+        """The next message of a chat: what has happened since the first `seen` events, and the question."""
+        # The seat's own speech is already in the chat, as its reply.
+        news = (
+            e for e in view.events[seen:] if e.kind is not Kind.SPEECH or e.player != view.player or e.target
+        )
+        return self._message(view, self._lines(news, view), order_key)
+
+    def recap(self, view: View, order_key: chance.Key, dropped: int = 0) -> str:
+        """The whole view in one message, less its oldest `dropped` speeches and ballots."""
+        left_out = set([at for at, event in enumerate(view.events) if event.kind in _CHATTER][:dropped])
+        left_out |= {at for at, event in enumerate(view.events[:-1]) if event.kind in _NOTICES}
+        events = [event for at, event in enumerate(view.events) if at not in left_out]
+        if self.style.prompt == "compact":
+            # Public history first, so that seats share a prefix.
+            events.sort(key=lambda event: event.audience is not None)
+        opening = [self.say("seats", players=self.say.listed(view.players))]
+        if dropped:
+            opening.append(self.say("shortened"))
+        return self._message(view, opening + self._lines(events, view), order_key)
+
+    def _lines(self, events: Iterable[Event], view: View) -> list[str]:
+        return [narrate(event, self.say, view.rules, view.players) for event in events]
+
+    def _message(self, view: View, lines: list[str], order_key: chance.Key) -> str:
+        return "\n".join(filter(None, [*lines, self._question(view, order_key)]))
+
+    def _question(self, view: View, order_key: chance.Key) -> str:
+        request = view.turn
+        # Every seat is ranked, so that the order says nothing about who is a legal target.
+        order = chance.shuffled(view.players, *order_key, view.day, request.ask)
+        options = sorted(request.options, key=lambda o: order.index(o.target) if o.target else len(order))
+        fields = {
+            "targets": self.say.listed([option.target for option in options if option.target]),
+            "answers": self.say.listed([self._wording(option, view) for option in options]),
+            "credits": request.credits,
+        }
+        question = self.say(f"ask.{request.ask}", **fields)
+        if request.ask is Ask.SPEECH and fields["targets"]:
+            question = f"{question} {self.say('ask.may_overpower', **fields)}".strip()
+        return question
+
+    def _wording(self, action: Action, view: View) -> str:
+        text = self.say.claim(view.menu[action.text]) if action.text else ""
+        match action.verb:
+            case Verb.OVERPOWER:
+                key = "answer.overpower" if text else "answer.overpower_silently"
+                return self.say(key, target=action.target, text=text)
+            case Verb.HEAL | Verb.POISON:
+                return self.say(f"answer.{action.verb}", target=action.target)
+            case Verb.BID:
+                return str(action.bid)
+            case _:
+                return text or action.target or self.say("answer.pass")
+
+
+def chatter_count(view: View) -> int:
+    return sum(event.kind in _CHATTER for event in view.events)
+
+
+@lru_cache(maxsize=64)
+def prompter_for(style: Style, rules: Rules) -> Prompter:
+    return Prompter(style, rules)

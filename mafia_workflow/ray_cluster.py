@@ -1,0 +1,153 @@
+"""Joining the Ray cluster that `ray start` began, or running a private one that stays on loopback."""
+
+import logging
+import os
+import secrets
+import site
+import socket
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from mafia_workflow.errors import BadInput, Outage, RunFailed
+from mafia_workflow.telemetry import QUIET
+
+log = logging.getLogger(__name__)
+
+# Under `uv run`, Ray would copy the working directory and rebuild the environment for each worker.
+_ALWAYS = {"RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0", **QUIET}
+
+
+def running_address() -> str | None:
+    """Where a running cluster answers. This does not import Ray, which reads its settings on import."""
+    chosen = os.environ.get("RAY_ADDRESS", "")
+    if chosen == "local":
+        return None
+    if chosen and chosen != "auto":
+        if not answers(chosen):
+            raise BadInput(f"RAY_ADDRESS is {chosen}, but nothing answers there.")
+        return chosen
+    roots = (
+        (os.environ.get("RAY_TMPDIR"),) if "RAY_TMPDIR" in os.environ else (os.environ.get("TMPDIR"), "/tmp")
+    )
+    for note in (Path(root, "ray", "ray_current_cluster") for root in roots if root):
+        # A cluster that was killed leaves its note behind.
+        if os.access(note, os.R_OK) and answers(address := note.read_text().strip()):
+            return address
+    return None
+
+
+def answers(address: str) -> bool:
+    try:
+        parts = urlsplit(address if "://" in address else f"//{address}")
+        port = parts.port or {"http": 80, "https": 443}.get(parts.scheme, 6379)
+        socket.create_connection((parts.hostname, port), timeout=5).close()
+    except (OSError, ValueError):
+        return False
+    return True
+
+
+def passed_on(*names: str) -> dict[str, str]:
+    """Variables that workers need from this shell. A cluster's nodes were started from other ones."""
+    return {name: os.environ[name] for name in (*names, "HF_TOKEN", "HF_HUB_OFFLINE") if name in os.environ}
+
+
+@contextmanager
+def connect(worker_environment: Mapping[str, str] = {}, **options: Any) -> Iterator[None]:
+    """A private Ray is stopped on the way out. One that we joined is left running."""
+    os.environ.update(_ALWAYS)
+    address = running_address()
+    variables = {**QUIET, **worker_environment}
+    options |= {"logging_level": logging.ERROR}
+    with tempfile.TemporaryDirectory(prefix="mafia-ray-", ignore_cleanup_errors=True) as scratch:
+        if address:
+            log.info("Joining the Ray cluster at %s.", address)
+            ray = _join(address, runtime_env={"env_vars": variables}, **options)
+        else:
+            log.info("No Ray cluster is running, so this command starts a private one.")
+            ray = _start(
+                Path(scratch), runtime_env={"env_vars": variables | {"HOME": str(Path.home())}}, **options
+            )
+        try:
+            yield
+        finally:
+            ray.shutdown()
+
+
+def _join(address: str, **options: Any) -> Any:
+    import ray
+
+    try:
+        ray.init(address=address, **options)
+    except ray.exceptions.AuthenticationError:
+        raise BadInput(
+            f"The Ray cluster at {address} wants a token that this machine lacks. "
+            "Copy ~/.ray/auth_token from the head node, or set RAY_AUTH_TOKEN."
+        ) from None
+    except ConnectionError as error:
+        raise RunFailed(f"Could not join the Ray cluster at {address}: {error}") from None
+    return ray
+
+
+def private_environment(home: Path) -> dict[str, str]:
+    """For Ray's own processes. Unless this file is in its home, the head asks cloud metadata addresses."""
+    (home / "ray_bootstrap_config.yaml").write_text("{}\n")
+    return {
+        "HOME": str(home),
+        "PYTHONUSERBASE": site.getuserbase(),
+        "RAY_AUTH_MODE": "token",
+        "RAY_AUTH_TOKEN": secrets.token_hex(32),
+        # Despite its name, this is the switch that keeps a node on loopback, on Linux too.
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+        **_ALWAYS,
+    }
+
+
+def _start(scratch: Path, **options: Any) -> Any:
+    home = str(Path.home())
+    os.environ.update(private_environment(scratch))
+    try:
+        import ray
+
+        ray.init(address="local", include_dashboard=False, object_store_memory=2**30, **options)
+    finally:
+        os.environ["HOME"] = home
+    return ray
+
+
+def placements(device: str, workers: int | None) -> list[dict[str, float]]:
+    """The resources of each worker: one worker per GPU, or with no GPU, one per node with all its cores."""
+    import ray
+
+    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+    gpus = int(sum(node.get("GPU", 0) for node in nodes)) if device in ("auto", "cuda") else 0
+    if gpus:
+        count = workers or gpus
+        return [{"num_gpus": 1 / -(-count // gpus), "num_cpus": 0}] * count
+    cores = sorted((int(node["CPU"]) for node in nodes if node.get("CPU", 0) >= 1), reverse=True)
+    count = workers or len(cores)
+    if not cores or count > sum(cores):
+        raise BadInput(f"local.workers needs {count or 1} cores, and the Ray cluster has {sum(cores)}.")
+    shares = [0] * len(cores)
+    for _ in range(count):
+        shares[max(range(len(cores)), key=lambda at: (not shares[at], cores[at] / (shares[at] + 1)))] += 1
+    return [
+        {"num_cpus": total // share} for total, share in zip(cores, shares, strict=True) for _ in range(share)
+    ]
+
+
+def fetch(reference: Any) -> Any:
+    """A remote call's result. Our own errors come back as themselves, and a dead worker as an outage."""
+    import ray
+
+    try:
+        return ray.get(reference)
+    except ray.exceptions.RayTaskError as error:
+        if isinstance(error.cause, BadInput | RunFailed):
+            raise error.cause from None
+        raise
+    except (ray.exceptions.RayActorError, ray.exceptions.OutOfMemoryError, ray.exceptions.ObjectLostError):
+        raise Outage("A Ray worker died. The usual cause is too little memory.") from None

@@ -1,0 +1,78 @@
+"""What a player is asked, what a player can do, and what the moderator makes of it."""
+
+from enum import StrEnum
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+
+class Ask(StrEnum):
+    TALK = "talk"
+    KILL = "kill"
+    CHECK = "check"
+    PROTECT = "protect"
+    POTION = "potion"
+    SHOOT = "shoot"
+    LAST_WORDS = "last_words"
+    SPEECH = "speech"
+    FLOOR = "floor"
+    INTERRUPT = "interrupt"
+    BID = "bid"
+    VOTE = "vote"
+    RUNOFF = "runoff"
+
+
+class Verb(StrEnum):
+    TALK = "talk"
+    KILL = "kill"
+    CHECK = "check"
+    PROTECT = "protect"
+    HEAL = "heal"
+    POISON = "poison"
+    SHOOT = "shoot"
+    SPEAK = "speak"
+    OVERPOWER = "overpower"
+    BID = "bid"
+    VOTE = "vote"
+    PASS = "pass"
+
+
+class Ruling(StrEnum):
+    ACCEPTED = "accepted"
+    WARNED = "warned"
+    FORFEITED = "forfeited"
+
+
+class Action(NamedTuple):
+    verb: Verb
+    target: str | None = None
+    text: str = ""
+    bid: int | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        """The fields that are set."""
+        return {name: value for name, value in self._asdict().items() if value not in (None, "")}
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> "Action":
+        return cls(**data | {"verb": Verb(data["verb"])})
+
+
+class Request(NamedTuple):
+    """A turn. `options` leave `text` empty; the verbs in `SPOKEN` may fill it."""
+
+    ask: Ask
+    options: tuple[Action, ...]
+    credits: int | None = None
+
+    def targets(self, verb: Verb) -> tuple[str, ...]:
+        return tuple(option.target for option in self.options if option.verb is verb and option.target)
+
+
+SPOKEN = frozenset({Verb.SPEAK, Verb.OVERPOWER, Verb.TALK})
+PASS = Action(Verb.PASS)
+SILENCE = Action(Verb.SPEAK)
+
+
+@lru_cache(maxsize=4096)
+def aimed(verb: Verb, targets: tuple[str, ...], but: str | None = None) -> tuple[Action, ...]:
+    return tuple(Action(verb, target) for target in targets if target != but)

@@ -1,0 +1,1 @@
+"""Multi-step GRPO on whole games, and the backbones that run it."""

@@ -1,0 +1,1 @@
+"""The local backbone: Ray workers on transformers, and a LoRA learner."""

@@ -1,0 +1,66 @@
+"""Sending a run's figures to SwanLab and TensorBoard. metrics.jsonl is written whatever is chosen here."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from importlib.util import find_spec
+from pathlib import Path
+
+from mafia_workflow.config import Config
+from mafia_workflow.errors import BadInput
+from mafia_workflow.training.metrics import Metrics
+
+Log = Callable[[int, Metrics], None]
+
+
+def check_installed(config: Config) -> None:
+    for name in config.monitors:
+        if find_spec(name) is None:
+            raise BadInput(f'monitors: {name} is not installed. Run: pip install -e ".[{name}]"')
+
+
+@contextmanager
+def open_monitors(config: Config) -> Iterator[Log]:
+    with ExitStack() as stack:
+        logs = [stack.enter_context(_MONITORS[name](config)) for name in dict.fromkeys(config.monitors)]
+
+        def log(step: int, metrics: Metrics) -> None:
+            numbers = {name: value for name, value in metrics.items() if isinstance(value, int | float)}
+            for send in logs:
+                send(step, numbers)
+
+        yield log
+
+
+@contextmanager
+def _swanlab(config: Config) -> Iterator[Log]:
+    import swanlab
+
+    folder = Path(config.run_dir)
+    # It would otherwise capture the terminal and record this machine's hardware, packages and git remote.
+    probes = dict.fromkeys(("hardware", "runtime", "requirements", "git", "monitor"), False)
+    with swanlab.init(
+        mode="local",
+        project="mafia-workflow",
+        name=folder.name,
+        log_dir=str(folder / "swanlab"),
+        config=config.model_dump(mode="json"),
+        settings=swanlab.Settings(interactive=False, terminal={"proxy_type": "none"}, probe=probes),
+    ) as run:
+        yield lambda step, numbers: run.log(numbers, step=step)
+
+
+@contextmanager
+def _tensorboard(config: Config) -> Iterator[Log]:
+    from torch.utils.tensorboard import SummaryWriter
+
+    with SummaryWriter(str(Path(config.run_dir, "tensorboard"))) as writer:
+
+        def log(step: int, numbers: Metrics) -> None:
+            for name, value in numbers.items():
+                writer.add_scalar(name, value, step)
+            writer.flush()
+
+        yield log
+
+
+_MONITORS = {"swanlab": _swanlab, "tensorboard": _tensorboard}

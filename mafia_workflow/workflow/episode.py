@@ -1,0 +1,108 @@
+"""The one game loop. Training on every backbone, evaluation and `mafia play` all run it."""
+
+import asyncio
+from collections.abc import Callable, Coroutine, Iterable, Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any, TypeVar
+
+from mafia_workflow.errors import Outage
+from mafia_workflow.players.player import Call, Player
+from mafia_workflow.rules import Action, Ask, Game, Role, Rules, Ruling, Side, chance
+from mafia_workflow.workflow.specs import PlayerSpec
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Match:
+    """One game to play. `key` seeds the models' sampling, and `context` is copied into the trace."""
+
+    rules: Rules
+    seed: int
+    players: Mapping[Role, PlayerSpec]
+    key: chance.Key = ()
+    trainable: frozenset[Role] = frozenset()
+    ends_on_error: bool = False
+    context: Mapping[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def between(cls, rules: Rules, seed: int, town: PlayerSpec, mafia: PlayerSpec) -> "Match":
+        return cls(rules, seed, {role: town if role.side is Side.TOWN else mafia for role in rules.roles})
+
+
+class Stop(StrEnum):
+    FINISHED = "finished"
+    POLICY_ERROR = "policy_error"
+    VOID = "void"
+
+
+@dataclass(frozen=True, slots=True)
+class Decision:
+    """One attempt at a turn, made when the log held `at` events."""
+
+    player: str
+    ask: Ask
+    at: int
+    action: Action | None
+    ruling: Ruling
+    mistake: str | None
+    call: Call | None
+
+
+@dataclass(frozen=True)
+class Episode:
+    match: Match
+    game: Game
+    decisions: list[Decision]
+    stop: Stop
+    outage: str | None = None
+
+    def is_trainable(self, player: str) -> bool:
+        return self.game.roles[player] in self.match.trainable
+
+
+Seating = Callable[[PlayerSpec, str, int, Match], Player]
+
+
+async def play_episode(match: Match, seat: Seating) -> Episode:
+    game = Game(match.rules, match.seed)
+    specs = {name: match.players[role] for name, role in game.roles.items()}
+    players = {name: seat(spec, name, place, match) for place, (name, spec) in enumerate(specs.items())}
+    decisions: list[Decision] = []
+    while not game.is_terminal:
+        at = len(game.events)
+        # All the voters of a sealed ballot are asked at once, so that their model calls batch.
+        views = [game.view(name) for name in game.requests]
+        try:
+            if sum(specs[view.player].kind != "control" for view in views) > 1:
+                replies = await together(players[view.player].act(view) for view in views)
+            else:
+                replies = [await players[view.player].act(view) for view in views]
+        except Outage as outage:
+            return Episode(match, game, decisions, Stop.VOID, str(outage))
+        erred = False
+        for view, reply in zip(views, replies, strict=True):
+            if reply.action is None:
+                ruling, mistake = game.reject(view.player, reply.mistake or ""), reply.mistake
+            else:
+                ruling, mistake = game.apply(view.player, reply.action)
+            decisions.append(
+                Decision(view.player, view.turn.ask, at, reply.action, ruling, mistake, reply.call)
+            )
+            erred |= ruling is Ruling.FORFEITED and view.role in match.trainable
+        if erred and match.ends_on_error:
+            return Episode(match, game, decisions, Stop.POLICY_ERROR)
+    return Episode(match, game, decisions, Stop.FINISHED)
+
+
+async def together(work: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
+    """The results in order. The first failure cancels the rest and is raised as itself."""
+    tasks = [asyncio.ensure_future(item) for item in work]
+    try:
+        return await asyncio.gather(*tasks)
+    except BaseException:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+        raise

@@ -1,0 +1,71 @@
+"""Turning specs into seated players. Each model is loaded once, however many seats and adapters use it."""
+
+import hashlib
+from typing import TYPE_CHECKING
+
+from mafia_workflow.config.schema import Hosted, Local
+from mafia_workflow.models.backend import Backend
+from mafia_workflow.players.controls import CONTROLS
+from mafia_workflow.players.player import Player
+from mafia_workflow.workflow.episode import Match
+from mafia_workflow.workflow.specs import PlayerSpec
+
+if TYPE_CHECKING:
+    from mafia_workflow.models.endpoint import Endpoint
+    from mafia_workflow.models.sampler import Sampler
+
+
+class Roster:
+    """Its imports wait until a model is seated: they take seconds, and controls need none of them."""
+
+    def __init__(self, local: Local, hosted: Hosted) -> None:
+        self.local, self.hosted = local, hosted
+        self.samplers: dict[str, Sampler] = {}
+        self._backends: dict[PlayerSpec, Backend] = {}
+        self._endpoints: list[Endpoint] = []
+
+    def provide(self, spec: PlayerSpec, backend: Backend) -> None:
+        self._backends[spec] = backend
+
+    def seat(self, spec: PlayerSpec, name: str, place: int, match: Match) -> Player:
+        if spec.kind == "control":
+            # Not keyed by the rollout: the games of a group meet the same opponent.
+            return CONTROLS[spec.model]((match.seed, "control", place))
+        from mafia_workflow.players.agent import AgentPlayer
+
+        sample_key = (*match.key, match.seed, place)
+        return AgentPlayer(
+            name, match.rules, self.backend(spec), spec.style, (match.seed, "options"), sample_key
+        )
+
+    def sampler(self, model: str) -> "Sampler":
+        from mafia_workflow.models.network import Network
+        from mafia_workflow.models.sampler import Sampler
+
+        if model not in self.samplers:
+            self.samplers[model] = Sampler(Network(model, self.local))
+        return self.samplers[model]
+
+    def backend(self, spec: PlayerSpec) -> Backend:
+        if spec not in self._backends:
+            self._backends[spec] = self._endpoint(spec) if spec.kind == "endpoint" else self._local(spec)
+        return self._backends[spec]
+
+    async def close(self) -> None:
+        for endpoint in self._endpoints:
+            await endpoint.close()
+
+    def _endpoint(self, spec: PlayerSpec) -> Backend:
+        from mafia_workflow.models.endpoint import Endpoint
+
+        self._endpoints.append(Endpoint(spec.model, spec.base_url, spec.sampling, self.hosted))
+        return self._endpoints[-1]
+
+    def _local(self, spec: PlayerSpec) -> Backend:
+        from mafia_workflow.models.sampler import LocalBackend
+
+        sampler, name = self.sampler(spec.model), None
+        if spec.adapter:
+            name = f"saved_{hashlib.sha256(spec.adapter.weights).hexdigest()[:16]}"
+            sampler.network.load_adapter(name, spec.adapter)
+        return LocalBackend(sampler, name, spec.sampling)

@@ -1,0 +1,106 @@
+"""Who plays: the meaning of `random`, `hf:MODEL`, `run:RUN_DIR[@STEP]` and `openai:MODEL@BASE_URL`."""
+
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+from urllib.parse import urlsplit
+
+from mafia_workflow.config import parse_config
+from mafia_workflow.config.schema import Sampling, Style
+from mafia_workflow.errors import BadInput, nearest
+from mafia_workflow.models.checkpoint import Adapter, read_adapter, saved_steps, step_folder
+from mafia_workflow.players.controls import CONTROLS
+from mafia_workflow.rules import Side
+
+
+@dataclass(frozen=True)
+class PlayerSpec:
+    """Plain data, so that it can be sent to a worker. A `provided` model is one that the backbone supplies."""
+
+    label: str
+    kind: Literal["control", "local", "endpoint", "provided"]
+    model: str = ""
+    base_url: str = ""
+    adapter: Adapter | None = field(default=None, repr=False)
+    sampling: Sampling = field(default_factory=Sampling)
+    style: Style = field(default_factory=Style)
+
+    def plays(self, side: Side) -> bool:
+        return self.kind != "control" or CONTROLS[self.model].side in (None, side)
+
+
+def names_a_player(text: str) -> bool:
+    """Whether a config's model path is really one of the player forms."""
+    return text.lower() in CONTROLS or text.startswith(("hf:", "run:", "openai:"))
+
+
+def parse_player(text: str, sampling: Sampling, style: Style, side: Side | None = None) -> PlayerSpec:
+    scheme, colon, rest = text.strip().partition(":")
+    if colon and not rest:
+        raise BadInput(f"The player '{text}' needs a model or a folder after the colon.")
+    if scheme == "hf":
+        return PlayerSpec(text, "local", _absolute_if_local(rest), sampling=sampling, style=style)
+    if scheme == "run":
+        return _from_run(rest)
+    if scheme == "openai":
+        return _from_endpoint(rest, sampling, style)
+    name = text.strip().lower()
+    if name not in CONTROLS:
+        raise BadInput(
+            f"'{text}' is not a player. {nearest(name, CONTROLS)} "
+            "A model is written hf:MODEL, run:RUN_DIR[@STEP] or openai:MODEL@BASE_URL."
+        )
+    spec = PlayerSpec(name, "control", name)
+    if side and not spec.plays(side):
+        suitable = [name for name, control in CONTROLS.items() if control.side in (None, side)]
+        raise BadInput(f"The control '{name}' does not play {side}. These do: {', '.join(suitable)}.")
+    return spec
+
+
+def _absolute_if_local(model: str) -> str:
+    """Workers do not share our working directory."""
+    path = Path(model).expanduser()
+    return str(path.resolve()) if path.is_dir() else model
+
+
+def _from_endpoint(text: str, sampling: Sampling, style: Style) -> PlayerSpec:
+    match = re.fullmatch(r"(.+?)@(https?://[^\s/]+\S*)", text)
+    if not match:
+        raise BadInput(
+            "An endpoint is written openai:MODEL@BASE_URL, such as openai:qwen@http://127.0.0.1:8000/v1."
+        )
+    try:
+        url = urlsplit(match[2])
+        url.port  # noqa: B018 - raises if it is no number
+    except ValueError as error:
+        raise BadInput(f"The endpoint's address is not valid: {error}.") from None
+    if url.username or url.query:
+        raise BadInput(
+            "An endpoint's address is saved in traces, so it may hold no password or query. "
+            "Put the key in the variable that hosted.api_key_env names."
+        )
+    # A server cannot be held to a list of answers, so its replies are read as text.
+    style = style.model_copy(update={"answer": "text"})
+    return PlayerSpec(f"openai:{text}", "endpoint", match[1], match[2], sampling=sampling, style=style)
+
+
+def _from_run(text: str) -> PlayerSpec:
+    """A checkpoint, prompted and sampled as in its run. Step 0 is the model before training."""
+    match = re.fullmatch(r"(.+)@([0-9]{1,9})", text)
+    name = match[1] if match else text
+    run_dir = Path(name).expanduser()
+    if not (run_dir / "config.yaml").is_file():
+        raise BadInput(f"{run_dir} is not a run folder: it has no config.yaml.")
+    config = parse_config(run_dir / "config.yaml")
+    steps = saved_steps(run_dir)
+    step = int(match[2]) if match else max(steps, default=None)
+    if step is None or step not in (0, *steps):
+        raise BadInput(
+            f"{run_dir} has no such checkpoint. Its steps are: {', '.join(map(str, [0, *steps]))}."
+        )
+    folder = step_folder(run_dir, step)
+    adapter = read_adapter(folder) if step else None
+    model = _absolute_if_local(str(folder) if step and not adapter else config.model.path)
+    style = config.workflow_args.style
+    return PlayerSpec(f"run:{name}@{step}", "local", model, "", adapter, config.model.sampling, style)
