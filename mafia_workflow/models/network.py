@@ -83,7 +83,10 @@ class Network:
         set_peft_model_state_dict(self._peft, weights, adapter_name=name)
 
     def adapter(self, name: str) -> Adapter:
-        config = self._peft.peft_config[name].to_dict() | {"inference_mode": True}
+        config = self._peft.peft_config[name].to_dict() | {
+            "inference_mode": True,
+            "base_model_name_or_path": self.path,
+        }
         weights = {key: weight.detach().cpu().contiguous() for key, weight in self._weights(name).items()}
         text = json.dumps(config, indent=2, sort_keys=True, default=sorted)
         return Adapter(text, safetensors.torch.save(weights, metadata={"format": "pt"}))
@@ -133,7 +136,6 @@ class Network:
 
     def _attach(self, name: str, config: Any) -> None:
         config.inference_mode = False
-        config.base_model_name_or_path = self.model.name_or_path
         if self._peft is None:
             self._peft = get_peft_model(self.model, config, adapter_name=name)
         else:

@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from huggingface_hub import try_to_load_from_cache
 from transformers import AutoTokenizer
 from transformers.utils import logging
 
@@ -16,8 +17,12 @@ def load(loader: Any, path: str, is_whole: Callable[[Any], bool] = lambda _: Tru
     source = str(Path(path).expanduser()) if path.startswith("~") else path
     if source.startswith(("/", ".")) and not Path(source).is_dir():
         raise BadInput(f"The model folder {path} does not exist.")
+    # By its folder, because transformers asks the Hub about a name even with `local_files_only`.
     with suppress(OSError, ValueError):
-        if is_whole(cached := loader.from_pretrained(source, local_files_only=True, **options)):
+        config = try_to_load_from_cache(source, "config.json") if not Path(source).is_dir() else None
+        if isinstance(config, str) and is_whole(
+            cached := loader.from_pretrained(Path(config).parent, **options)
+        ):
             return cached
     try:
         return loader.from_pretrained(source, **options)
