@@ -30,9 +30,7 @@ def running_address() -> str | None:
         if not answers(chosen):
             raise BadInput(f"RAY_ADDRESS is {chosen}, but nothing answers there.")
         return chosen
-    roots = (
-        (os.environ.get("RAY_TMPDIR"),) if "RAY_TMPDIR" in os.environ else (os.environ.get("TMPDIR"), "/tmp")
-    )
+    roots = (os.environ.get("RAY_TMPDIR"),) if "RAY_TMPDIR" in os.environ else (os.environ.get("TMPDIR"), "/tmp")
     for note in (Path(root, "ray", "ray_current_cluster") for root in roots if root):
         # A cluster that was killed leaves its note behind.
         if os.access(note, os.R_OK) and answers(address := note.read_text().strip()):
@@ -68,9 +66,7 @@ def connect(worker_environment: Mapping[str, str] = {}, **options: Any) -> Itera
             ray = _join(address, runtime_env={"env_vars": variables}, **options)
         else:
             log.info("No Ray cluster is running, so this command starts a private one.")
-            ray = _start(
-                Path(scratch), runtime_env={"env_vars": variables | {"HOME": str(Path.home())}}, **options
-            )
+            ray = _start(Path(scratch), runtime_env={"env_vars": variables | {"HOME": str(Path.home())}}, **options)
         try:
             yield
         finally:
@@ -134,9 +130,7 @@ def placements(device: str, workers: int | None) -> list[dict[str, float]]:
     shares = [0] * len(cores)
     for _ in range(count):
         shares[max(range(len(cores)), key=lambda at: (not shares[at], cores[at] / (shares[at] + 1)))] += 1
-    return [
-        {"num_cpus": total // share} for total, share in zip(cores, shares, strict=True) for _ in range(share)
-    ]
+    return [{"num_cpus": total // share} for total, share in zip(cores, shares, strict=True) for _ in range(share)]
 
 
 def fetch(reference: Any) -> Any:

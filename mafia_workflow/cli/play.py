@@ -43,9 +43,7 @@ def play(
     size, console = config.local.concurrent_games, Console(stderr=True)
     starts = range(0, len(all_seeds), size)
     for start in track(starts, "playing", console=console, transient=True, disable=not console.is_terminal):
-        matches = [
-            Match.between(config.game_rules, seed, *players) for seed in all_seeds[start : start + size]
-        ]
+        matches = [Match.between(config.game_rules, seed, *players) for seed in all_seeds[start : start + size]]
         traces = play_matches(matches, roster, trace_of)
         tally.add(traces)
         outage = outage or next((trace["outage"] for trace in traces if trace["outage"]), None)
@@ -55,11 +53,7 @@ def play(
             print(story(traces[0]), end="\n\n")
     counts = asdict(tally)
     del counts["ended_by_error"]  # Outside training, play always goes on.
-    print(
-        json.dumps(counts)
-        if as_json
-        else "\n".join(f"{k.replace('_', ' '):<15}{v:>10,}" for k, v in counts.items())
-    )
+    print(json.dumps(counts) if as_json else "\n".join(f"{k.replace('_', ' '):<15}{v:>10,}" for k, v in counts.items()))
     if tally.voided == tally.games:
         raise RunFailed(f"Every game was void. {outage}")
     if outage:

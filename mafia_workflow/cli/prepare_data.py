@@ -14,9 +14,7 @@ class Split(StrEnum):
 
 def prepare_data(
     num_seeds: Annotated[int, typer.Option("--num_seeds", "--num-seeds", help="Seeds in each file.")] = 300,
-    output_dir: Annotated[Path, typer.Option("--output_dir", "--output-dir", help="Where to write.")] = Path(
-        "data"
-    ),
+    output_dir: Annotated[Path, typer.Option("--output_dir", "--output-dir", help="Where to write.")] = Path("data"),
     split: Annotated[Split | None, typer.Option(case_sensitive=False, help="Write only this file.")] = None,
 ) -> None:
     """Write the seed files train.jsonl and eval.jsonl. Their seeds never overlap."""

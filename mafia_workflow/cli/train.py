@@ -12,9 +12,7 @@ def train(
     overrides: Overrides = None,
     config: Annotated[Path, typer.Option(metavar="FILE", help="The settings.")] = Path("configs/config.yaml"),
     backbone: Annotated[str | None, typer.Option(help="local or debug. Replaces the file's.")] = None,
-    dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Check settings and seed files, and stop.")
-    ] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Check settings and seed files, and stop.")] = False,
 ) -> None:
     """Train a model with multi-step GRPO on whole games."""
     from mafia_workflow.config import dump_config, load_config
@@ -27,9 +25,7 @@ def train(
     check_installed(settings)
     if dry_run:
         print(dump_config(settings))
-        print(
-            f"# The settings are valid: {len(plan.train_seeds)} training seeds, {len(plan.eval_seeds)} held out."
-        )
+        print(f"# The settings are valid: {len(plan.train_seeds)} training seeds, {len(plan.eval_seeds)} held out.")
     elif settings.backbone == "debug":
         from mafia_workflow.training.debug import debug
 

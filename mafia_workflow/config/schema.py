@@ -185,6 +185,4 @@ def _unquoted(value: Any) -> Any:
     if not isinstance(value, str):
         return value
     word = value.strip().lower()
-    return (
-        int(word) if word.isdecimal() and len(word) < 10 else {"true": True, "false": False}.get(word, word)
-    )
+    return int(word) if word.isdecimal() and len(word) < 10 else {"true": True, "false": False}.get(word, word)

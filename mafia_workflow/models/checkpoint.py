@@ -43,9 +43,7 @@ def write_checkpoint(run_dir: Path, step: int, adapter: Adapter, optimiser: byte
 
 
 def saved_steps(run_dir: Path) -> list[int]:
-    names = (
-        path.parent.name.removeprefix("step-") for path in run_dir.glob(f"checkpoints/step-*/{_MANIFEST}")
-    )
+    names = (path.parent.name.removeprefix("step-") for path in run_dir.glob(f"checkpoints/step-*/{_MANIFEST}"))
     return sorted(int(name) for name in names if name.isdecimal())
 
 

@@ -42,9 +42,7 @@ class Endpoint:
         except openai.APIStatusError as error:
             raise self._refusal(error.status_code, self._scrubbed(error.message)[:300]) from None
         except (openai.APIError, TimeoutError) as error:
-            cause = (
-                "timed out" if isinstance(error, openai.APITimeoutError | TimeoutError) else "is unreachable"
-            )
+            cause = "timed out" if isinstance(error, openai.APITimeoutError | TimeoutError) else "is unreachable"
             raise Outage(f"{self.base_url} {cause}.") from None
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
             raise Outage(f"{self.base_url} answered with something that is not a chat completion.") from None

@@ -43,9 +43,7 @@ class Network:
         self.model = pretrained.load(AutoModelForCausalLM, path, dtype=self.dtype, use_safetensors=True)
         self.model.to(self.device).eval().requires_grad_(False)
         self.config = self.model.config.get_text_config()
-        self.packable = self.config.model_type in _PACKABLE and not getattr(
-            self.config, "sliding_window", None
-        )
+        self.packable = self.config.model_type in _PACKABLE and not getattr(self.config, "sliding_window", None)
         if self.packable:
             tree_attention.install(self.model)
         else:
@@ -63,15 +61,11 @@ class Network:
         trained = range(max(0, layers - (lora.top_layers or layers)), layers)
         options: dict[str, Any] = {"target_modules": "all-linear"}
         if self.packable or lora.top_layers:
-            linear = {
-                n.rpartition(".")[2] for n, m in self.model.named_modules() if type(m) is torch.nn.Linear
-            }
+            linear = {n.rpartition(".")[2] for n, m in self.model.named_modules() if type(m) is torch.nn.Linear}
             options = {"target_modules": sorted(linear - {"lm_head"}), "layers_to_transform": list(trained)}
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(seed)
-            self._attach(
-                name, LoraConfig(r=lora.rank, lora_alpha=lora.alpha, task_type="CAUSAL_LM", **options)
-            )
+            self._attach(name, LoraConfig(r=lora.rank, lora_alpha=lora.alpha, task_type="CAUSAL_LM", **options))
 
     def load_adapter(self, name: str, adapter: Adapter) -> None:
         if self._peft is None or name not in self._peft.peft_config:
@@ -93,7 +87,7 @@ class Network:
 
     def checkpoint_layers(self) -> None:
         """Recompute each layer in the backward pass, instead of keeping its activations."""
-        self.model.gradient_checkpointing_enable({"use_reentrant": False})
+        self.model.activation_checkpointing_enable()
         self.model.disable_input_require_grads()
         self._set_modes()
 

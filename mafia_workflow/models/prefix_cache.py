@@ -32,9 +32,7 @@ class PrefixCache:
         layers, heads = config.num_hidden_layers, config.num_key_value_heads
         slot_bytes = (2 * layers * heads * width + config.hidden_size) * network.dtype.itemsize
         self.capacity = min(network.settings.cache_mb * 2**20 // slot_bytes, 2**20)
-        self._store = torch.empty(
-            layers, 2, self.capacity, heads, width, dtype=network.dtype, device=network.device
-        )
+        self._store = torch.empty(layers, 2, self.capacity, heads, width, dtype=network.dtype, device=network.device)
         self._hidden = self._store.new_empty(self.capacity, config.hidden_size)
         self.computed_tokens = 0
         self._generation = 0

@@ -20,9 +20,7 @@ def load(loader: Any, path: str, is_whole: Callable[[Any], bool] = lambda _: Tru
     # By its folder, because transformers asks the Hub about a name even with `local_files_only`.
     with suppress(OSError, ValueError):
         config = try_to_load_from_cache(source, "config.json") if not Path(source).is_dir() else None
-        if isinstance(config, str) and is_whole(
-            cached := loader.from_pretrained(Path(config).parent, **options)
-        ):
+        if isinstance(config, str) and is_whole(cached := loader.from_pretrained(Path(config).parent, **options)):
             return cached
     try:
         return loader.from_pretrained(source, **options)

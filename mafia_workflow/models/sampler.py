@@ -47,8 +47,7 @@ class _Job:
         if self.trie:
             self.cursor.allowed = tuple(sorted(self.trie))
         elif reply and (
-            reply[-1] in self.backend.template.stop_ids
-            or len(reply) >= self.backend.sampling.max_reply_tokens
+            reply[-1] in self.backend.template.stop_ids or len(reply) >= self.backend.sampling.max_reply_tokens
         ):
             self.done.set_result(None)
 

@@ -15,9 +15,7 @@ _PROBE = "probe"
 
 
 class ChatTemplate:
-    def __init__(
-        self, tokenizer: Any, prompt_limit: int, thinking: bool | None, stop_ids: Iterable[int] = ()
-    ) -> None:
+    def __init__(self, tokenizer: Any, prompt_limit: int, thinking: bool | None, stop_ids: Iterable[int] = ()) -> None:
         self.tokenizer = tokenizer
         self.prompt_limit = prompt_limit
         self.thinking = thinking
@@ -70,9 +68,7 @@ class ChatTemplate:
             opening = f"{messages[0]['content']}\n\n{messages[1]['content']}"
             messages = [{"role": "user", "content": opening}, *messages[2:]]
         options = {} if thinking is None else {"enable_thinking": thinking}
-        return self.tokenizer.apply_chat_template(
-            list(messages), tokenize=False, add_generation_prompt=True, **options
-        )
+        return self.tokenizer.apply_chat_template(list(messages), tokenize=False, add_generation_prompt=True, **options)
 
     def _accepts_system(self) -> bool:
         messages = [{"role": "system", "content": _PROBE}, {"role": "user", "content": "?"}]

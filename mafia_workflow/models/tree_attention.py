@@ -41,9 +41,7 @@ class Layout:
     store: Tensor | None = None  # layer, key or value, slot, head, channel
 
 
-def lay_out(
-    branches: Sequence[Branch], heads_per_key: int, dtype: torch.dtype, device: torch.device
-) -> Layout:
+def lay_out(branches: Sequence[Branch], heads_per_key: int, dtype: torch.dtype, device: torch.device) -> Layout:
     def row(values: Any) -> Tensor:
         return torch.as_tensor(values, dtype=torch.long, device=device)
 

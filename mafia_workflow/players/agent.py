@@ -42,7 +42,7 @@ class AgentPlayer:
     async def act(self, view: View) -> Reply:
         answers = self._prompter.answers(view)
         if not view.open_ended and len(answers) == 1:
-            return Reply(*answers.values())
+            return Reply(view.legal_actions[0])
         constrained = self._prompter.style.answer == "choice" and not view.open_ended
         self._model.choices = tuple(answers) if constrained else None
         self._model.seed = chance.number(*self._sample_key, self._calls)

@@ -150,9 +150,7 @@ class Bluff(Random):
 class Counterclaim(Bluff):
     def says(self, view: View) -> Claim | None:
         partners = view.events[0].players
-        today = (
-            heard for heard in claims_heard(view) if heard.day == view.day and heard.speaker not in partners
-        )
+        today = (heard for heard in claims_heard(view) if heard.day == view.day and heard.speaker not in partners)
         return super().says(view) if any(claims_to_investigate(heard.claim) for heard in today) else None
 
 

@@ -23,19 +23,19 @@ _ROLE_WORDS = {role.value: role for role in Role} | {
     "村民": Role.VILLAGER,
 }
 _ROLE_CLAIM = re.compile(
-    r"(?:\bI\s*(?:am|['’]m)|\bmy role is|(?:^|(?<=[.!?] ))as|我是|我就是)\s*(?:(?:the|an?|your|real|true|just|真的?)\s*)*"
+    r"(?:\bI\s*(?:am|['’]m)|\bmy role is|(?:^|(?<=[.!?] ))as|我是|我就是)\s*"
+    r"(?:(?:the|an?|your|real|true|just|真的?)\s*)*"
     rf"({'|'.join(_ROLE_WORDS)})(?![a-z'’])",
     re.IGNORECASE,
 )
 _CHECKED = r"(?:\bI(?:['’]ve| have)? (?:checked|investigated|inspected|scanned)|我(?:昨晚)?(?:查验|查|验)了?)"
 _EVIL = r"mafia|werewolf|wolf|guilty|evil|黑手党|狼人?"
 _GOOD = r"innocent|town|villager|good|clean|clear|witch|hunter|doctor|好人|村民|女巫|猎人|医生"
-_LINK = r"[\s:：,，.\-–—]*(?:(?:last night|tonight|and|they|he|she|who|it|is|are|was|were|came back|as|他|她)\b[\s:,.]*|['’](?:s|re)\s*|[他她])*"
+_FILLER = "last night|tonight|and|they|he|she|who|it|is|are|was|were|came back|as"
+_LINK = rf"[\s:：,，.\-–—]*(?:(?:{_FILLER})\b[\s:,.]*|['’](?:s|re)\s*|[他她])*"
 _VERDICT = rf"(?P<no>n['’]t |isn['’]t |not |不)?是?\s*(?:an? |the )?(?:(?P<evil>{_EVIL})|{_GOOD})(?![a-z])(?!\s*[?？])"
 # A clause that supposes, or reports what somebody else said, claims nothing.
-_NOT_A_CLAIM = re.compile(
-    r"\b(if|suppose|says?|said|claims?|claimed|thinks?|maybe|whether)\b|如果|说", re.IGNORECASE
-)
+_NOT_A_CLAIM = re.compile(r"\b(if|suppose|says?|said|claims?|claimed|thinks?|maybe|whether)\b|如果|说", re.IGNORECASE)
 
 
 class Heard(NamedTuple):
@@ -52,9 +52,7 @@ def _asserted(text: str, match: re.Match[str]) -> bool:
 def claims_in(text: str, players: tuple[str, ...]) -> tuple[Claim, ...]:
     """Role claims and reports of checks. "X is Mafia" is a report only beside a claim to investigate."""
     text = re.sub(r"[*`]", "", text)
-    roles = [
-        _ROLE_WORDS.get(match[1].lower()) for match in _ROLE_CLAIM.finditer(text) if _asserted(text, match)
-    ]
+    roles = [_ROLE_WORDS.get(match[1].lower()) for match in _ROLE_CLAIM.finditer(text) if _asserted(text, match)]
     claims = [Claim(Says.ROLE, role=role) for role in roles if role]
     opening = "" if any(role in INVESTIGATORS for role in roles) else rf"{_CHECKED}\s*"
     report = rf"{opening}(?P<name>{name_pattern(players)})(?:[\s,.:]+(?:and )?(?P=name))?{_LINK}{_VERDICT}"
@@ -63,18 +61,14 @@ def claims_in(text: str, players: tuple[str, ...]) -> tuple[Claim, ...]:
             guilty = bool(match["evil"]) != bool(match["no"])
             # "Not the Witch" says nothing about the side.
             if match["evil"] or not match["no"]:
-                claims.append(
-                    Claim(Says.GUILTY if guilty else Says.CLEAR, player_named(match["name"], players))
-                )
+                claims.append(Claim(Says.GUILTY if guilty else Says.CLEAR, player_named(match["name"], players)))
     return tuple(claims)
 
 
 def claims_heard(view: View) -> Iterator[Heard]:
     for event in view.events:
         if event.text and event.player and event.kind in (Kind.SPEECH, Kind.LAST_WORDS):
-            yield from (
-                Heard(event.day, event.player, claim) for claim in claims_in(event.text, view.players)
-            )
+            yield from (Heard(event.day, event.player, claim) for claim in claims_in(event.text, view.players))
 
 
 def claims_to_investigate(claim: Claim) -> bool:

@@ -30,9 +30,7 @@ class Prompter:
     def update(self, view: View, seen: int, order_key: chance.Key) -> str:
         """The next message of a chat: what has happened since the first `seen` events, and the question."""
         # The seat's own speech is already in the chat, as its reply.
-        news = (
-            e for e in view.events[seen:] if e.kind is not Kind.SPEECH or e.player != view.player or e.target
-        )
+        news = (e for e in view.events[seen:] if e.kind is not Kind.SPEECH or e.player != view.player or e.target)
         return self._message(view, self._lines(news, view), order_key)
 
     def recap(self, view: View, order_key: chance.Key, dropped: int = 0) -> str:

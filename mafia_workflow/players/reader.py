@@ -9,9 +9,7 @@ from mafia_workflow.rules import Action, Ask, Verb, View
 from mafia_workflow.rules.actions import PASS, SILENCE, SPOKEN
 
 _WRAPPING = " \t\n\"'“”‘’`*_[]()<>{}「」【】.!。！"
-_SILENT = re.compile(
-    r"pass|wait|silence|silent|nothing|(i )?(say nothing|stay silent|pass)|跳过", re.IGNORECASE
-)
+_SILENT = re.compile(r"pass|wait|silence|silent|nothing|(i )?(say nothing|stay silent|pass)|跳过", re.IGNORECASE)
 _DECLINED = re.compile(rf"\W*(?:I(?: will|['’]ll)? )?(?:{NO.pattern})(?![a-z])", re.IGNORECASE)
 _DOUBT = re.compile(
     r"\b(not|no|never|cannot|neither|nor|except|anyone but|instead of|rather than|wait|unsure|maybe|perhaps|"
@@ -68,9 +66,7 @@ def _bare(text: str) -> str:
 
 
 def _declines(said: Statement, view: View) -> bool:
-    refuses = _DECLINED.match(said.text) or re.search(
-        r"\b(not|won['’]t|don['’]t) (shoot|use|vote)", said.text
-    )
+    refuses = _DECLINED.match(said.text) or re.search(r"\b(not|won['’]t|don['’]t) (shoot|use|vote)", said.text)
     return bool(refuses) and not names_in(said.text, view.players)
 
 
@@ -125,9 +121,7 @@ def _bid(said: Statement) -> Action:
 
 def _potion(said: Statement, view: View) -> Action:
     clauses = re.split(rf"{_CLAUSE_END}|\band\b", said.text)
-    meant = [
-        clause for clause in clauses if not _DOUBT.search(clause) and not re.search(r"(?i)false", clause)
-    ]
+    meant = [clause for clause in clauses if not _DOUBT.search(clause) and not re.search(r"(?i)false", clause)]
     wanted = {
         verb: clause
         for verb in (Verb.HEAL, Verb.POISON)
@@ -168,9 +162,7 @@ def _speech(said: Statement, view: View, answers: Mapping[str, Action]) -> Actio
     if quiet or not _bare(text):
         return PASS if PASS in view.turn.options else SILENCE
     action = Action(Verb.SPEAK, text=_unquoted(text))
-    opening = re.match(
-        rf"(?i)\W*(?:I )?(?:overpower(?![a-z])|抢话)\W*({name_pattern(view.players)})?[*_\]]*", text
-    )
+    opening = re.match(rf"(?i)\W*(?:I )?(?:overpower(?![a-z])|抢话)\W*({name_pattern(view.players)})?[*_\]]*", text)
     if opening:
         rest = _unquoted(text[opening.end() :].lstrip(" \n:：,，.-–—"))
         action = Action(Verb.OVERPOWER, player_named(opening[1], view.players) if opening[1] else None, rest)

@@ -50,25 +50,22 @@ _CHOICE = (
 _FLAGS = ("overpower", "heal", "poison", "shoot")
 _DECORATION = r"[ \t>#*_\"'`\-]{0,12}"
 
-NO = re.compile(
-    r"no|nope|false|none|null|nobody|no one|pass|skip|decline|abstain|wait|不|否|跳过|弃权", re.IGNORECASE
-)
+NO = re.compile(r"no|nope|false|none|null|nobody|no one|pass|skip|decline|abstain|wait|不|否|跳过|弃权", re.IGNORECASE)
 YES = re.compile(r"yes|true|是", re.IGNORECASE)
 
 
 def _label(words: tuple[str, ...]) -> re.Pattern[str]:
     """`Word:` at the start of a line or sentence, or `Word` alone as a heading, however it is decorated."""
     word = rf"(?:(?:my|final|private|public|inner|internal)[ _]){{0,2}}(?:{'|'.join(words)})"
-    colon = rf"(?:^|(?<=[.!?。！？{{(\[])|(?<=,)(?=\s*[\"'])){_DECORATION}{word}[*_\"'`]*(?: \(\w+\))?[ \t]*[:：](?:\*\*|__)?"
+    start = r"(?:^|(?<=[.!?。！？{(\[])|(?<=,)(?=\s*[\"']))"
+    colon = rf"{start}{_DECORATION}{word}[*_\"'`]*(?: \(\w+\))?[ \t]*[:：](?:\*\*|__)?"
     heading = rf"^[ \t]*(?:#+|\*\*)[ \t*]*{word}[ \t*]*$"
     return re.compile(f"{colon}|{heading}", re.IGNORECASE | re.MULTILINE)
 
 
 # Our own two labels count anywhere, even with no full stop before them.
 _PRIVATE_LABEL = re.compile(rf"{_label(_PRIVATE).pattern}|\breasoning[*_]*\s*[:：]|推理[:：]", re.I | re.M)
-_OUR_LABEL = (
-    r"(?-i:\bAnswer)[*_]*:(?:\*\*)?|\bfinal answer(?: is)?\s*:|\bfinal answer is\b|<answer>|回答[:：]"
-)
+_OUR_LABEL = r"(?-i:\bAnswer)[*_]*:(?:\*\*)?|\bfinal answer(?: is)?\s*:|\bfinal answer is\b|<answer>|回答[:：]"
 _SPEECH_LABEL = re.compile(f"{_label(_SPEECH).pattern}|{_OUR_LABEL}", re.I | re.M)
 _ANSWER_LABEL = re.compile(f"{_label(_SPEECH + _CHOICE).pattern}|{_OUR_LABEL}", re.I | re.M)
 
@@ -82,7 +79,7 @@ class Statement(NamedTuple):
 def statement(reply: str, spoken: bool) -> Statement | None:
     """None if the reply holds reasoning and nothing else."""
     visible = _without_think_blocks(reply)
-    had_reasoning = visible != reply
+    had_reasoning = visible.strip() != reply.strip()
     visible = re.sub(r"```(?:[A-Za-z]*[ \t]*\n|json)?", "", visible)
     labels = list((_SPEECH_LABEL if spoken else _ANSWER_LABEL).finditer(visible))
     data = _json_object(visible)

@@ -54,7 +54,7 @@ class Action(NamedTuple):
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "Action":
-        return cls(**data | {"verb": Verb(data["verb"])})
+        return cls(Verb(data["verb"]), data.get("target"), data.get("text", ""), data.get("bid"))
 
 
 class Request(NamedTuple):

@@ -36,9 +36,7 @@ class Claim(NamedTuple):
 
 
 @lru_cache(maxsize=4096)
-def menu(
-    rules: Rules, players: tuple[str, ...], alive: tuple[str, ...], speaker: str | None
-) -> dict[str, Claim]:
+def menu(rules: Rules, players: tuple[str, ...], alive: tuple[str, ...], speaker: str | None) -> dict[str, Claim]:
     """Sentence to claim. A check may name the dead, since last night's target may have died at dawn."""
     claims = [Claim(Says.ROLE, role=role) for role in rules.roles]
     for verdicts, names in (((Says.GUILTY, Says.CLEAR), players), ((Says.SUSPECT, Says.TRUST), alive)):

@@ -57,6 +57,4 @@ class Event(NamedTuple):
     def from_json(cls, data: dict[str, Any]) -> "Event":
         readers: dict[str, Any] = {"kind": Kind, "role": Role, "outcome": Outcome, "players": tuple}
         readers |= {"audience": tuple, "ballots": lambda pairs: tuple(map(tuple, pairs))}
-        return cls(
-            **{name: readers[name](value) if name in readers else value for name, value in data.items()}
-        )
+        return cls(**{name: readers[name](value) if name in readers else value for name, value in data.items()})

@@ -103,9 +103,7 @@ class Game:
     def view(self, player: str) -> View:
         t = self._table
         events = tuple([event for event in t.events if event.audience is None or player in event.audience])
-        return View(
-            t.rules, player, t.roles[player], t.players, t.alive, t.day, events, t.requests.get(player)
-        )
+        return View(t.rules, player, t.roles[player], t.players, t.alive, t.day, events, t.requests.get(player))
 
     def copy(self) -> "Game":
         twin = copy(self)

@@ -35,9 +35,7 @@ def _talk(table: Table, proposals: tuple[str | None, ...]) -> None:
 def _talked(table: Table, proposals: tuple[str | None, ...]) -> None:
     ((player, action),) = table.answers.items()
     action = action or Action(Verb.TALK)
-    table.tell(
-        Event(Kind.TALK, table.day, player, action.target, action.text, audience=table.living(*KILLERS))
-    )
+    table.tell(Event(Kind.TALK, table.day, player, action.target, action.text, audience=table.living(*KILLERS)))
     _talk(table, (*proposals, action.target))
 
 
@@ -58,9 +56,7 @@ def _acted(table: Table) -> None:
     victim = None
     if ballots := table.ballots(Verb.KILL):
         victim = table.draw(table.leaders(ballots), "kill")
-        table.tell(
-            Event(Kind.KILL, table.day, None, victim, ballots=ballots, audience=table.living(*KILLERS))
-        )
+        table.tell(Event(Kind.KILL, table.day, None, victim, ballots=ballots, audience=table.living(*KILLERS)))
     for name, target in table.ballots(Verb.CHECK):
         role = table.roles[target]
         seen = role if table.roles[name] is Role.SEER else None

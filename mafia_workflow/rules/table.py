@@ -67,9 +67,7 @@ class Table:
         return tuple([name for name in self.alive if self.roles[name] in roles])
 
     def ballots(self, verb: Verb) -> Ballots:
-        return tuple(
-            [(name, a.target) for name, a in self.answers.items() if a and a.verb is verb and a.target]
-        )
+        return tuple([(name, a.target) for name, a in self.answers.items() if a and a.verb is verb and a.target])
 
     def leaders(self, ballots: Ballots) -> tuple[str, ...]:
         """Those named most often, in seat order."""
@@ -104,9 +102,7 @@ class Table:
     def remove(self, names: Iterable[str], kind: Kind, by: str | None = None) -> None:
         for name in names:
             self.alive = tuple([other for other in self.alive if other != name])
-            self.tell(
-                Event(kind, self.day, by, name, role=self.roles[name] if self.rules.reveal_roles else None)
-            )
+            self.tell(Event(kind, self.day, by, name, role=self.roles[name] if self.rules.reveal_roles else None))
 
     def finish(self, outcome: Outcome) -> None:
         self.outcome = outcome

@@ -21,16 +21,10 @@ def advantages(rewards: Sequence[float | None]) -> list[float | None]:
 
 def credited(samples: Sequence[Sample], advantage: float, length_normalisation: bool) -> list[Sample]:
     """One side's samples of one game, with their advantage. A rejected reply is never reinforced."""
-    kept = [
-        [target for target in sample.targets if advantage < 0 or not target.rejected] for sample in samples
-    ]
+    kept = [[target for target in sample.targets if advantage < 0 or not target.rejected] for sample in samples]
     decisions = len({target.decision for targets in kept for target in targets})
     share = advantage / decisions if length_normalisation and decisions else advantage
-    return [
-        replace(s, targets=targets, advantage=share)
-        for s, targets in zip(samples, kept, strict=True)
-        if targets
-    ]
+    return [replace(s, targets=targets, advantage=share) for s, targets in zip(samples, kept, strict=True) if targets]
 
 
 def credit_group(group: Sequence[Rollout], length_normalisation: bool) -> list[list[Sample]]:

@@ -21,9 +21,7 @@ def debug(plan: Plan) -> Iterator[str]:
     sampler = roster.sampler(seating.policy.model)
     roster.provide(seating.policy, LocalBackend(sampler, None, seating.policy.sampling))
     for number, seed in enumerate(step_seeds(plan.train_seeds, 1, config.debug.seeds)):
-        matches = [
-            seating.training_match(seed, 1, number, rollout) for rollout in range(config.debug.group_size)
-        ]
+        matches = [seating.training_match(seed, 1, number, rollout) for rollout in range(config.debug.group_size)]
         group = play_matches(matches, roster, Rollout.of)
         trained = credit_group(group, config.algorithm.length_normalisation)
         for place, (rollout, samples) in enumerate(zip(group, trained, strict=True)):

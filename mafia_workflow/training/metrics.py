@@ -15,26 +15,19 @@ Metrics = dict[str, Any]
 
 def step_metrics(traces: Sequence[Trace]) -> Metrics:
     tally = Tally().add(traces)
-    results = [
-        (trace, side) for trace in traces for side, reward in trace["rewards"].items() if reward is not None
-    ]
+    results = [(trace, side) for trace in traces for side, reward in trace["rewards"].items() if reward is not None]
     rulings = [
         decision["ruling"]
         for trace in traces
         for decision in trace["decisions"]
-        if decision["call"]
-        and any(s["trainable"] and s["name"] == decision["player"] for s in trace["seats"])
+        if decision["call"] and any(s["trainable"] and s["name"] == decision["player"] for s in trace["seats"])
     ]
     groups = {trace["context"]["group"] for trace in traces}
-    teaching = {
-        t["context"]["group"] for t in traces if any(a is not None for a in t.get("advantages", {}).values())
-    }
+    teaching = {t["context"]["group"] for t in traces if any(a is not None for a in t.get("advantages", {}).values())}
     return {
         "games": tally.games,
         "reward": _mean([trace["rewards"][side] for trace, side in results]),
-        "win_rate": _mean(
-            [trace["stop"] == Stop.FINISHED and trace["outcome"] == side for trace, side in results]
-        ),
+        "win_rate": _mean([trace["stop"] == Stop.FINISHED and trace["outcome"] == side for trace, side in results]),
         "illegal_rate": _mean([ruling != Ruling.ACCEPTED for ruling in rulings]),
         "groups_dropped": len(groups - teaching),
         "voided": tally.voided,
@@ -58,9 +51,7 @@ class HeldOut:
 
     def add(self, step: int, traces: Sequence[Trace]) -> Metrics:
         self._wins[step] = {
-            (t["seed"], t["context"]["side"]): None
-            if t["stop"] == Stop.VOID
-            else t["outcome"] == t["context"]["side"]
+            (t["seed"], t["context"]["side"]): None if t["stop"] == Stop.VOID else t["outcome"] == t["context"]["side"]
             for t in traces
         }
         return {f"eval_{name}": value for name, value in self._figures(step).items()}

@@ -23,9 +23,7 @@ class Seating:
         if names_a_player(model.path):
             raise BadInput(f"model.path must be a model's name or folder, not the player '{model.path}'.")
         if model.temperature == 0:
-            raise BadInput(
-                "model.temperature must be above 0, or the games of a group would all be the same."
-            )
+            raise BadInput("model.temperature must be above 0, or the games of a group would all be the same.")
         path = parse_player(f"hf:{model.path}", model.sampling, style).model
         policy = PlayerSpec("policy", "provided", path, sampling=model.sampling, style=style)
         other = config.auxiliary_model.path or model.path
@@ -55,7 +53,7 @@ class Seating:
 
     def held_out_match(self, seed: int, step: int, side: Side) -> Match:
         """The policy on one side. Its key leaves the step out, so before and after meet the same luck."""
-        roles = frozenset(role for role in self.config.trainable_roles if role.side is side)
+        roles = frozenset(role for role in self.config.trainable_roles if role.side == side)
         context = {"phase": "eval", "step": step, "side": side}
         return Match(self.config.game_rules, seed, self._players(roles), trainable=roles, context=context)
 
@@ -63,11 +61,7 @@ class Seating:
         # A control has no plan for the other side's seats, and there it plays as `random`.
         random = PlayerSpec("random", "control", "random")
         return {
-            role: self.policy
-            if role in trainable
-            else self.auxiliary
-            if self.auxiliary.plays(role.side)
-            else random
+            role: self.policy if role in trainable else self.auxiliary if self.auxiliary.plays(role.side) else random
             for role in self.config.game_rules.roles
         }
 
@@ -94,10 +88,7 @@ class Plan:
     def groups(self, step: int) -> list[list[Match]]:
         algorithm = self.config.algorithm
         return [
-            [
-                self.seating.training_match(seed, step, group, rollout)
-                for rollout in range(algorithm.group_size)
-            ]
+            [self.seating.training_match(seed, step, group, rollout) for rollout in range(algorithm.group_size)]
             for group, seed in enumerate(step_seeds(self.train_seeds, step, algorithm.batch_size))
         ]
 

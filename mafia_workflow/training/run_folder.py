@@ -47,9 +47,7 @@ class RunFolder:
             file.write(json.dumps({"version": RUN_VERSION, "step": step, **metrics}) + "\n")
 
     def write_summary(self, summary: Metrics) -> None:
-        write_whole(
-            self.path / "summary.json", json.dumps({"version": RUN_VERSION, **summary}, indent=2) + "\n"
-        )
+        write_whole(self.path / "summary.json", json.dumps({"version": RUN_VERSION, **summary}, indent=2) + "\n")
 
     def _in_use(self) -> BadInput:
         return BadInput(

@@ -1,5 +1,6 @@
 """An episode as training samples: a seat's turns merged on their token ids, with the sampled tokens marked."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -48,7 +49,7 @@ def samples_of(episode: Episode, merge: bool = True) -> list[Sample]:
         if not tokens or not episode.is_trainable(decision.player):
             continue
         rejected = decision.ruling is not Ruling.ACCEPTED
-        masks = tokens.allowed or [None] * len(tokens.reply)
+        masks: Sequence[tuple[int, ...] | None] = tokens.allowed or [None] * len(tokens.reply)
         targets = [
             Target(len(tokens.prompt) + offset, logprob, allowed, number, rejected)
             for offset, (logprob, allowed) in enumerate(zip(tokens.logprobs, masks, strict=True))

@@ -87,9 +87,7 @@ async def play_episode(match: Match, seat: Seating) -> Episode:
                 ruling, mistake = game.reject(view.player, reply.mistake or ""), reply.mistake
             else:
                 ruling, mistake = game.apply(view.player, reply.action)
-            decisions.append(
-                Decision(view.player, view.turn.ask, at, reply.action, ruling, mistake, reply.call)
-            )
+            decisions.append(Decision(view.player, view.turn.ask, at, reply.action, ruling, mistake, reply.call))
             erred |= ruling is Ruling.FORFEITED and view.role in match.trainable
         if erred and match.ends_on_error:
             return Episode(match, game, decisions, Stop.POLICY_ERROR)

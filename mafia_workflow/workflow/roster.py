@@ -34,9 +34,7 @@ class Roster:
         from mafia_workflow.players.agent import AgentPlayer
 
         sample_key = (*match.key, match.seed, place)
-        return AgentPlayer(
-            name, match.rules, self.backend(spec), spec.style, (match.seed, "options"), sample_key
-        )
+        return AgentPlayer(name, match.rules, self.backend(spec), spec.style, (match.seed, "options"), sample_key)
 
     def sampler(self, model: str) -> "Sampler":
         from mafia_workflow.models.network import Network

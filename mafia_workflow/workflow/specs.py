@@ -67,9 +67,7 @@ def _absolute_if_local(model: str) -> str:
 def _from_endpoint(text: str, sampling: Sampling, style: Style) -> PlayerSpec:
     match = re.fullmatch(r"(.+?)@(https?://[^\s/]+\S*)", text)
     if not match:
-        raise BadInput(
-            "An endpoint is written openai:MODEL@BASE_URL, such as openai:qwen@http://127.0.0.1:8000/v1."
-        )
+        raise BadInput("An endpoint is written openai:MODEL@BASE_URL, such as openai:qwen@http://127.0.0.1:8000/v1.")
     try:
         url = urlsplit(match[2])
         url.port  # noqa: B018 - raises if it is no number
@@ -96,9 +94,7 @@ def _from_run(text: str) -> PlayerSpec:
     steps = saved_steps(run_dir)
     step = int(match[2]) if match else max(steps, default=None)
     if step is None or step not in (0, *steps):
-        raise BadInput(
-            f"{run_dir} has no such checkpoint. Its steps are: {', '.join(map(str, [0, *steps]))}."
-        )
+        raise BadInput(f"{run_dir} has no such checkpoint. Its steps are: {', '.join(map(str, [0, *steps]))}.")
     folder = step_folder(run_dir, step)
     adapter = read_adapter(folder) if step else None
     model = _absolute_if_local(str(folder) if step and not adapter else config.model.path)

@@ -86,9 +86,7 @@ class Learner:
 
     def optimiser_state(self) -> bytes:
         state = self._optimiser.state_dict()["state"]
-        return safetensors.torch.save(
-            {f"{at}.{name}": t.cpu() for at in state for name, t in state[at].items()}
-        )
+        return safetensors.torch.save({f"{at}.{name}": t.cpu() for at in state for name, t in state[at].items()})
 
     def load_optimiser_state(self, saved: bytes) -> None:
         state: dict[int, dict[str, Tensor]] = {}

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from os.path import commonprefix
 
 from mafia_workflow.models.tree_attention import Branch
 from mafia_workflow.training.samples import Sample
@@ -34,7 +33,8 @@ def pack(samples: Sequence[Sample], budget: int) -> Iterator[Pass]:
     path: list[int] = []
     for sample in sorted(samples, key=inputs_of):
         tokens = inputs_of(sample)
-        shared = len(commonprefix([previous, tokens]))  # type: ignore[type-var]
+        unlike = (at for at, (old, new) in enumerate(zip(previous, tokens, strict=False)) if old != new)
+        shared = next(unlike, min(len(previous), len(tokens)))
         if current.size and shared < len(tokens) and current.size + len(tokens) - shared > budget:
             yield current
             current, shared = Pass(), 0

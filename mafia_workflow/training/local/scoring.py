@@ -22,9 +22,7 @@ def score(network: Network, batch: Pass, temperature: float) -> tuple[Tensor, Te
         outputs = network.hidden(network.lay_out(batch.branches))
     else:
         (branch,) = batch.branches
-        outputs = network.model(torch.tensor([branch.tokens], device=network.device), use_cache=False).logits[
-            0
-        ]
+        outputs = network.model(torch.tensor([branch.tokens], device=network.device), use_cache=False).logits[0]
         head = _ready_made
     outputs = outputs[batch.sources]
     targets = [(sample.tokens[t.position], t.allowed) for sample in batch.samples for t in sample.targets]
@@ -39,9 +37,7 @@ def score(network: Network, batch: Pass, temperature: float) -> tuple[Tensor, Te
         width = max(map(len, options))
         ids = torch.tensor([[*row, *[-1] * (width - len(row))] for row in options], device=network.device)
         places = [row.index(targets[at][0]) for at, row in zip(rows, options, strict=True)]
-        parts.append(
-            _scores(head, outputs[rows], ids, torch.tensor(places, device=network.device), temperature)
-        )
+        parts.append(_scores(head, outputs[rows], ids, torch.tensor(places, device=network.device), temperature))
     logprobs, entropies = torch.cat(parts, dim=1)[:, torch.tensor(free + limited).argsort()]
     return logprobs, entropies
 

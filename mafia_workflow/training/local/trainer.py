@@ -29,9 +29,7 @@ def train(plan: Plan, folder: RunFolder) -> Metrics:
                 journal.doing("playing")
                 began = time.monotonic()
                 groups = pool.play(plan.groups(step), state.adapter)
-                games = [
-                    game for group in groups for game in credit_group(group, algorithm.length_normalisation)
-                ]
+                games = [game for group in groups for game in credit_group(group, algorithm.length_normalisation)]
                 metrics = journal.games([rollout.trace for group in groups for rollout in group])
                 journal.doing("learning")
                 played = time.monotonic()

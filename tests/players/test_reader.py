@@ -1,0 +1,274 @@
+import contextlib
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from mafia_workflow.config.schema import Style
+from mafia_workflow.players.prompts import prompter_for
+from mafia_workflow.players.reader import Unreadable, read
+from mafia_workflow.rules import Action, Game, Ruling, Verb, preset
+from mafia_workflow.rules.actions import PASS, SILENCE
+from tests.support import VARIANTS, any_action, do, seated, skip
+
+
+def reading(game, player, reply, cut_off=False):
+    view = game.view(player)
+    return read(reply, cut_off, view, prompter_for(Style(), view.rules).answers(view))
+
+
+def morning(**changes):
+    game = seated(**changes)
+    do(game, "Alice", "kill", "Fred")
+    do(game, "Bob", "check", "Alice")
+    return game
+
+
+def ballot(reply, cut_off=False):
+    return reading(morning(discussion_rounds=0), "Alice", reply, cut_off)
+
+
+def speech(reply, cut_off=False, **changes):
+    rules = preset(first_phase="day", **changes)
+    deal = seated().roles
+    return reading(Game(rules, deal=deal, orders=[list(deal)]), "Alice", reply, cut_off)
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "Bob",
+        "bob",
+        "BOB.",
+        '"Bob"',
+        "“Bob”",
+        "[Bob]",
+        "<Bob>",
+        "**Bob**",
+        "__Bob__",
+        "`Bob`",
+        "I vote for Bob.",
+        "My vote goes to Bob!",
+        "It has to be Bob",
+        "I, Alice, vote for Bob",
+        "Bob, because Carl trusts him.",
+        "Bob\nHe lied about Carl.",
+        "Carl seems honest and David is quiet. I vote for Bob.",
+        "I vote for Bob because Carl is not lying.",
+        "I won't vote for Carl. I vote Bob.",
+        "Carl will vote for David, but I vote for Bob.",
+        '{"vote": "Bob"}',
+        '{"reasoning": "Carl or David?", "target": "bob"}',
+        '{"action": "vote", "arguments": {"name": "Bob"}}',
+        "{'vote': 'Bob'}",
+        '```json\n{"answer": "Bob"}\n```',
+        "```\nBob\n```",
+        "```Bob```",
+        "Reasoning: Carl or David, surely not Emily.\nAnswer: Bob",
+        "**Reasoning:** Carl?\n\n**Answer:** **Bob**",
+        "## Reasoning\nCarl is odd.\n## Answer\nBob",
+        "Carl or Bob? Final answer: Bob",
+        "Answer: Carl\nNo, wait.\nAnswer: Bob",
+        "Answer: Bob\nReasoning: Carl is fine.",
+        "<think>I vote for Carl</think>Bob",
+        "I vote for Carl</think>\n\nBob",
+        "<answer>Bob</answer> and not Carl",
+        "我投票给Bob。",
+    ],
+)
+def test_a_plainly_meant_name_is_read_and_no_prose_goes_with_it(reply):
+    assert ballot(reply) == Action(Verb.VOTE, "Bob")
+
+
+@pytest.mark.parametrize(
+    ("reply", "mistake"),
+    [
+        ("", "empty"),
+        ("  \n", "empty"),
+        ("Answer:", "empty"),
+        ("Wait and see", "no player"),
+        ("Let's wait and see what Bob says.", "not clearly"),
+        ("I will not vote for Bob", "not clearly"),
+        ("I trust Bob.", "not clearly"),
+        ("Should I vote for Bob?", "not clearly"),
+        ("Zed", "no player"),
+        ("Bobby", "no player"),
+        ("no", "no player"),
+        ('{"vote": null}', "no player"),
+        ("Bob or Carl", "Bob and Carl"),
+        ("Bob, Carl", "Bob and Carl"),
+        ("Bob\nCarl", "Bob and Carl"),
+        ("I vote for Bob and Carl", "Bob and Carl"),
+        ("I vote for Bob or maybe Carl", "Bob and Carl"),
+        ("Bob. No wait, I mean Carl", "Bob and Carl"),
+        ("Both Bob and Carl look suspicious.", "Bob and Carl"),
+        ('{"vote": ["Bob", "Carl"]}', "Bob and Carl"),
+        ("<think>I vote for Bob", "no answer"),
+        ("Reasoning: I vote for Bob", "no answer"),
+    ],
+)
+def test_an_unclear_ballot_is_refused_with_its_mistake(reply, mistake):
+    with pytest.raises(Unreadable, match=mistake):
+        ballot(reply)
+
+
+@pytest.mark.parametrize("reply", ["Bob", "Answer: Bob", "I think that Bob"])
+def test_a_cut_off_ballot_is_illegal(reply):
+    with pytest.raises(Unreadable, match="cut off"):
+        ballot(reply, cut_off=True)
+
+
+def test_a_dead_target_is_illegal():
+    game = morning(discussion_rounds=0)
+    assert game.apply("Alice", reading(game, "Alice", "fred")) == (Ruling.WARNED, "Fred has left the game.")
+
+
+@pytest.mark.parametrize(("reply", "target"), [("Player10", 10), ("I vote player1.", 1), ("Player 10", 10)])
+def test_player1_is_not_player10(reply, target):
+    rules = preset(players=11, first_phase="day", discussion_rounds=0)
+    game = Game(rules, deal={f"Player{n}": role for n, role in enumerate(rules.cast)})
+    assert reading(game, "Player0", reply).target == f"Player{target}"
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "Hello all.",
+        '"Hello all."',
+        "<think>SECRET</think>Hello all.",
+        "<THINKING>\nSECRET\n</THINKING>\nHello all.",
+        "<think>SECRET<think>SECRET</think>SECRET</think>Hello all.",
+        "SECRET</think>Hello all.",
+        "Hello all.<think>SECRET",
+        "Hello all. <think>SECRET</think>",
+        "<|channel|>analysis<|message|>SECRET<|end|><|channel|>final<|message|>Hello all.",
+        "Reasoning: SECRET\nAnswer: Hello all.",
+        "Reasoning: SECRET Answer: Hello all.",
+        "reasoning: my answer: SECRET\nanswer: Hello all.",
+        "SECRET\nAnswer: Hello all.",
+        "Answer: Hello all.\nReasoning: SECRET",
+        "Hello all.\n\n*Private reasoning*: SECRET",
+        "**Thoughts:** SECRET\n**Speech:** Hello all.",
+        '{"reasoning": "SECRET", "speech": "Hello all."}',
+        'SECRET ```json\n{"speech": "Hello all.", "notes": "SECRET"}\n```',
+        '{"overpower": "false", "speech": "Hello all."}',
+        '{"overpower": "No", "target": "Bob", "speech": "Hello all."}',
+        "Answer: Hello all.\nOverpower: no",
+    ],
+)
+def test_only_the_statement_of_a_speech_is_public(reply):
+    assert speech(reply) == Action(Verb.SPEAK, text="Hello all.")
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "<think>SECRET",
+        "Reasoning: SECRET",
+        "Reasoning: SECRET. I could say: SECRET",
+        "Reasoning: SECRET\nVote: Bob",
+        '{"reasoning": "SECRET"}',
+        '{"reasoning": "SECRET',
+    ],
+)
+def test_reasoning_alone_is_never_taken_for_a_speech(reply):
+    with pytest.raises(Unreadable, match="no answer"):
+        speech(reply)
+
+
+def test_a_cut_off_speech_stands_only_if_it_was_marked_as_the_answer():
+    assert speech("Reasoning: x\nAnswer: I think th", cut_off=True).text == "I think th"
+    with pytest.raises(Unreadable, match="cut off"):
+        speech("As the Mafia I should", cut_off=True)
+
+
+@pytest.mark.parametrize("reply", ["", "Pass", "Answer: pass.", "(silence)", "Reasoning: x\nAnswer:"])
+def test_a_speech_may_be_empty(reply):
+    assert speech(reply) == SILENCE
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "Overpower Bob: Listen",
+        'Answer: **overpower bob**: "Listen"',
+        '{"overpower": true, "target": "Bob", "text": "Listen"}',
+    ],
+)
+def test_an_overpower_is_read_with_its_text(reply):
+    assert speech(reply) == Action(Verb.OVERPOWER, "Bob", "Listen")
+
+
+@pytest.mark.parametrize(
+    ("reply", "sentence"),
+    [
+        ("i'm the detective.", "I am the Detective"),
+        ("Answer: I checked BOB - not mafia", "I checked Bob: not Mafia"),
+    ],
+)
+def test_a_menu_sentence_is_found_despite_case_and_punctuation(reply, sentence):
+    assert speech(reply, speech="claims").text == sentence
+
+
+@pytest.mark.parametrize(
+    ("reply", "action"),
+    [
+        ("no", PASS),
+        ("False", PASS),
+        ("I won't use a potion.", PASS),
+        ('{"heal": "false", "poison": "no"}', PASS),
+        ("Heal: no", PASS),
+        ("I heal Emily", Action(Verb.HEAL, "Emily")),
+        ('{"heal": "true", "poison": false}', Action(Verb.HEAL, "Emily")),
+        ('{"heal": "false", "poison": "Bob"}', Action(Verb.POISON, "Bob")),
+        ("I won't heal Emily. I poison Bob.", Action(Verb.POISON, "Bob")),
+        ("yes", None),
+        ("Bob", None),
+        ("Heal Emily and poison Bob", None),
+    ],
+)
+def test_false_and_no_are_a_no(reply, action):
+    game = seated("werewolf7")
+    skip(game, "talk")
+    for wolf in ("Alice", "Bob"):
+        do(game, wolf, "kill", "Emily")
+    skip(game, "check")
+    with contextlib.nullcontext() if action else pytest.raises(Unreadable):
+        assert reading(game, "David", reply) == action
+
+
+PIECES = [
+    "Bob",
+    "carl",
+    "Answer:",
+    "Reasoning:",
+    "<think>",
+    "</think>",
+    "{",
+    "}",
+    '"vote"',
+    '"speech"',
+    ":",
+    '"',
+    "\n",
+]
+PIECES += [" ", "overpower", "no", "heal", "3", "```", "\ud800", "İ", "ſ", "[", "]", ","]
+
+
+@settings(max_examples=300)
+@given(
+    st.sampled_from(list(VARIANTS.values())),
+    st.integers(0, 30),
+    st.lists(st.sampled_from(PIECES) | st.text(max_size=4), max_size=12).map("".join),
+)
+def test_any_reply_is_a_ruling_and_an_unclosed_think_block_adds_nothing(rules, moves, reply):
+    game = Game(rules, moves)
+    for number in range(moves):
+        following = game.copy()
+        following.apply(game.current_player, any_action(game.view(game.current_player), number))
+        game = game if following.is_terminal else following
+    player = game.current_player
+    with contextlib.suppress(Unreadable):
+        action = reading(game, player, f"{reply}<think>SECRET")
+        assert "SECRET" not in action.text
+        assert game.apply(player, action)[0] in (Ruling.ACCEPTED, Ruling.WARNED)

@@ -1,0 +1,65 @@
+"""Real servers on loopback, each ended by the id of the process that we started."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from huggingface_hub.constants import HF_HOME
+
+from mafia_workflow.ray_cluster import private_environment
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def program(name):
+    return str(Path(sys.executable).with_name(name))
+
+
+@contextmanager
+def process(command, ready, env=None, patience=180, cwd=None):
+    """Runs until the block ends. `ready` is asked, with the output so far, whether it has started."""
+    with tempfile.NamedTemporaryFile("w") as log:
+        environment = os.environ | {"PYTHONUNBUFFERED": "1"} | (env or {})
+        child = subprocess.Popen(
+            command, env=environment, cwd=cwd, stdout=log, stderr=subprocess.STDOUT, start_new_session=True
+        )
+        try:
+            deadline = time.monotonic() + patience
+            while not ready(output := Path(log.name).read_text()):
+                assert child.poll() is None and time.monotonic() < deadline, output
+                time.sleep(0.2)
+            yield child
+        finally:
+            child.terminate()
+            with suppress(subprocess.TimeoutExpired):
+                child.wait(15)
+            with suppress(ProcessLookupError):
+                os.killpg(child.pid, signal.SIGKILL)
+            child.wait()
+
+
+@contextmanager
+def ray_start(*cpus_per_node, env=None):
+    """A cluster as `ray start` makes it. Yields the environment in which a command finds it."""
+    # A short path, because Ray keeps Unix sockets under it.
+    with tempfile.TemporaryDirectory(dir="/tmp", prefix="r", ignore_cleanup_errors=True) as folder:
+        nodes = private_environment(Path(folder)) | {"RAY_TMPDIR": folder, "HF_HOME": HF_HOME} | (env or {})
+        port = free_port()
+        head = ["--head", f"--port={port}", "--include-dashboard=false", "--disable-usage-stats"]
+        with ExitStack() as stack:
+            for place, cpus in enumerate(cpus_per_node):
+                role = [f"--address=127.0.0.1:{port}"] if place else head
+                sizes = [f"--num-cpus={cpus}", f"--object-store-memory={2**28}"]
+                command = [program("ray"), "start", *role, *sizes, "--block"]
+                stack.enter_context(process(command, lambda output: "block forever" in output, nodes))
+            yield {name: value for name, value in nodes.items() if name.startswith("RAY_")} | {"RAY_ADDRESS": ""}

@@ -1,0 +1,84 @@
+import pytest
+
+from mafia_workflow.config import dump_config, load_config
+from mafia_workflow.config.loading import setting_names
+from mafia_workflow.errors import BadInput
+from mafia_workflow.training.plan import Plan
+from tests.support import ROOT
+
+
+@pytest.mark.parametrize("path", sorted((ROOT / "configs").glob("*.yaml")), ids=lambda path: path.name)
+def test_every_shipped_config_loads_and_survives_being_saved(path, tmp_path, monkeypatch):
+    monkeypatch.chdir(ROOT)
+    config = load_config(path)
+    assert Plan.of(config).groups(1)
+    (tmp_path / "saved.yaml").write_text(dump_config(config))
+    assert load_config(tmp_path / "saved.yaml") == config
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("algorithm: {lerning_rate: 1}", ["algorithm.lerning_rate", "'algorithm.learning_rate'"]),
+        ("algoritm: {group_size: 4}", ["algoritm.group_size", "'algorithm.group_size'"]),
+        ("workflow_args: {speech: free}", ["workflow_args.speech", "'rules.speech'"]),
+        ("workflow_args: {prompt: compcat}", ["workflow_args.prompt", "'compact'"]),
+        ("workflow_args: {trainable_target: twon}", ["workflow_args.trainable_target", "'town'"]),
+        ("workflow_args: {trainable_target: [witch]}", ["'witch' is no side or role"]),
+        ("workflow_args: {trainable_target: []}", ["trainable_target"]),
+        ("rules: {playres: 7}", ["rules.playres", "'players'"]),
+        ("rules: {mafia: 3}", ["rules.mafia", "decided at the deal"]),
+        ("algorithm: {group_size: 1}", ["algorithm.group_size", "2"]),
+        ("algorithm: {total_steps: true}", ["algorithm.total_steps", "cannot be true"]),
+        ("algorithm: {learning_rate: .nan}", ["algorithm.learning_rate"]),
+        ("model: gpt2", ["model: is a section"]),
+        ("version: 2", ["newer"]),
+        ("seed: 1\nseed: 2", ["line 2", "duplicate key"]),
+        ("seed: [1", ["line"]),
+        ("", ["found none"]),
+    ],
+)
+def test_a_mistake_names_the_file_the_key_and_the_nearest_right_name(tmp_path, text, words):
+    (tmp_path / "mine.yaml").write_text(text)
+    with pytest.raises(BadInput) as error:
+        load_config(tmp_path / "mine.yaml")
+    assert all(word in str(error.value) for word in ["mine.yaml", *words]), error.value
+
+
+def test_a_bad_override_is_blamed_on_the_command_line():
+    with pytest.raises(BadInput, match=r"the command line: algorithm\.batch_size"):
+        load_config(ROOT / "configs/config.yaml", ["algorithm.batch_size=many"])
+    with pytest.raises(BadInput, match="An override looks like"):
+        load_config(None, ["batch_size"])
+
+
+def test_overrides_beat_variables_which_beat_the_file(monkeypatch, tmp_path):
+    monkeypatch.setenv("TRINITY_MODEL_PATH", "from/variable")
+    monkeypatch.setenv("TRINITY_AUXILIARY_MODEL_PATH", "other/variable")
+    monkeypatch.setenv("TRINITY_CHECKPOINT_ROOT_DIR", str(tmp_path))
+    config = load_config(ROOT / "configs/config.yaml", ["auxiliary_model.path=random", "algorithm.learning_rate=1e-6"])
+    assert (config.model.path, config.auxiliary_model.path) == ("from/variable", "random")
+    assert config.run_dir == str(tmp_path / "runs/quickstart")
+    assert config.algorithm.learning_rate == 1e-6
+
+
+@pytest.mark.parametrize(
+    ("target", "roles"),
+    [
+        ("town", {"detective", "villager"}),
+        ("good_guy", {"detective", "villager"}),
+        ("Mafia", {"mafia"}),
+        ("werewolf", {"mafia"}),
+        ("[detective]", {"detective"}),
+        ("both", {"mafia", "detective", "villager"}),
+    ],
+)
+def test_the_trainable_target_picks_roles(target, roles):
+    assert load_config(None, [f"workflow_args.trainable_target={target}"]).trainable_roles == roles
+
+
+def test_every_setting_is_documented():
+    docs = (ROOT / "docs/settings.md").read_text() + (ROOT / "docs/games.md").read_text()
+    names = list(setting_names())
+    leaves = [name for name in names if not any(other.startswith(f"{name}.") for other in names)]
+    assert [name for name in leaves if f"`{name.replace('auxiliary_model.', 'model.')}`" not in docs] == []

@@ -1,0 +1,65 @@
+import pytest
+
+from mafia_workflow.errors import BadInput
+from mafia_workflow.seeds import read_seeds, read_splits, seed_range, step_seeds
+from tests.support import ROOT, run_python
+
+
+def test_the_shipped_files_are_what_prepare_data_writes(tmp_path):
+    assert run_python("prepare_data.py", "--output_dir", tmp_path).returncode == 0
+    for name in ("train.jsonl", "eval.jsonl"):
+        assert (tmp_path / name).read_bytes() == (ROOT / "data" / name).read_bytes()
+    train, held_out = read_splits(tmp_path / "train.jsonl", tmp_path / "eval.jsonl")
+    assert (len(train), len(held_out)) == (300, 300)
+
+
+def test_one_split_can_be_written_alone(mafia, tmp_path):
+    assert mafia("prepare-data", "--split", "eval", "--num_seeds", 2, "--output_dir", tmp_path)[0] == 0
+    assert [path.name for path in tmp_path.iterdir()] == ["eval.jsonl"]
+    assert mafia("prepare-data", "--num_seeds", 0, "--output_dir", tmp_path)[0] == 2
+
+
+def test_overlapping_sets_are_refused(tmp_path):
+    (tmp_path / "a").write_text('{"seed": 1}\n{"seed": 2}\n')
+    (tmp_path / "b").write_text('{"seed": 2}\n')
+    with pytest.raises(BadInput, match="overlap in 1 seeds"):
+        read_splits(tmp_path / "a", tmp_path / "b")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_untidy_files_read_like_clean_ones(tmp_path, encoding):
+    text = '{"seed": 1, "note": "é"}\r\n\r\n\t{"Seed": "2"}\r\n{"seed": 3.0}'
+    (tmp_path / "seeds").write_bytes(text.encode(encoding))
+    assert read_seeds(tmp_path / "seeds") == [1, 2, 3]
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ('{"seed": -1}', "whole number"),
+        ('{"seed": 1.5}', "whole number"),
+        ('{"seed": true}', "whole number"),
+        ('{"seed": 1, "seed": 2}', "repeated"),
+        ('{"sead": 1}', "no key"),
+        ('{"seed": 1', "JSON object"),
+        ('{"seed": 0}', "already on line 1"),
+    ],
+)
+def test_a_bad_line_is_named_with_its_cause(tmp_path, line, cause):
+    (tmp_path / "seeds").write_text(f'{{"seed": 0}}\n{line}\n')
+    with pytest.raises(BadInput, match=f"seeds, line 2: .*{cause}"):
+        read_seeds(tmp_path / "seeds")
+
+
+def test_later_epochs_deal_new_games():
+    assert step_seeds([5, 6, 7], 1, 2) == [5, 6]
+    later = step_seeds([5, 6, 7], 2, 2) + step_seeds([5, 6, 7], 3, 2) + step_seeds([5, 6, 7], 4, 2)
+    assert later[0] == 7
+    assert len({5, 6, *later}) == 8
+
+
+def test_a_seed_range_leaves_its_end_out():
+    assert list(seed_range("3:6")) == [3, 4, 5]
+    for text in ("6:3", "3:3", "-1:4", "a:b", ""):
+        with pytest.raises(BadInput, match="--seeds"):
+            seed_range(text)

@@ -1,0 +1,66 @@
+"""Tiny random models, built on the spot, that go through the real transformers classes."""
+
+from importlib.util import find_spec
+from pathlib import Path
+
+import torch
+import transformers
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
+from transformers.convert_slow_tokenizer import TikTokenConverter
+
+from mafia_workflow.config.schema import Style
+from mafia_workflow.players.phrasebook import phrases_for
+from mafia_workflow.rules.settings import NAMES
+
+SPECIALS = ["<|endoftext|>", "<|im_start|>", "<|im_end|>"]
+CHAT = (
+    "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
+    "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
+)
+# Like Qwen3's: old reasoning is dropped, and an empty block switches thinking off.
+THINKING = (
+    "{% for m in messages %}<|im_start|>{{ m.role }}\n"
+    "{{ m.content.split('</think>')[-1].lstrip() if m.role == 'assistant' else m.content }}<|im_end|>\n"
+    "{% endfor %}{% if add_generation_prompt %}<|im_start|>assistant\n"
+    "{{ '<think>\n\n</think>\n\n' if enable_thinking is false else '<think>\n' }}{% endif %}"
+)
+
+
+def small_vocabulary():
+    tokenizer = Tokenizer(models.BPE())
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    tokenizer.decoder = decoders.ByteLevel()
+    text = [*phrases_for(Style()).values(), *phrases_for(Style(prompt="compact")).values()]
+    text += [f"{name} {name}" for name in NAMES] * 5
+    alphabet = pre_tokenizers.ByteLevel.alphabet()
+    trainer = trainers.BpeTrainer(vocab_size=1024, initial_alphabet=alphabet, show_progress=False)
+    tokenizer.train_from_iterator(text, trainer)
+    return tokenizer
+
+
+def qwen_vocabulary():
+    vocabulary = Path(find_spec("dashscope").origin).parent / "resources" / "qwen.tiktoken"
+    return TikTokenConverter(vocab_file=str(vocabulary)).converted()
+
+
+def build(folder, architecture="llama", template=CHAT, vocabulary=small_vocabulary, layers=2):
+    tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=vocabulary(), chat_template=template)
+    tokenizer.add_special_tokens({"eos_token": SPECIALS[2], "pad_token": SPECIALS[0]})
+    tokenizer.add_tokens(SPECIALS[1], special_tokens=True)
+    tokenizer.add_tokens(["<think>", "</think>"])
+    shape = {"hidden_size": 32, "num_hidden_layers": layers, "num_attention_heads": 4}
+    shape |= {"max_position_embeddings": 4096, "initializer_range": 0.1}
+    if architecture != "gpt2":
+        shape |= {"intermediate_size": 64, "num_key_value_heads": 2, "head_dim": 8}
+    if architecture == "qwen3_moe":
+        shape |= {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 16}
+    ids = {
+        "eos_token_id": tokenizer.eos_token_id,
+        "bos_token_id": None,
+        "pad_token_id": tokenizer.pad_token_id,
+    }
+    config = transformers.AutoConfig.for_model(architecture, vocab_size=len(tokenizer), **shape, **ids)
+    torch.manual_seed(0)
+    transformers.AutoModelForCausalLM.from_config(config).save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return str(folder)

@@ -1,0 +1,166 @@
+from dataclasses import replace
+
+import pytest
+import torch
+from peft import PeftModel
+from transformers import AutoModelForCausalLM
+
+from mafia_workflow.models.checkpoint import write_checkpoint
+from mafia_workflow.training.advantage import credit_group
+from mafia_workflow.training.local.worker import Worker
+from mafia_workflow.training.plan import Plan
+from mafia_workflow.training.samples import samples_of
+from mafia_workflow.workflow.arena import play_matches
+from tests.support import tiny_config
+from tests.tiny import THINKING
+
+TEXT = [
+    "workflow_args.answer=text",
+    "rules.speech=free",
+    "workflow_args.on_error=forfeit",
+    "rules.max_days=1",
+]
+TEXT += ["model.max_reply_tokens=5", "auxiliary_model.max_reply_tokens=5"]
+CHAT = "workflow_args.prompt=chat"
+
+
+class Lab:
+    """A worker in this process, with an adapter that already differs from the base model."""
+
+    def __init__(self, model, *settings, nudge=True):
+        small = ["algorithm.group_size=3", "algorithm.batch_size=1", "model.temperature=0.8"]
+        self.plan = Plan.of(tiny_config(model, *small, *settings))
+        self.worker = Worker(self.plan.seating)
+        self.learner = self.worker.learner
+        torch.manual_seed(1)
+        for weight in self.learner.weights if nudge else ():
+            weight.data += 0.05 * torch.randn_like(weight)
+        self.state, _ = self.worker.start()
+
+    def episodes(self):
+        return play_matches(self.plan.groups(1)[0], self.worker.roster, lambda episode: episode)
+
+    def gradient(self, samples):
+        self.learner.accumulate(samples)
+        return torch.cat([weight.grad.flatten() for weight in self.learner.weights])
+
+    def step(self, step):
+        groups = self.plan.groups(step)
+        rollouts = iter(self.worker.play([match for group in groups for match in group], self.state.adapter))
+        played = [[next(rollouts) for _ in group] for group in groups]
+        samples = [sample for group in played for game in credit_group(group, False) for sample in game]
+        self.state, _ = self.worker.learn(samples, self.state)
+        return [reward for group in played for rollout in group for reward in rollout.trace["rewards"].values()]
+
+
+def samples(episodes, merge=True):
+    advantages = (1.0, -0.5, -0.7)
+    return [replace(s, advantage=a) for e, a in zip(episodes, advantages, strict=True) for s in samples_of(e, merge)]
+
+
+@pytest.mark.parametrize("prompt", ["chat", "compact"])
+@pytest.mark.parametrize("answer", [[], TEXT, [*TEXT, "workflow_args.answer=choice"], [*TEXT, "rules.speech=claims"]])
+def test_the_learners_log_probabilities_equal_the_rollouts(tiny, prompt, answer):
+    lab = Lab(tiny(), f"workflow_args.prompt={prompt}", *answer)
+    metrics = lab.learner.accumulate(samples(lab.episodes()))
+    assert metrics["trained_tokens"] > 20
+    assert metrics["logprob_gap"] < 1e-4
+
+
+@pytest.mark.parametrize("answer", [[], TEXT])
+def test_a_seat_is_one_sample_and_merging_does_not_change_the_gradient(tiny, answer):
+    lab = Lab(tiny(), CHAT, "local.pass_tokens=1", "algorithm.kl_coefficient=0.1", *answer)
+    played = lab.episodes()
+    merged, apart = samples(played), samples(played, merge=False)
+    seats = sum(len({d.player for d in e.decisions if d.call and e.is_trainable(d.player)}) for e in played)
+    assert len(merged) == seats < len(apart)
+    torch.testing.assert_close(lab.gradient(merged), lab.gradient(apart), atol=1e-5, rtol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("architecture", "settings"),
+    [
+        ("llama", []),
+        ("llama", [*TEXT, "local.gradient_checkpointing=true", "lora.top_layers=1"]),
+        ("qwen2", ["local.pass_tokens=900"]),
+        ("qwen3", TEXT),
+        ("qwen3_moe", []),
+        ("gpt2", ["lora.top_layers=null"]),
+    ],
+)
+def test_the_packed_gradient_equals_that_of_plain_peft_on_the_saved_checkpoint(tiny, tmp_path, architecture, settings):
+    lab = Lab(tiny(architecture), CHAT, *settings)
+    batch = samples(lab.episodes())
+    folder = write_checkpoint(tmp_path, 1, lab.state.adapter, lab.state.optimiser)
+    plain = PeftModel.from_pretrained(
+        AutoModelForCausalLM.from_pretrained(tiny(architecture)), folder, is_trainable=True
+    )
+    plain.eval()
+    trained = sum(len(sample.targets) for sample in batch)
+    for sample in batch:
+        logits, loss = plain(torch.tensor([sample.tokens])).logits[0] / 0.8, 0
+        for position, _, allowed, _, _ in sample.targets:
+            row = logits[position - 1]
+            loss -= sample.advantage * (
+                row[sample.tokens[position]] - (row[list(allowed)] if allowed else row).logsumexp(0)
+            )
+        (loss / trained).backward()
+    expected = torch.cat([weight.grad.flatten() for weight in plain.parameters() if weight.requires_grad])
+    assert expected.norm() > 1e-3
+    torch.testing.assert_close(lab.gradient(batch), expected, atol=1e-5, rtol=1e-3)
+
+
+def test_a_template_that_rewrites_history_starts_new_samples(tiny):
+    lab = Lab(tiny("qwen3", template=THINKING), CHAT, *TEXT)
+    played = lab.episodes()
+    assert len(samples(played)) == len(samples(played, merge=False))
+    assert lab.learner.accumulate(samples(played))["logprob_gap"] < 1e-4
+
+
+def test_a_groups_games_share_a_deal_and_differ_from_each_other(tiny):
+    played = Lab(tiny(), "algorithm.group_size=8").episodes()
+    assert len({tuple(episode.game.roles.items()) for episode in played}) == 1
+    assert len({tuple(episode.game.events) for episode in played}) == 8
+
+
+def test_frozen_seats_share_the_weights_with_the_adapter_off(tiny):
+    def first_kills(lab):
+        kills = (d for episode in lab.episodes() for d in episode.decisions[:2] if d.ask == "kill")
+        return [kill.call.completion.tokens.logprobs[0] for kill in kills]
+
+    changed = Lab(tiny())
+    assert first_kills(changed) == pytest.approx(first_kills(Lab(tiny(), nudge=False)), abs=1e-5)
+    assert len(changed.worker.roster.samplers) == 1
+
+
+def test_a_fresh_worker_carries_on_bit_for_bit(tiny):
+    steady, replaced = (Lab(tiny(), "algorithm.group_size=8", "algorithm.batch_size=2") for _ in range(2))
+    first = steady.state
+    steady.step(1)
+    replaced.state = steady.state
+    steady.step(2)
+    replaced.step(2)
+    assert first != steady.state == replaced.state
+
+
+def test_a_gradient_that_is_not_finite_never_reaches_the_weights(tiny):
+    lab = Lab(tiny())
+    poisoned = [replace(sample, advantage=float("nan")) for sample in samples(lab.episodes())]
+    state, metrics = lab.worker.learn(poisoned, lab.state)
+    assert (state.adapter, metrics["updates_skipped"]) == (lab.state.adapter, 1)
+
+
+def test_reward_rises_through_the_real_workflow(tiny):
+    # Against `reveal`, a Mafia that learns to report a check turns the Villagers on each other.
+    game = ["workflow_args.trainable_target=mafia", "auxiliary_model.path=reveal", "rules.overpower=false"]
+    size = ["algorithm.group_size=8", "algorithm.batch_size=8", "algorithm.learning_rate=1e-2"]
+    lab = Lab(tiny(), *game, *size, "model.temperature=1", nudge=False)
+
+    def held_out():
+        matches = [lab.plan.seating.held_out_match(seed, 0, "mafia") for seed in range(10**6, 10**6 + 300)]
+        return sum(r.trace["rewards"]["mafia"] for r in lab.worker.play(matches, lab.state.adapter)) / 300
+
+    before = held_out()
+    for step in range(1, 16):
+        lab.step(step)
+    assert held_out() > before + 0.1
