@@ -1,6 +1,7 @@
 """Train a model: the same as `mafia train`."""
 
-from mafia_workflow.cli import main_train
+from mafia_workflow.cli import run_alone
+from mafia_workflow.cli.train import train
 
 if __name__ == "__main__":
-    main_train()
+    run_alone(train)

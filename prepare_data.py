@@ -1,6 +1,7 @@
 """Write the seed files: the same as `mafia prepare-data`."""
 
-from mafia_workflow.cli import main_prepare_data
+from mafia_workflow.cli import run_alone
+from mafia_workflow.cli.prepare_data import prepare_data
 
 if __name__ == "__main__":
-    main_prepare_data()
+    run_alone(prepare_data)

@@ -29,7 +29,6 @@ auxiliary_model:
 
 lora:
   rank: 8
-  alpha: 16
   top_layers: 8
 
 algorithm:

@@ -29,7 +29,6 @@ auxiliary_model:
 
 lora:
   rank: 16
-  alpha: 32
 
 algorithm:
   group_size: 8

@@ -1,5 +1,6 @@
 import functools
 import os
+from importlib.util import find_spec
 
 import pytest
 from hypothesis import settings
@@ -14,6 +15,8 @@ for variable in ("TRINITY_MODEL_PATH", "TRINITY_AUXILIARY_MODEL_PATH", "TRINITY_
     os.environ.pop(variable, None)
 # Tests must never join a cluster that the developer has running.
 os.environ["RAY_ADDRESS"] = "local"
+
+collect_ignore = [] if find_spec("trinity") else ["cluster"]
 
 
 @pytest.fixture(scope="session")

@@ -54,12 +54,16 @@ def ray_start(*cpus_per_node, env=None):
     # A short path, because Ray keeps Unix sockets under it.
     with tempfile.TemporaryDirectory(dir="/tmp", prefix="r", ignore_cleanup_errors=True) as folder:
         nodes = private_environment(Path(folder)) | {"RAY_TMPDIR": folder, "HF_HOME": HF_HOME} | (env or {})
-        port = free_port()
+        port, several = free_port(), len(cpus_per_node) > 1
         head = ["--head", f"--port={port}", "--include-dashboard=false", "--disable-usage-stats"]
         with ExitStack() as stack:
             for place, cpus in enumerate(cpus_per_node):
-                role = [f"--address=127.0.0.1:{port}"] if place else head
-                sizes = [f"--num-cpus={cpus}", f"--object-store-memory={2**28}"]
-                command = [program("ray"), "start", *role, *sizes, "--block"]
+                command = [program("ray"), "start", *([f"--address=127.0.0.2:{port}"] if place else head), "--block"]
+                command += [f"--num-cpus={cpus}", f"--object-store-memory={2**28}"]
+                if several:
+                    # Ray swaps 127.0.0.1 for the machine's outside address, but leaves the rest of loopback alone.
+                    nodes["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "1"
+                    command.append(f"--node-ip-address=127.0.0.{2 + place}")
                 stack.enter_context(process(command, lambda output: "block forever" in output, nodes))
+            nodes["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
             yield {name: value for name, value in nodes.items() if name.startswith("RAY_")} | {"RAY_ADDRESS": ""}

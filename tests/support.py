@@ -75,7 +75,7 @@ def any_action(view, *key):
 def scripted_game(rules, seed, town="random", mafia="random"):
     game = Game(rules, seed)
     players = {
-        name: CONTROLS[town if role.side is Side.TOWN else mafia]((seed, "control", place))
+        name: CONTROLS[town if role.side is Side.TOWN else mafia].seated(seed, place)
         for place, (name, role) in enumerate(game.roles.items())
     }
     while name := game.current_player:

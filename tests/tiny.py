@@ -64,3 +64,22 @@ def build(folder, architecture="llama", template=CHAT, vocabulary=small_vocabula
     transformers.AutoModelForCausalLM.from_config(config).save_pretrained(folder)
     tokenizer.save_pretrained(folder)
     return str(folder)
+
+
+def build_name_sayer(folder, players):
+    """A tiny model that answers anything with a random name, so that its text replies are often legal."""
+    build(folder)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+    model = transformers.AutoModelForCausalLM.from_pretrained(folder)
+    names = torch.tensor([tokenizer.convert_tokens_to_ids(name) for name in NAMES[:players]])
+    opening = torch.tensor(tokenizer.encode("<|im_start|>assistant\n")).expand(32, -1)
+    optimiser = torch.optim.Adam(model.parameters(), 1e-2)
+    for _ in range(80):
+        reply = torch.stack([names[torch.randint(players, (32,))], torch.full((32,), tokenizer.eos_token_id)], 1)
+        ids = torch.cat([torch.randint(len(tokenizer), (32, 24)), opening, reply], 1)
+        logits = model(ids[:, :-1], logits_to_keep=2).logits
+        torch.nn.functional.cross_entropy(logits.flatten(0, 1), reply.flatten()).backward()
+        optimiser.step()
+        optimiser.zero_grad()
+    model.save_pretrained(folder)
+    return str(folder)

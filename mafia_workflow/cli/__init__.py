@@ -2,12 +2,12 @@
 
 import logging
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import typer
 
 from mafia_workflow import telemetry
-from mafia_workflow.cli import play, prepare_data, train
+from mafia_workflow.cli import play, prepare_data, serve, train
 from mafia_workflow.errors import BadInput, RunFailed
 
 
@@ -21,20 +21,14 @@ def main(arguments: Sequence[str] | None = None) -> None:
     app.callback(help=main.__doc__, no_args_is_help=True)(lambda: None)
     for command in (train.train, play.play, prepare_data.prepare_data):
         app.command()(command)
+    app.command(context_settings=serve.PASS_EVERYTHING_ON)(serve.serve)
     _run(app, arguments)
 
 
-def main_train() -> None:
-    """`python main.py`, which is `mafia train`."""
+def run_alone(command: Callable[..., None]) -> None:
+    """One subcommand as a program of its own, such as `python main.py`."""
     app = _app()
-    app.command()(train.train)
-    _run(app, None)
-
-
-def main_prepare_data() -> None:
-    """`python prepare_data.py`, which is `mafia prepare-data`."""
-    app = _app()
-    app.command()(prepare_data.prepare_data)
+    app.command()(command)
     _run(app, None)
 
 

@@ -36,7 +36,7 @@ def load_config(path: str | Path | None = None, overrides: Sequence[str] = ()) -
         key, value = _override(override)
         _put(values, key, value)
         sources[key] = _COMMAND_LINE
-    config = _validated(values, sources)
+    config = _with_phrases(_validated(values, sources))
     run_dir = Path(config.run_dir).expanduser()
     if root := os.environ.get("TRINITY_CHECKPOINT_ROOT_DIR"):
         run_dir = Path(root).expanduser().absolute() / run_dir
@@ -50,22 +50,38 @@ def parse_config(source: Path | Mapping[str, Any]) -> Config:
     return _validated(dict(source), {"": "the given settings"})
 
 
+def _with_phrases(config: Config) -> Config:
+    """The prompt file's content moves into the settings, so that it reaches every node and stays with the run."""
+    arguments = config.workflow_args
+    if arguments.prompt_file is None:
+        return config
+    path = Path(arguments.prompt_file).expanduser()
+    phrases = _read(path, key_depth=0)
+    if (version := phrases.pop("version", 1)) != 1:
+        raise BadInput(f"{path}: prompt file format {version} is not one that this release reads.")
+    for key, phrase in phrases.items():
+        if not isinstance(key, str) or not isinstance(phrase, str):
+            raise BadInput(f"{path}: {key}: a phrase is text in quotation marks, under a key such as ask.vote.")
+    arguments = arguments.model_copy(update={"prompt_file": None, "phrases": phrases | arguments.phrases})
+    return config.model_copy(update={"workflow_args": arguments})
+
+
 def dump_config(config: Config) -> str:
     return yaml.safe_dump(config.model_dump(mode="json"), sort_keys=False, allow_unicode=True)
 
 
-def _read(path: Path) -> dict[str, Any]:
+def _read(path: Path, key_depth: int = 2) -> dict[str, Any]:
     text = read_text(path, MAX_FILE_BYTES).expandtabs(4)
     try:
         if not isinstance(yaml.compose(text, yaml.SafeLoader), yaml.MappingNode):
-            raise BadInput(f"{path}: expected settings such as `run_dir: runs/first`, and found none.")
+            raise BadInput(f"{path}: expected lines of `key: value`, and found none.")
         values = OmegaConf.to_container(OmegaConf.create(text), resolve=True)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise BadInput(f"{path}{line}: {error.problem}.") from None
     except (yaml.YAMLError, OmegaConfBaseException, RecursionError) as error:
         raise BadInput(f"{path}: {' '.join(str(error).split())}") from None
-    return _lower_keys(values, str(path), depth=2)
+    return _lower_keys(values, str(path), key_depth)
 
 
 def _lower_keys(values: Any, source: str, depth: int) -> Any:

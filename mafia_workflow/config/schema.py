@@ -42,12 +42,18 @@ class Style(Section):
 
     prompt: Literal["chat", "compact"] = "chat"
     answer: Literal["text", "choice"] = "text"
+    language: Literal["en", "zh"] = "en"
+    phrases: dict[str, str] = {}
+
+    def __hash__(self) -> int:
+        return hash((self.prompt, self.answer, self.language, *self.phrases))
 
 
 class WorkflowArgs(Style):
     preset: Literal["mafia6", "werewolf7", "werewolf9"] = "mafia6"
     trainable_target: str | tuple[str, ...] = "town"
     on_error: Literal["end", "forfeit"] = "end"
+    prompt_file: Text | None = None
 
     @property
     def style(self) -> Style:
@@ -75,8 +81,12 @@ class AuxiliaryModel(Sampling):
 
 class Lora(Section):
     rank: Count = 8
-    alpha: Count = 16
+    alpha: Count | None = None
     top_layers: Count | None = None
+
+    @property
+    def scaled_alpha(self) -> int:
+        return self.alpha or 2 * self.rank
 
 
 class Algorithm(Section):
@@ -107,7 +117,7 @@ class Local(Section):
     workers: Count | None = None
     concurrent_games: Count = 64
     pass_tokens: Count = 2048
-    cache_mb: Count = 1024
+    cache_mb: Count = 2048
     gradient_checkpointing: bool = False
 
 
@@ -120,6 +130,22 @@ class Hosted(Section):
     api_key_env: Text = "OPENAI_API_KEY"
 
 
+class Cluster(Section):
+    """The Trinity backbone. The trainer gets the GPUs that the engines leave."""
+
+    node_num: Count = 1
+    gpu_per_node: Count = 4
+    policy_engines: Count = 1
+    gpus_per_policy_engine: Count = 1
+    auxiliary_engines: Count = 1
+    gpus_per_auxiliary_engine: Count = 1
+    games_per_engine: Count = 16
+    call_timeout_seconds: Positive = 600.0
+    update_timeout_seconds: Count = 3600
+    tinker: bool = False
+    tinker_url: Text | None = None
+
+
 class Debug(Section):
     seeds: Count = 2
     group_size: Annotated[int, Field(ge=2)] = 2
@@ -127,7 +153,7 @@ class Debug(Section):
 
 class Config(Section):
     version: Count = CONFIG_VERSION
-    backbone: Literal["local", "debug"] = "local"
+    backbone: Literal["local", "debug", "trinity"] = "local"
     run_dir: Text = "runs/quickstart"
     seed: Natural = 0
     dataset: Dataset = Dataset()
@@ -135,13 +161,15 @@ class Config(Section):
     rules: dict[str, Any] = {}
     model: Model = Model()
     auxiliary_model: AuxiliaryModel = AuxiliaryModel()
-    lora: Lora = Lora()
+    lora: Lora | None = Lora()
     algorithm: Algorithm = Algorithm()
     evaluation: Evaluation = Evaluation()
-    monitors: tuple[Literal["swanlab", "tensorboard"], ...] = ("swanlab",)
+    monitors: tuple[Literal["swanlab", "tensorboard", "wandb"], ...] = ("swanlab",)
     local: Local = Local()
     hosted: Hosted = Hosted()
     debug: Debug = Debug()
+    cluster: Cluster = Cluster()
+    trinity: dict[str, Any] = {}
 
     @field_validator("version")
     @classmethod

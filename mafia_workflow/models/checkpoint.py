@@ -2,6 +2,8 @@
 
 import json
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,25 +23,28 @@ class Adapter:
     weights: bytes
 
 
-def write_manifest(folder: Path, step: int) -> None:
-    (folder / _MANIFEST).write_text(json.dumps({"version": CHECKPOINT_VERSION, "step": step}) + "\n")
-
-
 def step_folder(run_dir: Path, step: int) -> Path:
     return run_dir / "checkpoints" / f"step-{step:06d}"
 
 
-def write_checkpoint(run_dir: Path, step: int, adapter: Adapter, optimiser: bytes) -> Path:
-    """The folder appears whole or not at all."""
+@contextmanager
+def new_checkpoint(run_dir: Path, step: int) -> Iterator[Path]:
+    """A folder to fill. It appears under its real name whole or not at all."""
     folder = step_folder(run_dir, step)
     draft = folder.with_name(f".{folder.name}")
     shutil.rmtree(draft, ignore_errors=True)
     draft.mkdir(parents=True)
-    (draft / _CONFIG).write_text(adapter.config, encoding="utf-8")
-    (draft / _WEIGHTS).write_bytes(adapter.weights)
-    (draft / "optimiser.safetensors").write_bytes(optimiser)
-    write_manifest(draft, step)
-    return draft.rename(folder)
+    yield draft
+    (draft / _MANIFEST).write_text(json.dumps({"version": CHECKPOINT_VERSION, "step": step}) + "\n")
+    draft.rename(folder)
+
+
+def write_checkpoint(run_dir: Path, step: int, adapter: Adapter, optimiser: bytes) -> Path:
+    with new_checkpoint(run_dir, step) as folder:
+        (folder / _CONFIG).write_text(adapter.config, encoding="utf-8")
+        (folder / _WEIGHTS).write_bytes(adapter.weights)
+        (folder / "optimiser.safetensors").write_bytes(optimiser)
+    return step_folder(run_dir, step)
 
 
 def saved_steps(run_dir: Path) -> list[int]:

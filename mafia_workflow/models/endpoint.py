@@ -38,7 +38,7 @@ class Endpoint:
         try:
             async with self._slots:
                 body = await self._post(query)
-            return self._completion(json.loads(body.decode("utf-8", errors="replace")))
+            return completion_of(json.loads(self._scrubbed(body.decode("utf-8", errors="replace"))))
         except openai.APIStatusError as error:
             raise self._refusal(error.status_code, self._scrubbed(error.message)[:300]) from None
         except (openai.APIError, TimeoutError) as error:
@@ -70,22 +70,8 @@ class Endpoint:
             )
         return response.http_response.content
 
-    def _completion(self, body: dict[str, Any]) -> Completion:
-        choice, usage = body["choices"][0], body.get("usage") or {}
-        message = choice["message"]
-        content = message.get("content") or ""
-        if isinstance(content, list):
-            content = "".join(part["text"] for part in content if part.get("type") == "text")
-        return Completion(
-            text=self._scrubbed(content),
-            cut_off=choice.get("finish_reason") == "length",
-            prompt_tokens=int(usage.get("prompt_tokens") or 0),
-            reply_tokens=int(usage.get("completion_tokens") or 0),
-            reasoning=self._scrubbed(str(message.get("reasoning_content") or message.get("reasoning") or "")),
-        )
-
     def _refusal(self, status: int, message: str) -> Exception:
-        if status in (400, 413, 422) and _TOO_LONG.search(message):
+        if status in (400, 413, 422) and is_too_long(message):
             return TooLong()
         if status in (401, 403):
             return BadInput(f"{self.base_url} refused the key in ${self.hosted.api_key_env}: {message}")
@@ -94,7 +80,31 @@ class Endpoint:
         return Outage(f"{self.base_url} answered {status}: {message}")
 
     def _scrubbed(self, text: str) -> str:
-        """With no lone surrogate, which could not be saved, and no echo of the key."""
-        text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+        """With no echo of the key."""
         # A placeholder such as "x" is no secret, and blanking it would damage replies.
         return text.replace(self._key, "[key]") if len(self._key) >= 8 else text
+
+
+def is_too_long(refusal: str) -> bool:
+    return bool(_TOO_LONG.search(refusal))
+
+
+def completion_of(body: dict[str, Any]) -> Completion:
+    """Reads a chat completion, as the many servers really write it."""
+    choice, usage = body["choices"][0], body.get("usage") or {}
+    message = choice["message"]
+    content = message.get("content") or ""
+    if isinstance(content, list):
+        content = "".join(part["text"] for part in content if part.get("type") == "text")
+    return Completion(
+        text=_mended(content),
+        cut_off=choice.get("finish_reason") == "length",
+        prompt_tokens=int(usage.get("prompt_tokens") or 0),
+        reply_tokens=int(usage.get("completion_tokens") or 0),
+        reasoning=_mended(str(message.get("reasoning_content") or message.get("reasoning") or "")),
+    )
+
+
+def _mended(text: str) -> str:
+    """With no lone surrogate, which could not be sent back in the next prompt."""
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")

@@ -65,7 +65,7 @@ class Network:
             options = {"target_modules": sorted(linear - {"lm_head"}), "layers_to_transform": list(trained)}
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(seed)
-            self._attach(name, LoraConfig(r=lora.rank, lora_alpha=lora.alpha, task_type="CAUSAL_LM", **options))
+            self._attach(name, LoraConfig(r=lora.rank, lora_alpha=lora.scaled_alpha, task_type="CAUSAL_LM", **options))
 
     def load_adapter(self, name: str, adapter: Adapter) -> None:
         if self._peft is None or name not in self._peft.peft_config:

@@ -1,5 +1,6 @@
 """Next-token logits for many sequences, with keys and values kept in a prefix tree of bounded size."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,12 +12,16 @@ from torch import Tensor
 from mafia_workflow.models.network import Network
 from mafia_workflow.models.tree_attention import Branch
 
+log = logging.getLogger(__name__)
+
 
 @dataclass(eq=False)
 class Cursor:
     """A growing sequence, and where a scorer has got to in it."""
 
     tokens: list[int]
+    # How many of the tokens this seat has had computed before.
+    familiar: int = 0
     allowed: tuple[int, ...] | None = None
     path: list[int] = field(default_factory=list)
     state: Any = None
@@ -36,6 +41,7 @@ class PrefixCache:
         self._hidden = self._store.new_empty(self.capacity, config.hidden_size)
         self.computed_tokens = 0
         self._generation = 0
+        self._warned = False
         self.clear()
 
     def clear(self) -> None:
@@ -61,6 +67,7 @@ class PrefixCache:
                 slot = self._nodes[cursor.path[-1] if cursor.path else adapter, token] = self._free.pop()
                 cursor.path.append(slot)
             if new:
+                self._warn_if_lost(cursor.familiar - known)
                 budget -= len(new)
                 self._last_used[cursor.path[known:]] = self._clock
                 grown.append((cursor.tokens, Branch(new, cursor.path)))
@@ -68,6 +75,15 @@ class PrefixCache:
             grown.sort(key=lambda item: item[0])  # Puts branches with a common prefix side by side.
             self._compute(adapter, [branch for _, branch in grown])
         return self._read_out(cursors)
+
+    def _warn_if_lost(self, tokens: int) -> None:
+        if tokens > 0 and not self._warned:
+            self._warned = True
+            log.warning(
+                "The cache of %d tokens is too small for the games in play, so histories are being computed again. "
+                "For speed, raise local.cache_mb or lower local.concurrent_games.",
+                self.capacity,
+            )
 
     def _follow(self, adapter: str | None, cursor: Cursor) -> None:
         """Advance along nodes that already exist."""

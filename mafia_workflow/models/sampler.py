@@ -124,5 +124,7 @@ class LocalBackend:
         rendered, prompt = self.template.prompt(query)
         trie = self.template.trie(query.choices) if query.choices else None
         tokens = Tokens(prompt, [], [], [] if trie else None)
-        await self.sampler.finish(_Job(self, query.seed, Cursor(prompt.copy()), trie, tokens))
+        before = query.previous.tokens.prompt if query.previous and query.previous.tokens else []
+        cursor = Cursor(prompt.copy(), len(before) if prompt[: len(before)] == before else 0)
+        await self.sampler.finish(_Job(self, query.seed, cursor, trie, tokens))
         return self.template.completion(rendered, tokens)

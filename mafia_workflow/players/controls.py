@@ -2,8 +2,9 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import ClassVar, TypeVar
+from typing import ClassVar, Self, TypeVar
 
+from mafia_workflow.errors import BadInput, nearest
 from mafia_workflow.players.hearing import claims_heard, claims_to_investigate
 from mafia_workflow.players.player import Reply
 from mafia_workflow.rules import Action, Ask, Kind, Side, Verb, View, chance
@@ -31,6 +32,11 @@ class Random:
     def __init__(self, key: chance.Key) -> None:
         self._key = key
         self._asked: Counter[tuple[int, Ask]] = Counter()
+
+    @classmethod
+    def seated(cls, seed: int, place: int) -> Self:
+        """Its luck follows the seed and not the rollout, so the games of a group meet the same opponent."""
+        return cls((seed, "control", place))
 
     async def act(self, view: View) -> Reply:
         return Reply(self.decide(view))
@@ -175,3 +181,12 @@ CONTROLS: dict[str, type[Random]] = {
     "bluff": Bluff,
     "assassin": Assassin,
 }
+
+
+def control_named(name: str, side: Side | None) -> type[Random]:
+    if name not in CONTROLS:
+        raise BadInput(f"'{name}' is not a control. {nearest(name, CONTROLS)}")
+    if side and CONTROLS[name].side not in (None, side):
+        suitable = [name for name, control in CONTROLS.items() if control.side in (None, side)]
+        raise BadInput(f"The control '{name}' does not play {side}. These do: {', '.join(suitable)}.")
+    return CONTROLS[name]

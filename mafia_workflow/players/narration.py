@@ -11,11 +11,12 @@ _DEFUSED = str.maketrans({"<": "‹", ">": "›", "[": "(", "]": ")", '"': "'", 
 def narrate(event: Event, say: Phrasebook, rules: Rules, players: tuple[str, ...]) -> str:
     """One line, or none where the phrasebook leaves this kind of event out."""
     claim = menu(rules, players, players, None).get(event.text) if event.text else None
+    text = say.mistake(event.text) if event.kind is Kind.WARNING else event.text.translate(_DEFUSED)
     fields = {
         "day": event.day,
         "player": event.player,
         "target": event.target,
-        "text": say.claim(claim) if claim else event.text.translate(_DEFUSED),
+        "text": say.claim(claim) if claim else text,
         "role": say.role(event.role) if event.role else "",
         "players": say.listed(event.players),
         "ballots": say.listed([say("event.ballot", player=by, target=on) for by, on in event.ballots]),

@@ -1,24 +1,62 @@
-"""The sentences that prompts are made of."""
+"""The sentences that prompts are made of: a built-in language, with the user's own phrases over it."""
 
-from functools import lru_cache
+import re
+from collections.abc import Mapping, Sequence
+from functools import cache, lru_cache
 from pathlib import Path
+from string import Formatter
 
 import yaml
 
 from mafia_workflow.config.schema import Style
+from mafia_workflow.errors import BadInput, nearest
 from mafia_workflow.rules import Role, Rules
 from mafia_workflow.rules.claims import Claim, Says
 
-_BUILT_IN = Path(__file__).parent / "phrasebooks"
+_COMPACT = "compact."
+# The key after this prefix is a mistake as the rules or the reader word it, and the phrase is its translation.
+_MISTAKE = "mistake."
+
+
+@cache
+def built_in(language: str) -> dict[str, str]:
+    phrases = yaml.safe_load((Path(__file__).parent / "phrasebooks" / f"{language}.yaml").read_text(encoding="utf-8"))
+    del phrases["version"]
+    return phrases
 
 
 @lru_cache(maxsize=16)
 def phrases_for(style: Style) -> dict[str, str]:
-    phrases = yaml.safe_load((_BUILT_IN / "en.yaml").read_text(encoding="utf-8"))
-    del phrases["version"]
-    if style.prompt == "compact":
-        phrases |= {key.removeprefix("compact."): text for key, text in phrases.items() if "compact." in key}
-    return {key: text for key, text in phrases.items() if "compact." not in key}
+    _check(style.phrases)
+    phrases = {}
+    for book in (built_in(style.language), style.phrases):
+        phrases |= {key: text for key, text in book.items() if not key.startswith(_COMPACT)}
+        if style.prompt == "compact":
+            phrases |= {key.removeprefix(_COMPACT): text for key, text in book.items() if key.startswith(_COMPACT)}
+    return phrases
+
+
+def fields_of(phrase: str) -> set[str]:
+    return {name for _, name, _, _ in Formatter().parse(phrase) if name is not None}
+
+
+def _check(own: Mapping[str, str]) -> None:
+    known = built_in("zh") | built_in("en") if own else {}
+    for key, phrase in own.items():
+        plain = key.removeprefix(_COMPACT)
+        if plain not in known:
+            raise BadInput(f"The phrase '{key}' is not one that prompts use. {nearest(key, known, always=True)}")
+        allowed = sorted(fields_of(known[plain]) | {"killer", "killers"})
+        try:
+            phrase.format(**dict.fromkeys(allowed, ""))
+            usable = fields_of(phrase) <= set(allowed)
+        except (ValueError, LookupError, AttributeError, TypeError):
+            usable = False
+        if not usable:
+            fields = ", ".join(f"{{{name}}}" for name in allowed)
+            raise BadInput(f"The phrase '{key}' may use only {fields}. Write a literal brace twice.")
+        if plain.startswith("answer.") and (not phrase.strip() or not fields_of(known[plain]) <= fields_of(phrase)):
+            raise BadInput(f"The phrase '{key}' must keep its fields and some text, or answers would look alike.")
 
 
 class Phrasebook:
@@ -32,7 +70,7 @@ class Phrasebook:
     def role(self, role: Role, count: int = 1) -> str:
         return self._phrases[f"role.{role}" if count == 1 else f"roles.{role}"]
 
-    def listed(self, items: tuple[str, ...] | list[str]) -> str:
+    def listed(self, items: Sequence[str]) -> str:
         return self._phrases["list"].join(items)
 
     def claim(self, claim: Claim) -> str:
@@ -40,3 +78,10 @@ class Phrasebook:
             return self(f"claim.{claim.says}", target=claim.target)
         kinds = {Role.MAFIA: "killer", Role.WEREWOLF: "common_role", Role.VILLAGER: "common_role"}
         return self(f"claim.{kinds.get(claim.role, 'role')}", role=self.role(claim.role))
+
+    def mistake(self, english: str) -> str:
+        for key in (key for key in self._phrases if key.startswith(_MISTAKE)):
+            pattern = re.sub(r"\\{(\w+)\\}", r"(?P<\1>.+)", re.escape(key.removeprefix(_MISTAKE)))
+            if match := re.fullmatch(pattern, english):
+                return self(key, **match.groupdict())
+        return english

@@ -45,6 +45,8 @@ def read(reply: str, cut_off: bool, view: View, answers: Mapping[str, Action]) -
         raise Unreadable("Your reply was cut off before it gave a whole answer. Be brief.")
     if said is None:
         raise Unreadable("Your reply held reasoning but no answer.")
+    if said.text in answers:
+        return answers[said.text]
     if view.turn.ask is Ask.TALK:
         return _talk(said, view)
     if spoken:
@@ -108,7 +110,7 @@ def _target(said: Statement, verb: Verb, view: View) -> str:
         if len(chosen) == 1 and _DOUBT.search(text):
             raise Unreadable("Your reply did not clearly choose a player. Give one name.")
     if len(chosen) > 1:
-        raise Unreadable(f"Your reply named {' and '.join(chosen)} with no final answer. Give one name.")
+        raise Unreadable(f"Your reply named {', '.join(chosen)} with no final answer. Give one name.")
     return chosen[0]
 
 

@@ -9,7 +9,7 @@ from mafia_workflow.rules.claims import menu
 from mafia_workflow.rules.discussion import BID_SPEECHES, CREDITS, TOP_BID
 
 
-def rules_text(rules: Rules, say: Phrasebook, answer: str) -> str:
+def rules_text(rules: Rules, say: Phrasebook, answer: str | None) -> str:
     counts = Counter(rules.cast).items()
     cast = [say("rules.cast_entry", count=count, role=say.role(role, count)) for role, count in counts]
     paragraphs = [
@@ -27,7 +27,7 @@ def rules_text(rules: Rules, say: Phrasebook, answer: str) -> str:
             say("rules.reveal" if rules.reveal_roles else "rules.no_reveal"),
             say("rules.last_words") if rules.last_words else "",
         ],
-        [say("rules.quotes"), say(f"rules.{answer}")],
+        [say("rules.quotes"), say(f"rules.{answer}") if answer else ""],
     ]
     return "\n".join(filter(None, (" ".join(filter(None, paragraph)) for paragraph in paragraphs)))
 

@@ -24,7 +24,7 @@ def credited(samples: Sequence[Sample], advantage: float, length_normalisation: 
     kept = [[target for target in sample.targets if advantage < 0 or not target.rejected] for sample in samples]
     decisions = len({target.decision for targets in kept for target in targets})
     share = advantage / decisions if length_normalisation and decisions else advantage
-    return [replace(s, targets=targets, advantage=share) for s, targets in zip(samples, kept, strict=True) if targets]
+    return [replace(s, targets=targets, advantage=share) for s, targets in zip(samples, kept, strict=True)]
 
 
 def credit_group(group: Sequence[Rollout], length_normalisation: bool) -> list[list[Sample]]:
@@ -36,5 +36,5 @@ def credit_group(group: Sequence[Rollout], length_normalisation: bool) -> list[l
             rollout.trace.setdefault("advantages", {})[side] = advantage
             if advantage is not None:
                 own = [sample for sample in rollout.samples if sample.side == side]
-                samples += credited(own, advantage, length_normalisation)
+                samples += [sample for sample in credited(own, advantage, length_normalisation) if sample.targets]
     return trained

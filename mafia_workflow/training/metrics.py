@@ -1,6 +1,7 @@
 """The figures of a step and of the held-out games, from their traces."""
 
 from collections.abc import Sequence
+from dataclasses import asdict
 from statistics import fmean
 from typing import Any
 
@@ -37,6 +38,12 @@ def step_metrics(traces: Sequence[Trace]) -> Metrics:
         "prompt_tokens": tally.prompt_tokens,
         "reply_tokens": tally.reply_tokens,
     }
+
+
+def game_metrics(trace: Trace) -> dict[str, float]:
+    """The same keys for every game, and only floats, as Trinity requires."""
+    tally = Tally().add([trace])
+    return {name: float(count) for name, count in asdict(tally).items() if name not in ("games", "voided")}
 
 
 def _mean(values: Sequence[float]) -> float | None:

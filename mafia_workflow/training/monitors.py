@@ -1,9 +1,11 @@
-"""Sending a run's figures to SwanLab and TensorBoard. metrics.jsonl is written whatever is chosen here."""
+"""Sending a run's figures to SwanLab, TensorBoard and W&B. metrics.jsonl is written whatever is chosen here."""
 
+import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 from mafia_workflow.config import Config
 from mafia_workflow.errors import BadInput
@@ -63,4 +65,21 @@ def _tensorboard(config: Config) -> Iterator[Log]:
         yield log
 
 
-_MONITORS = {"swanlab": _swanlab, "tensorboard": _tensorboard}
+@contextmanager
+def _wandb(config: Config) -> Iterator[Log]:
+    import wandb
+
+    # Offline unless the user has given a key or a mode, so that it never stops to ask for a login.
+    mode: Any = os.environ.get("WANDB_MODE") or ("online" if os.environ.get("WANDB_API_KEY") else "offline")
+    with wandb.init(
+        project=os.environ.get("WANDB_PROJECT", "mafia-workflow"),
+        name=Path(config.run_dir).name,
+        dir=config.run_dir,
+        mode=mode,
+        config=config.model_dump(mode="json"),
+        settings=wandb.Settings(console="off", x_disable_meta=True, x_disable_stats=True),
+    ) as run:
+        yield lambda step, numbers: run.log(numbers, step=step)
+
+
+_MONITORS = {"swanlab": _swanlab, "tensorboard": _tensorboard, "wandb": _wandb}

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mafia_workflow.config import Config
+from mafia_workflow.config.schema import Lora
 from mafia_workflow.errors import BadInput
 from mafia_workflow.rules import Role, Side
 from mafia_workflow.seeds import read_splits, step_seeds
@@ -66,6 +67,12 @@ class Seating:
         }
 
 
+def required_lora(config: Config) -> Lora:
+    if config.lora is None:
+        raise BadInput("lora: the local backbone trains only a LoRA adapter. Set lora.rank, or use backbone: trinity.")
+    return config.lora
+
+
 @dataclass(frozen=True)
 class Plan:
     config: Config
@@ -76,6 +83,8 @@ class Plan:
     @classmethod
     def of(cls, config: Config) -> "Plan":
         """Checks everything that can be checked without loading a model."""
+        if config.backbone == "local":
+            required_lora(config)
         paths = (Path(path).expanduser() for path in (config.dataset.train, config.dataset.eval))
         train, held_out = read_splits(*paths)
         if config.evaluation.games > len(held_out):

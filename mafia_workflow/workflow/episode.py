@@ -58,6 +58,11 @@ class Episode:
     stop: Stop
     outage: str | None = None
 
+    @classmethod
+    def void(cls, match: Match, outage: str) -> "Episode":
+        """For a game that was lost with the process that played it."""
+        return cls(match, Game(match.rules, match.seed), [], Stop.VOID, outage)
+
     def is_trainable(self, player: str) -> bool:
         return self.game.roles[player] in self.match.trainable
 

@@ -29,8 +29,7 @@ class Roster:
 
     def seat(self, spec: PlayerSpec, name: str, place: int, match: Match) -> Player:
         if spec.kind == "control":
-            # Not keyed by the rollout: the games of a group meet the same opponent.
-            return CONTROLS[spec.model]((match.seed, "control", place))
+            return CONTROLS[spec.model].seated(match.seed, place)
         from mafia_workflow.players.agent import AgentPlayer
 
         sample_key = (*match.key, match.seed, place)

@@ -10,7 +10,8 @@ from mafia_workflow.config import parse_config
 from mafia_workflow.config.schema import Sampling, Style
 from mafia_workflow.errors import BadInput, nearest
 from mafia_workflow.models.checkpoint import Adapter, read_adapter, saved_steps, step_folder
-from mafia_workflow.players.controls import CONTROLS
+from mafia_workflow.players.controls import CONTROLS, control_named
+from mafia_workflow.players.phrasebook import phrases_for
 from mafia_workflow.rules import Side
 
 
@@ -39,6 +40,8 @@ def parse_player(text: str, sampling: Sampling, style: Style, side: Side | None 
     scheme, colon, rest = text.strip().partition(":")
     if colon and not rest:
         raise BadInput(f"The player '{text}' needs a model or a folder after the colon.")
+    if style.phrases:
+        phrases_for(style)  # Checks them now, and not in the middle of a game.
     if scheme == "hf":
         return PlayerSpec(text, "local", _absolute_if_local(rest), sampling=sampling, style=style)
     if scheme == "run":
@@ -51,11 +54,8 @@ def parse_player(text: str, sampling: Sampling, style: Style, side: Side | None 
             f"'{text}' is not a player. {nearest(name, CONTROLS)} "
             "A model is written hf:MODEL, run:RUN_DIR[@STEP] or openai:MODEL@BASE_URL."
         )
-    spec = PlayerSpec(name, "control", name)
-    if side and not spec.plays(side):
-        suitable = [name for name, control in CONTROLS.items() if control.side in (None, side)]
-        raise BadInput(f"The control '{name}' does not play {side}. These do: {', '.join(suitable)}.")
-    return spec
+    control_named(name, side)
+    return PlayerSpec(name, "control", name)
 
 
 def _absolute_if_local(model: str) -> str:

@@ -2,8 +2,9 @@ import math
 
 import pytest
 
+from mafia_workflow.players.controls import CONTROLS
 from mafia_workflow.rules import Kind, Outcome, preset
-from tests.support import scripted_game
+from tests.support import VARIANTS, do, scripted_game, seated, skip
 
 GAMES = 4000
 
@@ -32,3 +33,54 @@ def test_babble_says_every_sentence_and_random_none():
 
     assert said("random") == {""}
     assert len(said("babble")) == 1 + 3 + 4 * 6
+
+
+def test_reveal_falls_against_counterclaim_and_further_against_bluff():
+    honest, countered, bluffed = (town_rate("reveal", mafia, 2000) for mafia in ("random", "counterclaim", "bluff"))
+    assert honest - 0.04 > countered > bluffed + 0.04
+
+
+def test_the_assassin_kills_whoever_claimed():
+    claimed = 0
+    for seed in range(60):
+        events = scripted_game(preset(players=9), seed, "coordinated", "assassin").events
+        speakers = {e.player for e in events if e.kind is Kind.SPEECH and e.text and e.day == 1}
+        if claimants := speakers - {e.target for e in events if e.kind is Kind.VOTED_OUT and e.day == 1}:
+            victims = {e.target for e in events if e.kind is Kind.DEATH and e.day == 2}
+            assert victims <= claimants
+            claimed += len(victims)
+    assert claimed > 20
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+@pytest.mark.parametrize("name", CONTROLS)
+def test_every_control_plays_every_game_legally(name, variant):
+    town, mafia = ("coordinated", name) if CONTROLS[name].side == "mafia" else (name, "bluff")
+    assert all(scripted_game(VARIANTS[variant], seed, town, mafia).is_terminal for seed in range(5))
+
+
+@pytest.mark.parametrize(
+    ("speech", "accused"),
+    [
+        ("I checked Carl: Mafia", "Carl"),
+        ("I'm the Detective. I checked carl last night and he is Mafia!", "Carl"),
+        ("I am the Seer, and **Carl** is a werewolf.", "Carl"),
+        ("As the seer I can tell you that Carl is the wolf.", "Carl"),
+        ("I investigated Carl. Carl is guilty.", "Carl"),
+        ("我是预言家，昨晚查验了Carl，他是狼人。", "Carl"),
+        ("我查验了Carl：是狼人", "Carl"),
+        ("I checked Carl: not Mafia", None),
+        ("I'm the Detective and Carl isn't Mafia.", None),
+        ("我查验了Carl：不是狼人", None),
+        ("I think Carl is Mafia.", None),
+        ("I am not the Detective, but Carl is Mafia.", None),
+        ("Bob says I am the Detective and Carl is Mafia.", None),
+        ("If I checked Carl: Mafia, would you believe me?", None),
+    ],
+)
+def test_a_control_understands_a_plain_claim_in_free_speech(speech, accused):
+    game = seated(first_phase="day", discussion_rounds=1)
+    do(game, game.current_player, "speak", text=speech)
+    skip(game, "speech")
+    votes = {CONTROLS["reveal"].seated(seed, 0).decide(game.view("Fred")).target for seed in range(30)}
+    assert votes == ({accused} if accused else set(game.alive) - {"Fred"})

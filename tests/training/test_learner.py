@@ -164,3 +164,20 @@ def test_reward_rises_through_the_real_workflow(tiny):
     for step in range(1, 16):
         lab.step(step)
     assert held_out() > before + 0.1
+
+
+@pytest.mark.parametrize(
+    ("game", "target", "roles"),
+    [
+        (["workflow_args.preset=werewolf7", "workflow_args.language=zh"], "werewolf", {"werewolf"}),
+        (["workflow_args.preset=werewolf7", "rules.discussion=bidding"], "good_guy", {"seer", "witch", "villager"}),
+        (["workflow_args.preset=werewolf9", CHAT], "[witch,seer]", {"witch", "seer"}),
+        (["rules.discussion=open_floor", "rules.doctor=true"], "both", {"mafia", "detective", "doctor", "villager"}),
+    ],
+)
+def test_every_preset_and_style_trains_for_any_target(tiny, game, target, roles):
+    lab = Lab(tiny(), *game, f"workflow_args.trainable_target={target}", "rules.max_days=1")
+    played = lab.episodes()
+    assert {episode.game.roles[sample.player] for episode in played for sample in samples_of(episode)} == roles
+    state, metrics = lab.worker.learn(samples(played), lab.state)
+    assert (state.adapter != lab.state.adapter, metrics["logprob_gap"] < 1e-4) == (True, True)

@@ -15,6 +15,7 @@ from mafia_workflow.training.local.packing import Pass, one_by_one, pack
 from mafia_workflow.training.local.scoring import score
 from mafia_workflow.training.loss import kl_estimate, policy_loss
 from mafia_workflow.training.metrics import Metrics
+from mafia_workflow.training.plan import required_lora
 from mafia_workflow.training.samples import Sample
 
 log = logging.getLogger(__name__)
@@ -25,7 +26,7 @@ POLICY = "policy"
 class Learner:
     def __init__(self, network: Network, config: Config) -> None:
         self.network, self.config = network, config
-        network.new_adapter(POLICY, config.lora, config.seed)
+        network.new_adapter(POLICY, required_lora(config), config.seed)
         if config.local.gradient_checkpointing:
             network.checkpoint_layers()
         self.weights = network.parameters(POLICY)

@@ -9,12 +9,11 @@ import ray
 from mafia_workflow.errors import Outage, RunFailed
 from mafia_workflow.models.checkpoint import Adapter
 from mafia_workflow.ray_cluster import fetch, placements
-from mafia_workflow.rules import Game
 from mafia_workflow.training.local.worker import State, Worker
 from mafia_workflow.training.metrics import Metrics
 from mafia_workflow.training.plan import Seating
 from mafia_workflow.training.samples import Rollout, Sample
-from mafia_workflow.workflow.episode import Episode, Match, Stop
+from mafia_workflow.workflow.episode import Episode, Match
 
 log = logging.getLogger(__name__)
 
@@ -44,8 +43,7 @@ class Pool:
             try:
                 results.append(iter(self._retried(place, call, "play", share, weights)))
             except Outage as outage:
-                voids = (Episode(m, Game(m.rules, m.seed), [], Stop.VOID, str(outage)) for m in share)
-                results.append(iter([Rollout.of(episode) for episode in voids]))
+                results.append(iter([Rollout.of(Episode.void(match, str(outage))) for match in share]))
         return [[next(results[number % count]) for _ in group] for number, group in enumerate(groups)]
 
     def learn(self, samples: Sequence[Sample], state: State) -> tuple[State, Metrics]:

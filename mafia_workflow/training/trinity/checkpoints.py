@@ -1,0 +1,57 @@
+"""Trinity's checkpoints, published in our run folder in the Hugging Face format."""
+
+import json
+import os
+import shutil
+import tarfile
+import urllib.request
+from pathlib import Path
+
+from mafia_workflow.config import Config
+from mafia_workflow.errors import RunFailed
+from mafia_workflow.models.checkpoint import new_checkpoint
+from mafia_workflow.training.trinity.translation import job_folder, tinker_url
+
+_ADAPTER_FILES = ("adapter_config.json", "adapter_model.safetensors")
+
+
+def is_saved(config: Config, step: int) -> bool:
+    """verl saves in the background, and moves this marker when a step's files are whole."""
+    marker = job_folder(config) / "latest_checkpointed_iteration.txt"
+    return marker.exists() and int(marker.read_text().strip() or 0) >= step
+
+
+def publish(config: Config, step: int, base_model: str) -> None:
+    source = job_folder(config) / f"global_step_{step}"
+    with new_checkpoint(Path(config.run_dir), step) as folder:
+        if url := tinker_url(config):
+            _download(url, (source / "remote_sampler_path.txt").read_text().strip(), folder)
+        else:
+            _link(source / "actor" / ("lora_adapter" if config.lora else "huggingface"), folder)
+        if not list(folder.glob("*.safetensors")):
+            raise RunFailed(f"Trinity saved no weights in the Hugging Face format for step {step}. See {source}.")
+        if config.lora:
+            path = folder / _ADAPTER_FILES[0]
+            adapter = json.loads(path.read_text()) | {"base_model_name_or_path": base_model}
+            path.unlink()  # It may be a link to Trinity's own file.
+            path.write_text(json.dumps(adapter, indent=2))
+
+
+def _link(source: Path, folder: Path) -> None:
+    for path in (path for path in source.glob("*") if path.is_file()):
+        try:
+            os.link(path, folder / path.name)
+        except OSError:
+            shutil.copy(path, folder)
+
+
+def _download(url: str, remote_path: str, folder: Path) -> None:
+    """This cannot wait: Trinity deletes a step's sampler weights from the service after the next step."""
+    import tinker
+
+    client = tinker.ServiceClient(base_url=url).create_rest_client()
+    address = client.get_checkpoint_archive_url_from_tinker_path(remote_path).result().url
+    with urllib.request.urlopen(address, timeout=300) as reply, tarfile.open(fileobj=reply, mode="r|*") as archive:
+        for member in archive:
+            if (name := Path(member.name).name) in _ADAPTER_FILES and (content := archive.extractfile(member)):
+                (folder / name).write_bytes(content.read())

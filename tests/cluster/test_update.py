@@ -1,0 +1,180 @@
+"""Both backbones against Trinity's stock `step_wise_grpo` and PPO on unmerged samples."""
+
+import inspect
+import logging
+from collections import Counter
+
+import pytest
+import torch
+from trinity.algorithm import ADVANTAGE_FN, POLICY_LOSS_FN
+from trinity.common.experience import EID, Experience
+from trinity.trainer.tinker.utils import to_tinker_input
+from trinity.trainer.verl.utils import to_data_proto
+
+from mafia_workflow.config.schema import Algorithm
+from mafia_workflow.models.backend import Completion, Tokens
+from mafia_workflow.rules import Role, Side, chance, preset
+from mafia_workflow.training.advantage import credit_group
+from mafia_workflow.training.loss import kl_estimate, policy_loss
+from mafia_workflow.training.samples import Rollout, samples_of
+from mafia_workflow.training.trinity.algorithm import GameAdvantage, StepMeanPPO, StepMeanPPOWithKL, as_update
+from mafia_workflow.training.trinity.experiences import experiences_of
+from mafia_workflow.workflow.episode import Match
+from tests.support import FakeBackend, control, episodes, fake_player
+
+pytestmark = pytest.mark.cluster
+
+CLIPS = {"clip_range_low": 0.2, "clip_range_high": 0.28, "clip_ratio_c": 3.0}
+LOG = logging.getLogger(__name__)
+
+
+def reply(query, mistakes=0.0):
+    """A random legal answer, with token ids that continue the seat's last call."""
+    options = query.messages[-1]["content"].rpartition("\n")[2].partition("Choose one: ")[2].rstrip(".")
+    text = "" if chance.uniform(query.seed, "errs") < mistakes else chance.pick(options.split(", "), query.seed)
+    last = query.previous and query.previous.tokens
+    prompt = (last.prompt + last.reply if last else []) + [1] * (2 + query.seed % 5)
+    ids = [2 + chance.number(query.seed, n) % 1000 for n in range(1 + query.seed % 4)]
+    return Completion(text, tokens=Tokens(prompt, ids, [-1 - token / 1000 for token in ids]))
+
+
+def logprob_now(ids):
+    """What a later policy gives each token: far enough from the rollout's for every clip to bite."""
+    return -1 - ids / 1000 + 1.5 * torch.sin(ids.float())
+
+
+def played(trainable=(Role.DETECTIVE, Role.VILLAGER), mistakes=0.0):
+    rules, spec = preset(discussion_rounds=0), fake_player()
+    players = {role: spec if role in trainable else control("random") for role in rules.roles}
+    backend = FakeBackend(lambda query: reply(query, mistakes))
+    return [
+        episodes(
+            [
+                Match(rules, g, players, (n,), frozenset(trainable), context={"group": g, "rollout": n})
+                for n in range(6)
+            ],
+            {spec: backend},
+        )
+        for g in range(4)
+    ]
+
+
+def stock(groups, normalise):
+    """Each call as an experience of its own. Returns the advantage of each trained token id, and the loss."""
+    calls = [
+        Experience(
+            eid=EID(task=task, run=run),
+            tokens=sample.tokens,
+            prompt_length=sample.targets[0].position,
+            logprobs=[target.logprob for target in sample.targets],
+            reward=Rollout.of(episode).trace["rewards"][Side.TOWN],
+        )
+        for task, group in enumerate(groups)
+        for run, episode in enumerate(group)
+        for sample in samples_of(episode, merge=False)
+    ]
+    calls, _ = ADVANTAGE_FN.get("step_wise_grpo")(enable_step_norm=normalise, std_threshold=1e-4).process(calls)
+    batch = to_data_proto(calls, 0, None, LOG).batch
+    loss, _ = POLICY_LOSS_FN.get("ppo")(**CLIPS)(logprob=logprob_now(batch["responses"]), **verl_inputs(batch))
+    return by_token(batch), loss.item()
+
+
+def verl_inputs(batch):
+    inputs = {name: batch[name] for name in ("response_mask", "advantages", "returns")}
+    return inputs | {"old_log_probs": batch["rollout_log_probs"]}
+
+
+def by_token(batch):
+    mask = batch["response_mask"].bool()
+    return sorted(zip(batch["responses"][mask].tolist(), batch["advantages"][mask].tolist(), strict=True))
+
+
+def through_trinity(groups, normalise):
+    sent = [exp for group in groups for episode in group for exp in experiences_of(Rollout.of(episode))]
+    step, _ = GameAdvantage(normalise).process(Experience.deserialize_many(Experience.serialize_many(sent)))
+    return Experience.deserialize_many(Experience.serialize_many(step))
+
+
+def locally(groups, normalise):
+    """Ids, old log-probabilities and advantages of the trained tokens."""
+    samples = [s for group in groups for game in credit_group(list(map(Rollout.of, group)), normalise) for s in game]
+    rows = sorted((s.tokens[t.position], s.advantage, t.logprob) for s in samples for t in s.targets)
+    ids, advantages, old = (torch.tensor(column) for column in zip(*rows, strict=True))
+    return ids, old, advantages
+
+
+def assert_same_tokens(ours, theirs):
+    torch.testing.assert_close(torch.tensor(ours), torch.tensor(theirs), atol=1e-5, rtol=0)
+
+
+@pytest.mark.parametrize("normalise", [False, True])
+def test_the_local_backbone_matches_stock_trinity(normalise):
+    groups = played()
+    expected_tokens, expected_loss = stock(groups, normalise)
+    ids, old, advantages = locally(groups, normalise)
+    assert_same_tokens(list(zip(ids.tolist(), advantages.tolist(), strict=True)), expected_tokens)
+    assert policy_loss(logprob_now(ids), old, advantages, Algorithm()).mean().item() == pytest.approx(
+        expected_loss, abs=1e-5
+    )
+    assert abs(expected_loss) > 1e-2
+
+
+@pytest.mark.parametrize("normalise", [False, True])
+def test_merged_samples_in_a_verl_batch_match_stock_trinity_however_it_is_split(normalise):
+    groups = played()
+    expected_tokens, expected_loss = stock(groups, normalise)
+    batch = to_data_proto(as_update(through_trinity(groups, normalise), rows=120, shards=4), 0, None, LOG).batch
+    assert len(batch) == 120
+    assert_same_tokens(by_token(batch), expected_tokens)
+    # verl sums the micro-batches of a shard, and FSDP averages the shards.
+    parts = [StepMeanPPO(**CLIPS)(logprob=logprob_now(p["responses"]), **verl_inputs(p))[0] for p in batch.split(7)]
+    assert sum(parts).item() / 4 == pytest.approx(expected_loss, abs=1e-5)
+
+
+def tinker_loss(step, loss_fn, **extra):
+    batch = as_update(step, rows=120, shards=0)
+    losses = []
+    for experience, inputs in zip(batch, to_tinker_input(batch, LOG)[2], strict=True):
+        ids = experience.tokens[experience.prompt_length :]
+        losses.append(loss_fn(logprob=logprob_now(ids), **inputs | {k: f(ids) for k, f in extra.items()})[0])
+    return sum(losses).item() / len(losses)
+
+
+@pytest.mark.parametrize("normalise", [False, True])
+def test_merged_samples_in_a_tinker_batch_match_stock_trinity(normalise):
+    groups = played()
+    loss = tinker_loss(through_trinity(groups, normalise), StepMeanPPO(backend="tinker", **CLIPS))
+    assert loss == pytest.approx(stock(groups, normalise)[1], abs=1e-5)
+
+
+@pytest.mark.parametrize("trainable", [tuple(Role), (Role.DETECTIVE,)])
+def test_the_backbones_agree_with_rejected_replies_two_sides_and_kl(trainable):
+    groups = played(trainable, mistakes=0.2)
+    ids, old, advantages = locally(groups, normalise=True)
+    now = logprob_now(ids)
+    expected = policy_loss(now, old, advantages, Algorithm()) + 0.1 * kl_estimate(now, -ids / 500)
+    loss_fn = StepMeanPPOWithKL(0.1, backend="tinker", **CLIPS)
+    loss = tinker_loss(through_trinity(groups, True), loss_fn, ref_logprob=lambda ids: -ids / 500)
+    assert loss == pytest.approx(expected.mean().item(), abs=1e-5)
+
+
+def test_a_game_is_one_experience_for_each_seat_that_acted_with_the_same_float_metrics():
+    keys = Counter()
+    for episode in (episode for group in played(mistakes=0.2) for episode in group):
+        experiences = experiences_of(Rollout.of(episode))
+        assert sorted(e.info["player"] for e in experiences) == sorted({d.player for d in episode.decisions if d.call})
+        keys.update(tuple((k, type(v)) for k, v in e.metrics.items()) for e in experiences if e.metrics)
+    ((metrics, games),) = keys.items()
+    assert (games, {kind for _, kind in metrics}) == (24, {float})
+
+
+def test_a_step_with_nothing_to_teach_has_no_loss():
+    step, figures = GameAdvantage().process([])
+    assert (figures["trained_tokens"], tinker_loss(step, StepMeanPPO(backend="tinker", **CLIPS))) == (0, 0)
+
+
+def test_the_vllm_engine_still_takes_token_ids_as_we_send_them():
+    from trinity.common.models.vllm_model import vLLMRolloutModel
+
+    parameters = inspect.signature(vLLMRolloutModel.sample).parameters
+    assert {"prompt", "num_samples", "sampling_params", "lora_request"} <= set(parameters)

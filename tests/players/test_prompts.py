@@ -1,0 +1,88 @@
+import re
+
+import pytest
+
+from mafia_workflow.config import dump_config, load_config
+from mafia_workflow.config.schema import Style
+from mafia_workflow.errors import BadInput
+from mafia_workflow.players.phrasebook import built_in, fields_of
+from mafia_workflow.players.prompts import prompter_for
+from mafia_workflow.rules import chance, preset
+from mafia_workflow.rules.settings import NAMES
+from mafia_workflow.workflow.episode import Match
+from tests.support import VARIANTS, FakeBackend, episodes, fake_player, seated
+
+TELLTALES = {
+    "scheduled": "speaks in turn",
+    "open_floor": "3 credits",
+    "bidding": "bid from 0 to 4",
+}
+
+
+@pytest.mark.parametrize("overpower", [True, False])
+@pytest.mark.parametrize("discussion", TELLTALES)
+def test_the_rules_text_matches_the_style_in_force(discussion, overpower):
+    text = prompter_for(Style(), preset(discussion=discussion, overpower=overpower)).system
+    assert [style for style, words in TELLTALES.items() if words in text] == [discussion]
+    assert ("overpower" in text) is (overpower and discussion != "bidding")
+
+
+def test_the_rules_text_follows_the_cast_and_the_settings():
+    seven, nine = (prompter_for(Style(), preset(name)).system for name in ("werewolf7", "werewolf9"))
+    assert all(words in seven for words in ("2 Werewolves", "may heal herself", "3 round", "stay secret"))
+    assert all(words in nine for words in ("3 Werewolves", "may not heal herself", "2 round", "Hunter"))
+    assert not any(word in seven for word in ("Hunter", "Detective", "Mafia", "runoff"))
+
+
+def test_chinese_has_every_english_phrase_with_the_same_fields():
+    english, chinese = built_in("en"), built_in("zh")
+    assert {key: fields_of(text) for key, text in english.items()} == {
+        key: fields_of(text) for key, text in chinese.items() if not key.startswith("mistake.")
+    }
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+@pytest.mark.parametrize("prompt", ["chat", "compact"])
+def test_a_chinese_game_has_no_english_but_names_even_in_its_warnings(variant, prompt):
+    replies = [
+        "",
+        "Alice",
+        "Bob和Carl",
+        "跳过",
+        "推理：嗯",
+        "回答：我投票给David",
+        "9",
+        "救",
+        "抢话Bob：我怀疑Carl",
+        "不投Bob",
+    ]
+    spec, backend = fake_player(language="zh", prompt=prompt), FakeBackend(lambda q: chance.pick(replies, q.seed))
+    (episode,) = episodes([Match.between(VARIANTS[variant], 0, spec, spec)], {spec: backend})
+    text = " ".join(message["content"] for query in backend.queries for message in query.messages)
+    assert set(re.findall("[A-Za-z]+", text)) <= {*NAMES, "X"}
+    assert {decision.ruling for decision in episode.decisions} == {"accepted", "warned", "forfeited"}
+
+
+def test_a_prompt_file_changes_its_phrases_and_is_saved_with_the_run(tmp_path):
+    (tmp_path / "mine.yaml").write_text('ask.kill: "Pick your prey from {targets}."\n')
+    settings = [f"workflow_args.prompt_file={tmp_path}/mine.yaml", "workflow_args.prompt=compact"]
+    (tmp_path / "saved.yaml").write_text(dump_config(load_config(None, settings)))
+    (tmp_path / "mine.yaml").unlink()
+    view = seated().view("Alice")
+    prompt = prompter_for(load_config(tmp_path / "saved.yaml").workflow_args.style, view.rules).recap(view, ())
+    assert "You are Alice, Mafia.\nPick your prey from " in prompt
+
+
+@pytest.mark.parametrize(
+    ("phrases", "words"),
+    [
+        ({"ask.kil": "x"}, "'ask.kill'"),
+        ({"ask.kill": "{roles}"}, "{targets}"),
+        ({"ask.kill": "{targets.__class__}"}, "{targets}"),
+        ({"ask.kill": "{"}, "literal brace"),
+        ({"answer.poison": "Poison"}, "keep its fields"),
+    ],
+)
+def test_a_phrase_that_cannot_work_is_refused(phrases, words):
+    with pytest.raises(BadInput, match=re.escape(words)):
+        prompter_for(Style(phrases=phrases), preset())
