@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from mafia_workflow.errors import BadInput, Outage, RunFailed
+from mafia_workflow.errors import BadInput, RunFailed
 from mafia_workflow.telemetry import QUIET
 
 log = logging.getLogger(__name__)
@@ -112,36 +112,3 @@ def _start(scratch: Path, **options: Any) -> Any:
     finally:
         os.environ["HOME"] = home
     return ray
-
-
-def placements(device: str, workers: int | None) -> list[dict[str, float]]:
-    """The resources of each worker: one worker per GPU, or with no GPU, one per node with all its cores."""
-    import ray
-
-    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-    gpus = int(sum(node.get("GPU", 0) for node in nodes)) if device in ("auto", "cuda") else 0
-    if gpus:
-        count = workers or gpus
-        return [{"num_gpus": 1 / -(-count // gpus), "num_cpus": 0}] * count
-    cores = sorted((int(node["CPU"]) for node in nodes if node.get("CPU", 0) >= 1), reverse=True)
-    count = workers or len(cores)
-    if not cores or count > sum(cores):
-        raise BadInput(f"local.workers needs {count or 1} cores, and the Ray cluster has {sum(cores)}.")
-    shares = [0] * len(cores)
-    for _ in range(count):
-        shares[max(range(len(cores)), key=lambda at: (not shares[at], cores[at] / (shares[at] + 1)))] += 1
-    return [{"num_cpus": total // share} for total, share in zip(cores, shares, strict=True) for _ in range(share)]
-
-
-def fetch(reference: Any) -> Any:
-    """A remote call's result. Our own errors come back as themselves, and a dead worker as an outage."""
-    import ray
-
-    try:
-        return ray.get(reference)
-    except ray.exceptions.RayTaskError as error:
-        if isinstance(error.cause, BadInput | RunFailed):
-            raise error.cause from None
-        raise
-    except (ray.exceptions.RayActorError, ray.exceptions.OutOfMemoryError, ray.exceptions.ObjectLostError):
-        raise Outage("A Ray worker died. The usual cause is too little memory.") from None

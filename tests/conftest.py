@@ -1,4 +1,5 @@
 import functools
+import json
 import os
 from importlib.util import find_spec
 
@@ -30,6 +31,41 @@ def tiny(tmp_path_factory):
         return build(tmp_path_factory.mktemp(architecture), architecture, **options)
 
     return folder
+
+
+@pytest.fixture(scope="session")
+def saved_run(tiny, tmp_path_factory):
+    """A run folder with two checkpoints that differ from the base model and from each other."""
+    import torch
+
+    from mafia_workflow.models.checkpoint import write_checkpoint
+    from mafia_workflow.training.local.worker import Worker
+    from mafia_workflow.training.plan import Seating
+    from mafia_workflow.training.run_folder import RunFolder
+    from tests.support import tiny_config
+
+    folder = RunFolder(tiny_config(tiny(), f"run_dir={tmp_path_factory.mktemp('saved')}"))
+    folder.create()
+    worker = Worker(Seating.of(folder.config))
+    torch.manual_seed(0)
+    for step in (1, 2):
+        for weight in worker.learner.weights:
+            weight.data += 0.2 * torch.randn_like(weight)
+        state, _ = worker.start()
+        write_checkpoint(folder.path, step, state.adapter, state.optimiser)
+    return folder.path
+
+
+@pytest.fixture
+def report(mafia):
+    """Runs a command with --json, and returns what it printed."""
+
+    def run(*arguments):
+        status, output, errors = mafia(*arguments, "--json")
+        assert status == 0, errors
+        return json.loads(output)
+
+    return run
 
 
 @pytest.fixture

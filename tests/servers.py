@@ -1,13 +1,16 @@
 """Real servers on loopback, each ended by the id of the process that we started."""
 
+import json
 import os
 import signal
 import socket
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from contextlib import ExitStack, contextmanager, suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 from huggingface_hub.constants import HF_HOME
@@ -67,3 +70,38 @@ def ray_start(*cpus_per_node, env=None):
                 stack.enter_context(process(command, lambda output: "block forever" in output, nodes))
             nodes["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
             yield {name: value for name, value in nodes.items() if name.startswith("RAY_")} | {"RAY_ADDRESS": ""}
+
+
+@contextmanager
+def fake_endpoint(respond):
+    """An OpenAI-compatible address for exact replies and faults.
+
+    `respond` gets the request's body and headers. It returns a message, raw bytes, or (status, headers, bytes).
+    """
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            reply = respond(json.loads(self.rfile.read(int(self.headers["Content-Length"]))), self.headers)
+            if isinstance(reply, dict):
+                usage = {"prompt_tokens": 7, "completion_tokens": 2}
+                reply = json.dumps({"choices": [{"message": reply, "finish_reason": "stop"}], "usage": usage}).encode()
+            status, headers, body = reply if isinstance(reply, tuple) else (200, {}, reply)
+            with suppress(OSError):
+                self.send_response(status)
+                for name, value in {"Content-Type": "application/json", "Content-Length": len(body), **headers}.items():
+                    self.send_header(name, str(value))
+                self.end_headers()
+                self.wfile.write(body)
+
+        def log_message(self, *_):
+            pass
+
+    class Server(ThreadingHTTPServer):
+        request_queue_size = 128
+
+    with Server(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}/v1"
+        finally:
+            server.shutdown()

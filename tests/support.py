@@ -99,10 +99,14 @@ class FakeBackend:
         return reply if isinstance(reply, Completion) else Completion(reply)
 
 
+def options_in(messages):
+    """The legal text replies that the last question of a chat prompt lists."""
+    question = messages[-1]["content"].rpartition("\n")[2]
+    return (question.partition("Choose one: ")[2].rstrip(".") or "Pass").split(", ")
+
+
 def first_option(query):
-    """A legal text reply to any question of the chat prompts."""
-    question = query.messages[-1]["content"].rpartition("\n")[2]
-    return question.partition("Choose one: ")[2].split(", ")[0].rstrip(".") or "Pass"
+    return options_in(query.messages)[0]
 
 
 def fake_player(label="fake", **style):

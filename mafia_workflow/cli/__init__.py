@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 import typer
 
 from mafia_workflow import telemetry
-from mafia_workflow.cli import play, prepare_data, serve, train
+from mafia_workflow.cli import audit, evaluate, export, league, play, prepare_data, serve, train
 from mafia_workflow.errors import BadInput, RunFailed
 
 
@@ -19,8 +19,13 @@ def main(arguments: Sequence[str] | None = None) -> None:
     """Train language models to play Mafia and Werewolf, and measure how well they play."""
     app = _app()
     app.callback(help=main.__doc__, no_args_is_help=True)(lambda: None)
-    for command in (train.train, play.play, prepare_data.prepare_data):
+    for command in (train.train, play.play, audit.audit, league.league, prepare_data.prepare_data):
         app.command()(command)
+    app.command("eval")(evaluate.evaluate)
+    exports = _app()
+    exports.command()(export.model)
+    exports.command()(export.games)
+    app.add_typer(exports, name="export", help="Write a checkpoint or games for other tools.", no_args_is_help=True)
     app.command(context_settings=serve.PASS_EVERYTHING_ON)(serve.serve)
     _run(app, arguments)
 

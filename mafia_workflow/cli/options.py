@@ -1,35 +1,118 @@
 """Arguments that several subcommands share."""
 
-from collections.abc import Sequence
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from mafia_workflow.errors import BadInput
+from mafia_workflow.errors import BadInput, nearest
 
 if TYPE_CHECKING:
     from mafia_workflow.config import Config
+    from mafia_workflow.rules import Side
+    from mafia_workflow.workflow.specs import PlayerSpec
+
+log = logging.getLogger(__name__)
 
 PLAYER_HELP = "A control's name, hf:MODEL, run:RUN_DIR[@STEP] or openai:MODEL@BASE_URL."
+HELD_OUT_SEEDS = "1000000:1000300"
+STORE = Path("runs/evaluations")
 
 Overrides = Annotated[
     list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Settings, such as rules.players=7.")
 ]
-Preset = Annotated[str | None, typer.Option(help="mafia6 (the default), werewolf7 or werewolf9.")]
+Preset = Annotated[str | None, typer.Option(help="mafia6, werewolf7 or werewolf9. By default, a run's own, or mafia6.")]
+Players = Annotated[list[str] | None, typer.Option(metavar="PLAYER", help=f"{PLAYER_HELP} It can be repeated.")]
 Seeds = Annotated[str, typer.Option(metavar="A:B", help="One game per seed. B is left out.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+Store = Annotated[Path, typer.Option(metavar="DIR", help="Where finished model games are kept for reuse.")]
+Reuse = Annotated[bool, typer.Option(help="Read and write the store.")]
 
 _SECTIONS = ("rules", "workflow_args", "model", "local", "hosted")
 _TRAINING_ONLY = ("model.path", "workflow_args.trainable_target", "workflow_args.on_error")
 
 
-def game_settings(preset: str | None, overrides: Sequence[str] | None) -> "Config":
-    """The settings of a command that plays games and trains nothing."""
+def game_settings(preset: str | None, overrides: Sequence[str] | None, players: Sequence[str]) -> "Config":
+    """The settings of a command that plays games. With no preset, a `run:` player brings its run's game."""
     from mafia_workflow.config import load_config
+    from mafia_workflow.workflow.specs import run_config
 
-    overrides = list(overrides or ())
-    config = load_config(None, [f"workflow_args.preset={preset}"] * bool(preset) + overrides)
-    for key in (override.partition("=")[0].lower() for override in overrides):
+    given = [f"workflow_args.preset={preset}"] * bool(preset) + list(overrides or ())
+    keys = [override.partition("=")[0].lower() for override in given]
+    runs = {} if "workflow_args.preset" in keys else {text: run for text in players if (run := run_config(text))}
+    if len({run.game_rules for run in runs.values()}) > 1:
+        raise BadInput(f"{' and '.join(runs)} were trained under different rules. Choose the game with --preset.")
+    inherited = []
+    for text, run in list(runs.items())[:1]:
+        inherited = [
+            f"workflow_args.preset={run.workflow_args.preset}",
+            *(f"rules.{k}={v}" for k, v in run.rules.items()),
+        ]
+        log.info("Playing by the rules of %s: %s", text, " ".join(inherited))
+    config = load_config(None, inherited + given)
+    for key in keys:
         if key.partition(".")[0] not in _SECTIONS or key in _TRAINING_ONLY:
             raise BadInput(f"{key} is a setting of `mafia train`, and would have no effect here.")
     return config
+
+
+def specs(players: Sequence[str], config: "Config", side: "Side | None") -> list["PlayerSpec"]:
+    from mafia_workflow.workflow.specs import parse_player
+
+    sampling, style = config.model.sampling, config.workflow_args.style
+    return list(dict.fromkeys(parse_player(text, sampling, style, side) for text in players))
+
+
+def side_named(name: str) -> "Side":
+    from mafia_workflow.rules.roles import SIDE_NAMES
+
+    if name.lower() not in SIDE_NAMES:
+        raise BadInput(f"--side: '{name}' is not a side. {nearest(name, SIDE_NAMES)}")
+    return SIDE_NAMES[name.lower()]
+
+
+def warn_of_training_seeds(players: Sequence[str], seeds: range) -> None:
+    from mafia_workflow.seeds import read_seeds
+    from mafia_workflow.workflow.specs import run_config
+
+    for text in players:
+        # The run's seed file may be on another machine.
+        if run := run_config(text):
+            with suppress(BadInput):
+                if shared := sum(seed in seeds for seed in read_seeds(Path(run.dataset.train))):
+                    log.warning(
+                        "%d of these seeds are training seeds of %s, so its result is not held out.", shared, text
+                    )
+
+
+def claim(path: Path, option: str) -> None:
+    """Make sure that an output can be written, and would replace nothing."""
+    try:
+        if any(path.iterdir()) if path.is_dir() else path.is_file() and path.stat().st_size:
+            raise BadInput(f"{option}: {path} already holds something. Choose another, or remove it.")
+        path.parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise BadInput(f"{option}: {path} cannot be written: {error.strerror}.") from None
+
+
+def claim_file(path: Path, option: str) -> None:
+    claim(path, option)
+    try:
+        path.open("ab").close()
+    except OSError as error:
+        raise BadInput(f"{option}: {path} cannot be written: {error.strerror}.") from None
+
+
+@contextmanager
+def progress(total: int) -> Iterator[Callable[[int], None]]:
+    """A bar on standard error, if that is a terminal."""
+    from rich.console import Console
+    from rich.progress import Progress
+
+    console = Console(stderr=True)
+    with Progress(console=console, transient=True, disable=not console.is_terminal, redirect_stdout=False) as bar:
+        task = bar.add_task("playing", total=total)
+        yield lambda done: bar.advance(task, done)

@@ -42,9 +42,5 @@ def train(
 def _verdict(summary: dict[str, Any]) -> str:
     if not summary["games"]:
         return "No held-out games were played, so no gain was measured."
-    gain, low, high = (100 * summary[name] for name in ("gain", "gain_low", "gain_high"))
-    return (
-        f"Held-out wins: {summary['before']:.1%} before and {summary['after']:.1%} after, on {summary['games']} games. "
-        f"The change is {gain:+.1f} points (95% interval {low:+.1f} to {high:+.1f}), "
-        f"which {'is' if summary['established'] else 'is not'} established."
-    )
+    rates = f"{summary['before']:.1%} before and {summary['after']:.1%} after"
+    return f"Held-out wins: {rates}, on {summary['games']} games. The change is {summary['verdict']}"

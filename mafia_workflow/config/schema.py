@@ -43,10 +43,11 @@ class Style(Section):
     prompt: Literal["chat", "compact"] = "chat"
     answer: Literal["text", "choice"] = "text"
     language: Literal["en", "zh"] = "en"
+    labels: Literal["names", "relative"] = "names"
     phrases: dict[str, str] = {}
 
     def __hash__(self) -> int:
-        return hash((self.prompt, self.answer, self.language, *self.phrases))
+        return hash((self.prompt, self.answer, self.language, self.labels, *self.phrases))
 
 
 class WorkflowArgs(Style):
@@ -127,7 +128,14 @@ class Hosted(Section):
     concurrency: Count = 8
     timeout_seconds: Positive = 120.0
     retries: Natural = 4
-    api_key_env: Text = "OPENAI_API_KEY"
+    api_key_env: Text | dict[str, str] = "OPENAI_API_KEY"
+
+    def key_variable(self, host: str) -> str | None:
+        return self.api_key_env if isinstance(self.api_key_env, str) else self.api_key_env.get(host)
+
+    @property
+    def key_variables(self) -> list[str]:
+        return [self.api_key_env] if isinstance(self.api_key_env, str) else list(self.api_key_env.values())
 
 
 class Cluster(Section):

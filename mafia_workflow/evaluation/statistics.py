@@ -2,13 +2,16 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from statistics import NormalDist
+from typing import Any
 
 from scipy.special import bdtr
 
 ALPHA = 0.05
 _Z = NormalDist().inv_cdf(1 - ALPHA / 2)
+_Z_POWER = NormalDist().inv_cdf(0.8)
+_SMALLEST_OF_INTEREST = 0.02
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,42 @@ class Difference:
     @property
     def established(self) -> bool:
         return self.p_value < ALPHA
+
+    @property
+    def size_to_settle(self) -> float:
+        """The observed difference, or the smallest that seems worth looking for."""
+        return max(abs(self.difference or 0.0), _SMALLEST_OF_INTEREST)
+
+    @property
+    def games_to_settle(self) -> int | None:
+        """Games that would find a true difference of that size four times in five (Connor, 1987)."""
+        if self.established or not self.games:
+            return None
+        size = self.size_to_settle
+        flips = max((self.gained + self.lost + 2) / (self.games + 2), size)
+        needed = (_Z * math.sqrt(flips) + _Z_POWER * math.sqrt(flips - size**2)) ** 2 / size**2 + 1 / size
+        return int(float(f"{needed:.2g}"))
+
+    @property
+    def verdict(self) -> str:
+        if self.difference is None:
+            return "no game was finished by both, so nothing is established."
+        change = f"{100 * self.difference:+.1f} points (95% interval {100 * self.low:+.1f} to {100 * self.high:+.1f})"
+        if self.established:
+            return f"{change}, which is established."
+        games = self.games_to_settle or 0
+        if games <= self.games:
+            return (
+                f"{change}, which is not established, on games enough to find {100 * self.size_to_settle:.0f} points."
+            )
+        return (
+            f"{change}, which is not established. "
+            f"About {games:,} games would settle a difference of {100 * self.size_to_settle:.1f} points."
+        )
+
+    def figures(self) -> dict[str, Any]:
+        derived = ("established", "games_to_settle", "verdict")
+        return asdict(self) | {name: getattr(self, name) for name in derived}
 
 
 def win_rate(wins: int, games: int) -> Rate:

@@ -39,10 +39,14 @@ def new_checkpoint(run_dir: Path, step: int) -> Iterator[Path]:
     draft.rename(folder)
 
 
+def write_adapter(folder: Path, adapter: Adapter) -> None:
+    (folder / _CONFIG).write_text(adapter.config, encoding="utf-8")
+    (folder / _WEIGHTS).write_bytes(adapter.weights)
+
+
 def write_checkpoint(run_dir: Path, step: int, adapter: Adapter, optimiser: bytes) -> Path:
     with new_checkpoint(run_dir, step) as folder:
-        (folder / _CONFIG).write_text(adapter.config, encoding="utf-8")
-        (folder / _WEIGHTS).write_bytes(adapter.weights)
+        write_adapter(folder, adapter)
         (folder / "optimiser.safetensors").write_bytes(optimiser)
     return step_folder(run_dir, step)
 

@@ -5,6 +5,7 @@ import json
 import os
 import re
 from typing import Any
+from urllib.parse import urlsplit
 
 import openai
 
@@ -15,12 +16,17 @@ from mafia_workflow.models.backend import Completion, Query, TooLong
 # We do not have the server's tokenizer. English runs at about four bytes a token and Chinese at three.
 _BYTES_PER_TOKEN = 3
 _TOO_LONG = re.compile(r"context[ _](length|size|window)|too (long|many tokens)|max_model_len", re.IGNORECASE)
+_OPTIONAL = {"seed": r"\bseed\b", "max_tokens": "max_completion_tokens"}
 
 
 class Endpoint:
     def __init__(self, model: str, base_url: str, sampling: Sampling, hosted: Hosted) -> None:
         self.model, self.base_url, self.sampling, self.hosted = model, base_url, sampling, hosted
-        self._key = os.environ.get(hosted.api_key_env, "").strip()
+        self._variable = hosted.key_variable(urlsplit(base_url).hostname or "")
+        self._key = os.environ.get(self._variable or "", "").strip()
+        if not (self._key.isascii() and self._key.isprintable()):
+            raise BadInput(f"The key in ${self._variable} has characters that cannot be sent in a header.")
+        self._refused: set[str] = set()
         self._client: openai.AsyncOpenAI | None = None
         self._slots = asyncio.Semaphore(hosted.concurrency)
 
@@ -56,25 +62,30 @@ class Endpoint:
             timeout=hosted.timeout_seconds,
             max_retries=hosted.retries,
         )
-        thinking = {"chat_template_kwargs": {"enable_thinking": sampling.thinking}}
-        messages: Any = query.messages
-        # The client's time-out restarts with each byte. This one ends a reply that trickles.
-        async with asyncio.timeout((hosted.timeout_seconds + 60) * (hosted.retries + 1)):
-            response = await self._client.chat.completions.with_raw_response.create(
-                model=self.model,
-                messages=messages,
-                temperature=sampling.temperature,
-                max_tokens=sampling.max_reply_tokens,
-                seed=query.seed % 2**31,
-                extra_body=None if sampling.thinking is None else thinking,
-            )
-        return response.http_response.content
+        options: dict[str, Any] = {"model": self.model, "messages": query.messages, "temperature": sampling.temperature}
+        options["max_completion_tokens" if "max_tokens" in self._refused else "max_tokens"] = sampling.max_reply_tokens
+        if "seed" not in self._refused:
+            options["seed"] = query.seed % 2**31
+        if sampling.thinking is not None:
+            options["extra_body"] = {"chat_template_kwargs": {"enable_thinking": sampling.thinking}}
+        try:
+            # The client's time-out restarts with each byte. This one ends a reply that trickles.
+            async with asyncio.timeout((hosted.timeout_seconds + 60) * (hosted.retries + 1)):
+                return (await self._client.chat.completions.with_raw_response.create(**options)).http_response.content
+        except (openai.BadRequestError, openai.UnprocessableEntityError) as error:
+            # Some hosts know no seed, and some have renamed max_tokens.
+            refused = {name for name, clue in _OPTIONAL.items() if name in options and re.search(clue, error.message)}
+            if not refused or is_too_long(error.message):
+                raise
+            self._refused |= refused
+            return await self._post(query)
 
     def _refusal(self, status: int, message: str) -> Exception:
         if status in (400, 413, 422) and is_too_long(message):
             return TooLong()
         if status in (401, 403):
-            return BadInput(f"{self.base_url} refused the key in ${self.hosted.api_key_env}: {message}")
+            source = f"${self._variable}" if self._variable else "a variable named under hosted.api_key_env"
+            return BadInput(f"{self.base_url} wants a valid key in {source}: {message}")
         if status in (404, 405):
             return BadInput(f"{self.base_url} does not serve the model '{self.model}': {message}")
         return Outage(f"{self.base_url} answered {status}: {message}")

@@ -11,7 +11,7 @@ from mafia_workflow.errors import BadInput
 from mafia_workflow.models.backend import Backend, Completion, Message, TooLong
 from mafia_workflow.models.seat_model import PlainFormatter, SeatModel
 from mafia_workflow.players.player import Call, Reply
-from mafia_workflow.players.prompts import chatter_count, prompter_for
+from mafia_workflow.players.prompts import as_shown, chatter_count, prompter_for
 from mafia_workflow.players.reader import Unreadable, read
 from mafia_workflow.rules import Rules, View, chance
 
@@ -40,6 +40,13 @@ class AgentPlayer:
         self._calls = 0
 
     async def act(self, view: View) -> Reply:
+        shown, back = as_shown(view, self._prompter.style)
+        reply = await self._reply(shown)
+        if back is None:
+            return reply
+        return Reply(reply.action and back.action(reply.action), reply.mistake and back.text(reply.mistake), reply.call)
+
+    async def _reply(self, view: View) -> Reply:
         answers = self._prompter.answers(view)
         if not view.open_ended and len(answers) == 1:
             return Reply(view.legal_actions[0])

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 
 from mafia_workflow.config.schema import Style
+from mafia_workflow.players.labels import Renaming, relative
 from mafia_workflow.players.narration import narrate
 from mafia_workflow.players.phrasebook import Phrasebook
 from mafia_workflow.players.rules_text import rules_text
@@ -54,8 +55,7 @@ class Prompter:
 
     def _question(self, view: View, order_key: chance.Key) -> str:
         request = view.turn
-        # Every seat is ranked, so that the order says nothing about who is a legal target.
-        order = chance.shuffled(view.players, *order_key, view.day, request.ask)
+        order = _order(view, self.style, order_key)
         options = sorted(request.options, key=lambda o: order.index(o.target) if o.target else len(order))
         fields = {
             "targets": self.say.listed([option.target for option in options if option.target]),
@@ -79,6 +79,25 @@ class Prompter:
                 return str(action.bid)
             case _:
                 return text or action.target or self.say("answer.pass")
+
+
+def _order(view: View, style: Style, key: chance.Key) -> tuple[str, ...]:
+    """Every seat is ranked, so that the order says nothing about who is a legal target."""
+    if (style.labels, style.prompt) == ("relative", "compact"):
+        # These labels already follow the seed's speaking order. A shuffle would make equal positions differ.
+        return view.players
+    return chance.shuffled(view.players, *key, view.day, view.turn.ask)
+
+
+def as_shown(view: View, style: Style) -> tuple[View, Renaming | None]:
+    """The view under the labels that the seat reads, and the renaming back to real names if one is needed."""
+    return relative(view, style.prompt == "compact") if style.labels == "relative" else (view, None)
+
+
+def listed_order(view: View, style: Style, key: chance.Key) -> list[str]:
+    """The players, by their real names, in the order in which this turn's question lists them."""
+    shown, back = as_shown(view, style)
+    return [back.text(name) if back else name for name in _order(shown, style, key)]
 
 
 def chatter_count(view: View) -> int:

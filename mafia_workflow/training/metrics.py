@@ -5,8 +5,8 @@ from dataclasses import asdict
 from statistics import fmean
 from typing import Any
 
-from mafia_workflow.evaluation.statistics import paired_difference, win_rate
-from mafia_workflow.rules import Ruling
+from mafia_workflow.evaluation.record import Record
+from mafia_workflow.rules import Ruling, Side
 from mafia_workflow.workflow.episode import Stop
 from mafia_workflow.workflow.tally import Tally
 from mafia_workflow.workflow.trace import Trace
@@ -51,37 +51,32 @@ def _mean(values: Sequence[float]) -> float | None:
 
 
 class HeldOut:
-    """The held-out games of a run, by step."""
+    """The held-out games of a run, by step. The figures are `mafia eval`'s."""
 
     def __init__(self) -> None:
-        self._wins: dict[int, dict[tuple[int, str], bool | None]] = {}
+        self._records: dict[int, Record] = {}
 
     def add(self, step: int, traces: Sequence[Trace]) -> Metrics:
-        self._wins[step] = {
-            (t["seed"], t["context"]["side"]): None if t["stop"] == Stop.VOID else t["outcome"] == t["context"]["side"]
-            for t in traces
-        }
-        return {f"eval_{name}": value for name, value in self._figures(step).items()}
-
-    def _figures(self, step: int) -> Metrics:
-        wins = list(self._wins[step].values())
-        rate = win_rate(wins.count(True), len(wins) - wins.count(None))
-        return {"win_rate": rate.rate, "low": rate.low, "high": rate.high, "voided": wins.count(None)}
+        record = self._records[step] = Record()
+        for trace in traces:
+            record.add(trace, Side(trace["context"]["side"]))
+        return {f"eval_{name}": record.figures()[name] for name in ("win_rate", "low", "high", "voided")}
 
     def summary(self) -> Metrics:
         """First against last, on the games that both finished. With no such games the figures are None."""
-        steps = sorted(self._wins)
-        first, last = (self._wins[steps[0]], self._wins[steps[-1]]) if len(steps) > 1 else ({}, {})
-        pairs = [(won, last[game]) for game, won in first.items() if None not in (won, last.get(game))]
-        gain = paired_difference(pairs)
+        records = list(self._records.values()) or [Record()]
+        first, last = records[0], records[-1]
+        gain = last.less(first)
+        both = [game for game, won in first.wins.items() if None not in (won, last.wins.get(game))]
         return {
-            "before": _mean([bool(before) for before, _ in pairs]),
-            "after": _mean([bool(after) for _, after in pairs]),
+            "before": _mean([bool(first.wins[game]) for game in both]),
+            "after": _mean([bool(last.wins[game]) for game in both]),
             "gain": gain.difference,
-            "gain_low": gain.low if pairs else None,
-            "gain_high": gain.high if pairs else None,
-            "p_value": gain.p_value if pairs else None,
+            "gain_low": gain.low if both else None,
+            "gain_high": gain.high if both else None,
+            "p_value": gain.p_value if both else None,
             "established": gain.established,
+            "verdict": gain.verdict,
             "games": gain.games,
-            "evaluations": [{"step": step, **self._figures(step)} for step in steps],
+            "evaluations": [{"step": step, **record.figures()} for step, record in self._records.items()],
         }

@@ -60,7 +60,7 @@ class Seating:
 
     def _players(self, trainable: frozenset[Role]) -> dict[Role, PlayerSpec]:
         # A control has no plan for the other side's seats, and there it plays as `random`.
-        random = PlayerSpec("random", "control", "random")
+        random = PlayerSpec.control("random")
         return {
             role: self.policy if role in trainable else self.auxiliary if self.auxiliary.plays(role.side) else random
             for role in self.config.game_rules.roles

@@ -1,12 +1,16 @@
-"""Playing many matches at once in one process."""
+"""Playing many matches at once, in one process or on Ray workers."""
 
 import asyncio
 from collections.abc import Callable, Sequence
-from typing import TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
+from mafia_workflow.errors import Outage
 from mafia_workflow.models import idle_loop
 from mafia_workflow.workflow.episode import Episode, Match, Stop, play_episode, together
 from mafia_workflow.workflow.roster import Roster
+
+if TYPE_CHECKING:
+    from mafia_workflow.ray_workers import Workers
 
 T = TypeVar("T")
 
@@ -32,3 +36,19 @@ def play_matches(matches: Sequence[Match], roster: Roster, keep: Callable[[Episo
             await roster.close()
 
     return idle_loop.run(play_all())
+
+
+def share_out(
+    groups: Sequence[Sequence[Match]], workers: "Workers", keep: Callable[[Episode], T], *arguments: Any
+) -> list[list[T]]:
+    """Play on the workers' `play` method. A group stays on one worker, because its games share their prefixes.
+
+    The games of a worker that dies twice are void, and `keep` makes their results here.
+    """
+    count = min(len(workers), len(groups))
+    shares = [[match for group in groups[place::count] for match in group] for place in range(count)]
+    results = [
+        iter([keep(Episode.void(match, str(result))) for match in share] if isinstance(result, Outage) else result)
+        for share, result in zip(shares, workers.call("play", [(share, *arguments) for share in shares]), strict=True)
+    ]
+    return [[next(results[number % count]) for _ in group] for number, group in enumerate(groups)]

@@ -7,12 +7,17 @@ from mafia_workflow.config.schema import Hosted, Local
 from mafia_workflow.models.backend import Backend
 from mafia_workflow.players.controls import CONTROLS
 from mafia_workflow.players.player import Player
+from mafia_workflow.rules import chance
 from mafia_workflow.workflow.episode import Match
 from mafia_workflow.workflow.specs import PlayerSpec
 
 if TYPE_CHECKING:
     from mafia_workflow.models.endpoint import Endpoint
     from mafia_workflow.models.sampler import Sampler
+
+
+def options_key(seed: int) -> chance.Key:
+    return seed, "options"
 
 
 class Roster:
@@ -33,7 +38,7 @@ class Roster:
         from mafia_workflow.players.agent import AgentPlayer
 
         sample_key = (*match.key, match.seed, place)
-        return AgentPlayer(name, match.rules, self.backend(spec), spec.style, (match.seed, "options"), sample_key)
+        return AgentPlayer(name, match.rules, self.backend(spec), spec.style, options_key(match.seed), sample_key)
 
     def sampler(self, model: str) -> "Sampler":
         from mafia_workflow.models.network import Network

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal
 from urllib.parse import urlsplit
 
-from mafia_workflow.config import parse_config
+from mafia_workflow.config import Config, parse_config
 from mafia_workflow.config.schema import Sampling, Style
 from mafia_workflow.errors import BadInput, nearest
 from mafia_workflow.models.checkpoint import Adapter, read_adapter, saved_steps, step_folder
@@ -26,6 +26,10 @@ class PlayerSpec:
     adapter: Adapter | None = field(default=None, repr=False)
     sampling: Sampling = field(default_factory=Sampling)
     style: Style = field(default_factory=Style)
+
+    @classmethod
+    def control(cls, name: str) -> "PlayerSpec":
+        return cls(name, "control", name)
 
     def plays(self, side: Side) -> bool:
         return self.kind != "control" or CONTROLS[self.model].side in (None, side)
@@ -55,7 +59,7 @@ def parse_player(text: str, sampling: Sampling, style: Style, side: Side | None 
             "A model is written hf:MODEL, run:RUN_DIR[@STEP] or openai:MODEL@BASE_URL."
         )
     control_named(name, side)
-    return PlayerSpec(name, "control", name)
+    return PlayerSpec.control(name)
 
 
 def _absolute_if_local(model: str) -> str:
@@ -83,20 +87,30 @@ def _from_endpoint(text: str, sampling: Sampling, style: Style) -> PlayerSpec:
     return PlayerSpec(f"openai:{text}", "endpoint", match[1], match[2], sampling=sampling, style=style)
 
 
-def _from_run(text: str) -> PlayerSpec:
-    """A checkpoint, prompted and sampled as in its run. Step 0 is the model before training."""
+def _run_and_step(text: str) -> tuple[Path, int | None]:
     match = re.fullmatch(r"(.+)@([0-9]{1,9})", text)
-    name = match[1] if match else text
-    run_dir = Path(name).expanduser()
+    run_dir = Path(match[1] if match else text).expanduser()
     if not (run_dir / "config.yaml").is_file():
         raise BadInput(f"{run_dir} is not a run folder: it has no config.yaml.")
+    return run_dir, int(match[2]) if match else None
+
+
+def run_config(player: str) -> Config | None:
+    """The settings that a `run:` player was trained with."""
+    scheme, _, rest = player.strip().partition(":")
+    return parse_config(_run_and_step(rest)[0] / "config.yaml") if scheme == "run" else None
+
+
+def _from_run(text: str) -> PlayerSpec:
+    """A checkpoint, prompted and sampled as in its run. Step 0 is the model before training."""
+    run_dir, asked = _run_and_step(text)
     config = parse_config(run_dir / "config.yaml")
     steps = saved_steps(run_dir)
-    step = int(match[2]) if match else max(steps, default=None)
+    step = max(steps, default=None) if asked is None else asked
     if step is None or step not in (0, *steps):
         raise BadInput(f"{run_dir} has no such checkpoint. Its steps are: {', '.join(map(str, [0, *steps]))}.")
     folder = step_folder(run_dir, step)
     adapter = read_adapter(folder) if step else None
     model = _absolute_if_local(str(folder) if step and not adapter else config.model.path)
     style = config.workflow_args.style
-    return PlayerSpec(f"run:{name}@{step}", "local", model, "", adapter, config.model.sampling, style)
+    return PlayerSpec(f"run:{run_dir}@{step}", "local", model, "", adapter, config.model.sampling, style)

@@ -10,7 +10,7 @@ from typing import Any
 from mafia_workflow.errors import BadInput
 from mafia_workflow.models.backend import Message
 from mafia_workflow.players.player import Call
-from mafia_workflow.rules import Action, Game, Move, Rules, replay
+from mafia_workflow.rules import Action, Game, Move, Role, Rules, replay
 from mafia_workflow.rules.settings import RULES_VERSION
 from mafia_workflow.workflow.episode import Decision, Episode
 from mafia_workflow.workflow.reward import rewards
@@ -111,6 +111,10 @@ def _parsed(line: bytes, where: str) -> Trace | None:
     return trace
 
 
+def roles_of(trace: Trace) -> dict[str, Role]:
+    return {seat["name"]: Role(seat["role"]) for seat in trace["seats"]}
+
+
 def conversations(trace: Trace) -> Iterator[tuple[dict[str, Any], list[Message]]]:
     """Each decision that called a model, with the whole prompt that the model got."""
     chats: dict[str, list[Message]] = {}
@@ -127,5 +131,4 @@ def replay_trace(trace: Trace) -> Game:
         Move(d["player"], Action.from_json(d["action"]) if d["action"] else None, d["mistake"])
         for d in trace["decisions"]
     )
-    deal = {seat["name"]: seat["role"] for seat in trace["seats"]}
-    return replay(Rules(**trace["rules"]), deal, moves, trace["ties"], trace["orders"])
+    return replay(Rules(**trace["rules"]), roles_of(trace), moves, trace["ties"], trace["orders"])

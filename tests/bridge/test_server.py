@@ -92,5 +92,7 @@ def test_a_token_is_required_once_set_and_abandoned_connections_give_their_slots
 
 def test_another_address_needs_a_token():
     command = [program("mafia-env-server"), "--host", "0.0.0.0"]
-    result = subprocess.run(command, env=os.environ | {"MAFIA_ENV_TOKEN": ""}, capture_output=True, text=True, timeout=120)
+    result = subprocess.run(
+        command, env=os.environ | {"MAFIA_ENV_TOKEN": ""}, capture_output=True, text=True, timeout=120
+    )
     assert (result.returncode, "MAFIA_ENV_TOKEN" in result.stderr) == (2, True)

@@ -20,7 +20,7 @@ from mafia_workflow.training.samples import Rollout, samples_of
 from mafia_workflow.training.trinity.algorithm import GameAdvantage, StepMeanPPO, StepMeanPPOWithKL, as_update
 from mafia_workflow.training.trinity.experiences import experiences_of
 from mafia_workflow.workflow.episode import Match
-from tests.support import FakeBackend, control, episodes, fake_player
+from tests.support import FakeBackend, control, episodes, fake_player, options_in
 
 pytestmark = pytest.mark.cluster
 
@@ -30,8 +30,7 @@ LOG = logging.getLogger(__name__)
 
 def reply(query, mistakes=0.0):
     """A random legal answer, with token ids that continue the seat's last call."""
-    options = query.messages[-1]["content"].rpartition("\n")[2].partition("Choose one: ")[2].rstrip(".")
-    text = "" if chance.uniform(query.seed, "errs") < mistakes else chance.pick(options.split(", "), query.seed)
+    text = "" if chance.uniform(query.seed, "errs") < mistakes else chance.pick(options_in(query.messages), query.seed)
     last = query.previous and query.previous.tokens
     prompt = (last.prompt + last.reply if last else []) + [1] * (2 + query.seed % 5)
     ids = [2 + chance.number(query.seed, n) % 1000 for n in range(1 + query.seed % 4)]

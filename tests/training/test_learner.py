@@ -1,3 +1,4 @@
+import re
 from dataclasses import replace
 
 import pytest
@@ -11,6 +12,7 @@ from mafia_workflow.training.local.worker import Worker
 from mafia_workflow.training.plan import Plan
 from mafia_workflow.training.samples import samples_of
 from mafia_workflow.workflow.arena import play_matches
+from tests.servers import fake_endpoint
 from tests.support import tiny_config
 from tests.tiny import THINKING
 
@@ -181,3 +183,20 @@ def test_every_preset_and_style_trains_for_any_target(tiny, game, target, roles)
     assert {episode.game.roles[sample.player] for episode in played for sample in samples_of(episode)} == roles
     state, metrics = lab.worker.learn(samples(played), lab.state)
     assert (state.adapter != lab.state.adapter, metrics["logprob_gap"] < 1e-4) == (True, True)
+
+
+def test_a_checkpoint_as_the_auxiliary_shares_the_base_weights_and_stays_frozen(tiny, saved_run):
+    lab = Lab(tiny(), f"auxiliary_model.path=run:{saved_run}@1", "algorithm.group_size=8", "algorithm.batch_size=2")
+    (sampler,), first = lab.worker.roster.samplers.values(), lab.state
+    frozen = {name: weight.clone() for name, weight in sampler.network.model.named_parameters() if "saved_" in name}
+    lab.step(1)
+    assert frozen and lab.state.adapter != first.adapter
+    assert all(torch.equal(sampler.network.model.get_parameter(name), weight) for name, weight in frozen.items())
+    assert lab.learner.accumulate(samples(lab.episodes()[:3]))["logprob_gap"] < 1e-4
+
+
+def test_an_endpoint_can_be_the_auxiliary(tiny):
+    with fake_endpoint(lambda body, _: {"content": re.findall(r"\w+", body["messages"][-1]["content"])[-1]}) as url:
+        played = Lab(tiny(), f"auxiliary_model.path=openai:m@{url}").episodes()
+    kills = [decision for episode in played for decision in episode.decisions if decision.ask == "kill"]
+    assert {(kill.ruling, kill.call.completion.prompt_tokens) for kill in kills} == {("accepted", 7)}

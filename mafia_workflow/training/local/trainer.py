@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 def train(plan: Plan, folder: RunFolder) -> Metrics:
     started, algorithm = time.monotonic(), plan.config.algorithm
-    with ray_cluster.connect(ray_cluster.passed_on(plan.config.hosted.api_key_env)):
+    with ray_cluster.connect(ray_cluster.passed_on(*plan.config.hosted.key_variables)):
         # Ray reads its settings when it is first imported, and `connect` sets them.
         from mafia_workflow.training.local.pool import Pool
 

@@ -48,7 +48,7 @@ def train(plan: Plan, folder: RunFolder) -> Metrics:
     started, config = time.monotonic(), plan.config
     settings = translate(plan) | {"ray_namespace": f"mafia-{secrets.token_hex(6)}"}
     preflight.before_joining(config)
-    environment = ray_cluster.passed_on(config.hosted.api_key_env, "TINKER_API_KEY") | _trinity_variables(settings)
+    environment = ray_cluster.passed_on(*config.hosted.key_variables, "TINKER_API_KEY") | _trinity_variables(settings)
     with ray_cluster.connect(environment, namespace=settings["ray_namespace"], log_to_driver=False):
         preflight.after_joining(Budget.of(settings))
         schema.parsed(settings)

@@ -1,0 +1,99 @@
+"""`mafia eval`."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from mafia_workflow.cli import options
+from mafia_workflow.cli.tables import percent, table, write_csv
+
+
+def evaluate(
+    overrides: options.Overrides = None,
+    preset: options.Preset = None,
+    town: options.Players = None,
+    mafia: options.Players = None,
+    seeds: options.Seeds = options.HELD_OUT_SEEDS,
+    side: Annotated[str | None, typer.Option(help="Whose players are the candidates: town or mafia.")] = None,
+    controls: Annotated[bool, typer.Option(help="Play that side's controls beside them.")] = True,
+    store: options.Store = options.STORE,
+    reuse: options.Reuse = True,
+    csv: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the figures here.")] = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Compare players on the same seeds, with intervals and paired tests."""
+    from mafia_workflow.evaluation.comparison import Comparison
+    from mafia_workflow.evaluation.games import Games
+    from mafia_workflow.rules import Side
+    from mafia_workflow.seeds import seed_range
+
+    named = [*(town or ()), *(mafia or ())]
+    config, all_seeds = options.game_settings(preset, overrides, named), seed_range(seeds)
+    given = {Side.TOWN: town or [], Side.MAFIA: mafia or []}
+    players = {each: options.specs(texts or ["random"], config, each) for each, texts in given.items()}
+    # The side that lists more players is the one being compared. Then, the side with a model. Then, Town.
+    likely = max(Side, key=lambda each: (len(given[each]), any(spec.kind != "control" for spec in players[each])))
+    compared = options.side_named(side) if side else likely
+    comparison = Comparison(compared, players.pop(compared), *players.values(), with_controls=controls)
+    options.warn_of_training_seeds(named, all_seeds)
+    if csv:
+        options.claim_file(csv, "--csv")
+    total = len(comparison.players) * len(comparison.opponents) * len(all_seeds)
+    with options.progress(total) as advance, Games(config, store if reuse else None, advance) as games:
+        report = comparison.run(games, all_seeds)
+    if csv:
+        write_csv(csv, list(_csv_rows(report)))
+    print(json.dumps(report) if as_json else "\n".join(_text(report)))
+
+
+def _csv_rows(report: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    for result in report["results"]:
+        yield {"row": "result", "side": report["side"]} | {k: v for k, v in result.items() if k != "behaviour"}
+    for pair in report["pairs"]:
+        yield {"row": "pair", "side": report["side"]} | pair
+    for result in report["results"]:
+        for role, figures in result["behaviour"].items():
+            who = {"side": report["side"], "player": result["player"], "opponent": result["opponent"], "role": role}
+            yield {"row": "behaviour"} | who | figures
+
+
+def _text(report: dict[str, Any]) -> Iterator[str]:
+    for opponent in dict.fromkeys(result["opponent"] for result in report["results"]):
+        results = [result for result in report["results"] if result["opponent"] == opponent]
+        pairs = [pair for pair in report["pairs"] if pair["opponent"] == opponent]
+        yield table(
+            f"As {report['side'].title()}, against {opponent}",
+            ["player", "wins", "games", "rate", "95% interval", "draws", "void", "forfeits", "opponent's"],
+            map(_result_row, results),
+        )
+        if pairs:
+            header = ["player", "less", "points", "95% interval", "gained", "lost", "p"]
+            yield table("Differences on the same seeds", header, map(_pair_row, pairs), names=2)
+            yield "\n".join(f"{pair['player']} less {pair['baseline']}: {pair['verdict']}" for pair in pairs) + "\n"
+        header = ["player", "role", "survives", "vote accuracy", "reveals", "on day", "false claims", "self-exposure"]
+        rows = (_role_row(result["player"], *role) for result in results for role in result["behaviour"].items())
+        yield table("Behaviour", [*header, "illegal", "tokens in/out"], rows, names=2)
+    yield f"{report['games_played']:,} games played, and {report['games_reused']:,} reused."
+
+
+def _result_row(result: dict[str, Any]) -> list[object]:
+    name = result["player"] + ("" if result["candidate"] else " (control)")
+    interval = f"{percent(result['low'])} to {percent(result['high'])}"
+    apart = (result[count] for count in ("draws", "voided", "forfeits", "opponent_forfeits"))
+    return [name, result["wins"], result["games"], percent(result["win_rate"]), interval, *apart]
+
+
+def _pair_row(pair: dict[str, Any]) -> list[object]:
+    points = "-" if pair["difference"] is None else f"{100 * pair['difference']:+.1f}"
+    interval = f"{100 * pair['low']:+.1f} to {100 * pair['high']:+.1f}"
+    return [pair["player"], pair["baseline"], points, interval, pair["gained"], pair["lost"], f"{pair['p_value']:.2g}"]
+
+
+def _role_row(player: str, role: str, figures: dict[str, Any]) -> list[object]:
+    before = (percent(figures[name]) for name in ("survival", "vote_accuracy", "reveal_rate"))
+    after = (percent(figures[name]) for name in ("false_claims", "self_exposure", "illegal_moves"))
+    day = f"{figures['reveal_day']:.1f}" if figures["reveal_day"] else "-"
+    return [player, role, *before, day, *after, f"{figures['prompt_tokens']:.0f}/{figures['reply_tokens']:.0f}"]

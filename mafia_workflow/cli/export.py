@@ -1,0 +1,78 @@
+"""`mafia export model` and `mafia export games`."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import mkdtemp
+from typing import Annotated
+
+import typer
+
+from mafia_workflow.cli import options
+from mafia_workflow.errors import BadInput, nearest
+
+
+def model(
+    run: Annotated[str, typer.Argument(metavar="RUN_DIR[@STEP]", help="By default, the newest checkpoint.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="A new folder.")],
+    merge: Annotated[bool, typer.Option("--merge", help="Write whole weights instead of an adapter.")] = False,
+) -> None:
+    """Write a checkpoint as a folder that plain transformers loads."""
+    from mafia_workflow.config import Config
+    from mafia_workflow.workflow.export import export_model
+
+    (spec,) = options.specs([f"run:{run.removeprefix('run:')}"], Config(), None)
+    with _whole(out) as draft:
+        export_model(spec, draft, merge)
+    print(f"Wrote {spec.label} to {out}")
+
+
+def games(
+    traces: Annotated[list[Path], typer.Argument(metavar="TRACES_OR_RUN...", help="Trace files or run folders.")],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="A new JSONL file.")],
+    side: Annotated[str | None, typer.Option(help="Only this side's seats.")] = None,
+    role: Annotated[str | None, typer.Option(help="Only this role's seats.")] = None,
+    player: Annotated[str | None, typer.Option(help="Only this player's seats, such as policy.")] = None,
+    phase: Annotated[str | None, typer.Option(help="Only a run's train or eval games.")] = None,
+    seeds: Annotated[str | None, typer.Option(metavar="A:B", help="Only these seeds.")] = None,
+    won: Annotated[bool, typer.Option("--won", help="Only seats whose side won.")] = False,
+    legal: Annotated[bool, typer.Option("--legal", help="Only chats with no rejected reply.")] = False,
+) -> None:
+    """Write model seats' games as chat-format JSONL."""
+    from mafia_workflow.rules import Role
+    from mafia_workflow.seeds import seed_range
+    from mafia_workflow.workflow.export import Selection, export_chats
+    from mafia_workflow.workflow.trace import read_traces
+
+    for option, value, known in (("--role", role, list(Role)), ("--phase", phase, ["train", "eval"])):
+        if value is not None and value not in known:
+            raise BadInput(f"{option}: '{value}' is not known. {nearest(value, known)}")
+    selection = Selection(
+        options.side_named(side) if side else None,
+        Role(role) if role else None,
+        player,
+        phase,
+        seed_range(seeds) if seeds else None,
+        won,
+        legal,
+    )
+    read = (trace for path in traces for trace in read_traces(path / "games.jsonl" if path.is_dir() else path))
+    with _whole(out) as draft:
+        count = export_chats(read, selection, draft)
+    print(f"Wrote {count} chats to {out}")
+
+
+@contextmanager
+def _whole(out: Path) -> Iterator[Path]:
+    """A path to write, which becomes `out` only if all goes well."""
+    options.claim(out, "--out")
+    try:
+        scratch = Path(mkdtemp(prefix=".export-", dir=out.parent))
+        try:
+            yield scratch / "draft"
+            (scratch / "draft").replace(out)
+        finally:
+            shutil.rmtree(scratch)
+    except OSError as error:
+        raise BadInput(f"--out: {out} cannot be written: {error.strerror}.") from None

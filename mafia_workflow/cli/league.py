@@ -1,0 +1,62 @@
+"""`mafia league`."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from mafia_workflow.cli import options
+from mafia_workflow.cli.tables import percent, table
+from mafia_workflow.errors import BadInput
+
+
+def league(
+    overrides: options.Overrides = None,
+    player: options.Players = None,
+    run: Annotated[Path | None, typer.Option(metavar="RUN_DIR", help="Enter each checkpoint, and step 0.")] = None,
+    preset: options.Preset = None,
+    seeds: options.Seeds = options.HELD_OUT_SEEDS,
+    store: options.Store = options.STORE,
+    reuse: options.Reuse = True,
+    as_json: options.AsJson = False,
+) -> None:
+    """Play a round robin with sides swapped, rate each player, and name a champion."""
+    from mafia_workflow.evaluation.games import Games
+    from mafia_workflow.evaluation.league import League
+    from mafia_workflow.models.checkpoint import saved_steps
+    from mafia_workflow.seeds import seed_range
+
+    named = [*([f"run:{run}@{step}" for step in (0, *saved_steps(run))] if run else ()), *(player or ())]
+    config, all_seeds = options.game_settings(preset, overrides, named), seed_range(seeds)
+    tournament = League(options.specs(named, config, None))
+    if len(tournament.players) < 2:
+        raise BadInput("A league needs at least two players. Give --player more than once, or --run with checkpoints.")
+    options.warn_of_training_seeds(named[-1 - len(player or ()) :], all_seeds)
+    total = len(tournament.matchups) * len(all_seeds)
+    with options.progress(total) as advance, Games(config, store if reuse else None, advance) as games:
+        report = tournament.run(games, all_seeds)
+    print(json.dumps(report) if as_json else "\n".join(_text(report)))
+
+
+def _text(report: dict[str, Any]) -> Iterator[str]:
+    rows: dict[str, dict[str, str]] = {}
+    for cell in report["matrix"]:
+        void = f" ({cell['voided']} void)" if cell["voided"] else ""
+        rows.setdefault(cell["town"], {})[cell["mafia"]] = percent(cell["win_rate"]) + void
+    header = ["Town \\ Mafia", *next(iter(rows.values()))]
+    yield table("Town's win rate", header, ([town, *cells.values()] for town, cells in rows.items()))
+    for side, ratings in report["ratings"].items():
+        lines = (
+            [row["player"], f"{row['rating']:+.0f}", f"{row['low']:+.0f} to {row['high']:+.0f}"] for row in ratings
+        )
+        yield table(
+            f"Ratings as {side.title()}, in Elo points from the mean", ["player", "rating", "95% interval"], lines
+        )
+    champion = report["champion"]
+    yield (
+        f"Champion, on {champion['basis']}: {champion['player']}. It is first in "
+        f"{percent(champion['first_in_resamples'])} of resamplings, so its lead "
+        f"{'is' if champion['established'] else 'is not'} established."
+    )

@@ -1,0 +1,84 @@
+"""Getting the games of a matchup: from the store where they were played before, and otherwise by playing."""
+
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from mafia_workflow import ray_cluster
+from mafia_workflow.config import Config
+from mafia_workflow.errors import RunFailed
+from mafia_workflow.evaluation.store import Store
+from mafia_workflow.workflow.arena import play_matches, share_out
+from mafia_workflow.workflow.episode import Match, Stop
+from mafia_workflow.workflow.roster import Roster
+from mafia_workflow.workflow.specs import PlayerSpec
+from mafia_workflow.workflow.trace import Trace, trace_of
+
+if TYPE_CHECKING:
+    from mafia_workflow.ray_workers import Workers
+
+log = logging.getLogger(__name__)
+
+
+class _Table:
+    """Plays in this process, or as a Ray actor."""
+
+    def __init__(self, config: Config) -> None:
+        self._roster = Roster(config.local, config.hosted)
+
+    def play(self, matches: Sequence[Match]) -> list[Trace]:
+        return play_matches(matches, self._roster, trace_of)
+
+
+class Games(ExitStack):
+    """A context, because it joins Ray if a cluster is up when a model first has to play."""
+
+    def __init__(self, config: Config, store: Path | None, advance: Callable[[int], None] = lambda _: None) -> None:
+        super().__init__()
+        self.config, self._store, self._advance = config, store, advance
+        self.played = self.reused = 0
+        self._here = _Table(config)
+        self._workers: Workers | None = None
+        self._looked_for_ray = False
+
+    def between(self, town: PlayerSpec, mafia: PlayerSpec, seeds: range) -> Iterator[Trace]:
+        """One trace for each seed, in no set order."""
+        rules = self.config.game_rules
+        # Controls play a game faster than it can be read back.
+        scripted = town.kind == mafia.kind == "control"
+        store = None if scripted or self._store is None else Store(self._store, self.config, town, mafia)
+        found = set()
+        for trace in store.read() if store else ():
+            if trace["seed"] in seeds and trace["seed"] not in found:
+                found.add(trace["seed"])
+                self.reused += 1
+                self._advance(1)
+                yield trace
+        missing = [seed for seed in seeds if seed not in found]
+        workers = None if scripted or not missing else self._ray()
+        size = self.config.local.concurrent_games * (len(workers) if workers else 1)
+        for start in range(0, len(missing), size):
+            matches = [Match.between(rules, seed, town, mafia) for seed in missing[start : start + size]]
+            if workers:
+                traces = [trace for (trace,) in share_out([[match] for match in matches], workers, trace_of)]
+            else:
+                traces = self._here.play(matches)
+            finished = [trace for trace in traces if trace["stop"] == Stop.FINISHED]
+            if not finished and (len(traces) == size or len(traces) == len(seeds)):
+                raise RunFailed(f"Every game of {town.label} against {mafia.label} was void. {traces[0]['outage']}")
+            if store:
+                store.add(finished)
+            self.played += len(traces)
+            self._advance(len(traces))
+            yield from traces
+
+    def _ray(self) -> "Workers | None":
+        if not self._looked_for_ray and ray_cluster.running_address():
+            self.enter_context(ray_cluster.connect(ray_cluster.passed_on(*self.config.hosted.key_variables)))
+            from mafia_workflow.ray_workers import Workers
+
+            self._workers = Workers(_Table, [self.config], self.config.local.device, self.config.local.workers)
+        self._looked_for_ray = True
+        return self._workers

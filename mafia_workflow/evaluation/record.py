@@ -1,0 +1,43 @@
+"""One side's results over a set of games."""
+
+from collections import Counter
+from collections.abc import Hashable
+from typing import Any
+
+from mafia_workflow.evaluation.statistics import Difference, Rate, paired_difference, win_rate
+from mafia_workflow.rules import Outcome, Ruling, Side
+from mafia_workflow.workflow.episode import Stop
+from mafia_workflow.workflow.trace import Trace, roles_of
+
+
+class Record:
+    def __init__(self) -> None:
+        # None is a void game. It is neither a win nor a loss.
+        self.wins: dict[Hashable, bool | None] = {}
+        self._counts = Counter(
+            dict.fromkeys(("draws", "forfeits", "opponent_forfeits", "wins_after_opponent_forfeit"), 0)
+        )
+
+    def add(self, trace: Trace, side: Side) -> None:
+        won = trace["outcome"] == side if trace["stop"] == Stop.FINISHED else None
+        self.wins[trace["seed"], side] = won
+        if won is not None:
+            roles = roles_of(trace)
+            ours = [roles[d["player"]].side == side for d in trace["decisions"] if d["ruling"] == Ruling.FORFEITED]
+            self._counts["draws"] += trace["outcome"] == Outcome.DRAW
+            self._counts["forfeits"] += ours.count(True)
+            self._counts["opponent_forfeits"] += ours.count(False)
+            self._counts["wins_after_opponent_forfeit"] += won and False in ours
+
+    @property
+    def rate(self) -> Rate:
+        results = list(self.wins.values())
+        return win_rate(results.count(True), len(results) - results.count(None))
+
+    def figures(self) -> dict[str, Any]:
+        rate = self.rate
+        figures = {"games": rate.games, "wins": rate.wins, "win_rate": rate.rate, "low": rate.low, "high": rate.high}
+        return figures | {"voided": len(self.wins) - rate.games, **self._counts}
+
+    def less(self, baseline: "Record") -> Difference:
+        return paired_difference((won, self.wins.get(game)) for game, won in baseline.wins.items())

@@ -1,0 +1,83 @@
+"""Finished games on disk, filed under everything that could have made them go differently."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from mafia_workflow.config import Config
+from mafia_workflow.errors import BadInput
+from mafia_workflow.workflow.specs import PlayerSpec
+from mafia_workflow.workflow.trace import Trace, append_traces, read_traces
+
+
+class Store:
+    """The games of one matchup, in an ordinary trace file."""
+
+    def __init__(self, folder: Path, config: Config, town: PlayerSpec, mafia: PlayerSpec) -> None:
+        identity = [_game_code(), asdict(config.game_rules), _identity(town, config), _identity(mafia, config)]
+        self.path = folder / f"{hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:24]}.jsonl"
+        self._lock = FileLock(self.path.with_suffix(".lock"))
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            self.path.touch()
+        except OSError as error:
+            raise BadInput(f"--store: {folder} cannot be written: {error.strerror}.") from None
+
+    def read(self) -> Iterator[Trace]:
+        with self._lock:
+            self._drop_torn_line()
+            yield from read_traces(self.path)
+
+    def add(self, traces: Sequence[Trace]) -> None:
+        with self._lock:
+            self._drop_torn_line()
+            append_traces(self.path, traces)
+
+    def _drop_torn_line(self) -> None:
+        """An evaluation that was killed may have left half a game, and the next would be written onto it."""
+        with self.path.open("r+b") as file:
+            if file.seek(0, 2) and file.seek(-1, 2) >= 0 and file.read() != b"\n":
+                file.seek(0)
+                file.truncate(sum(len(line) for line in file if line.endswith(b"\n")))
+
+
+@cache
+def _game_code() -> str:
+    """The rules, controls, prompts and reader, so that an upgrade of any of them plays the games again."""
+    package, digest = Path(__file__).parent.parent, hashlib.sha256()
+    for path in sorted(path for part in ("rules", "players") for path in (package / part).rglob("*")):
+        if path.suffix in (".py", ".yaml"):
+            digest.update(path.read_bytes())
+    return digest.hexdigest()
+
+
+def _identity(spec: PlayerSpec, config: Config) -> dict[str, Any]:
+    identity: dict[str, Any] = {"kind": spec.kind, "model": spec.model, "address": spec.base_url}
+    if spec.kind != "control":
+        identity |= {"sampling": spec.sampling.model_dump(), "style": spec.style.model_dump()}
+    if spec.kind == "local":
+        adapter = spec.adapter and hashlib.sha256(spec.adapter.config.encode() + spec.adapter.weights).hexdigest()
+        identity |= {"weights": _revision(spec.model), "adapter": adapter, "dtype": config.local.dtype}
+    return identity
+
+
+def _revision(model: str) -> Any:
+    """A Hub model's commit, or the size and time of each file in a folder."""
+    if Path(model).is_dir():
+        files = sorted(path for path in Path(model).iterdir() if path.is_file())
+        return [(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in files]
+    from huggingface_hub import try_to_load_from_cache
+
+    if not isinstance(try_to_load_from_cache(model, "config.json"), str):
+        from transformers import AutoConfig
+
+        from mafia_workflow.models.pretrained import load
+
+        load(AutoConfig, model)
+    return Path(str(try_to_load_from_cache(model, "config.json"))).parent.name

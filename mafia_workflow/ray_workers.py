@@ -1,0 +1,85 @@
+"""A set of Ray actors that can each be replaced. Import it only inside `ray_cluster.connect`."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import ray
+
+from mafia_workflow.errors import BadInput, Outage, RunFailed
+
+log = logging.getLogger(__name__)
+
+_PATIENCE_SECONDS = 120
+
+
+class Workers:
+    """The actors must hold no state that a fresh one would lack."""
+
+    def __init__(self, kind: type, arguments: Sequence[Any], device: str, count: int | None) -> None:
+        self._kind, self._arguments = kind, arguments
+        self._shares = placements([node["Resources"] for node in ray.nodes() if node["Alive"]], device, count)
+        self._actors = [self._actor(share) for share in self._shares]
+        self._await_room(self._actors)
+
+    def __len__(self) -> int:
+        return len(self._actors)
+
+    def call(self, method: str, arguments: Sequence[Sequence[Any]]) -> list[Any]:
+        """One call on each of the first workers, all at once. Where a worker dies twice, its result is an Outage."""
+        calls = [getattr(actor, method).remote(*given) for actor, given in zip(self._actors, arguments, strict=False)]
+        return [self._result(place, call, method, arguments[place]) for place, call in enumerate(calls)]
+
+    def _result(self, place: int, call: Any, method: str, arguments: Sequence[Any]) -> Any:
+        result = _fetch(call)
+        if not isinstance(result, Outage):
+            return result
+        log.warning("Worker %d died. A new one takes over its work.", place)
+        ray.kill(self._actors[place])
+        self._actors[place] = self._actor(self._shares[place])
+        self._await_room([self._actors[place]])
+        return _fetch(getattr(self._actors[place], method).remote(*arguments))
+
+    def _actor(self, share: dict[str, float]) -> Any:
+        # Ray would otherwise give a worker that holds a GPU and no cores a single thread.
+        threads = {"env_vars": {"OMP_NUM_THREADS": str(int(share["num_cpus"]) or 4)}}
+        return ray.remote(self._kind).options(**share, runtime_env=threads).remote(*self._arguments)
+
+    def _await_room(self, actors: Sequence[Any]) -> None:
+        """Ray queues an actor that does not fit, for ever and in silence."""
+        calls = [actor.__ray_ready__.remote() for actor in actors]
+        if ray.wait(calls, num_returns=len(calls), timeout=_PATIENCE_SECONDS)[1]:
+            raise RunFailed(
+                f"The Ray cluster found no room for our workers in {_PATIENCE_SECONDS} seconds. "
+                "`ray status` shows what is using it."
+            )
+
+
+def placements(nodes: Sequence[Mapping[str, float]], device: str, workers: int | None) -> list[dict[str, float]]:
+    """The resources of each worker: one worker per GPU, or with no GPU, one per node with all its cores."""
+    gpus = int(sum(node.get("GPU", 0) for node in nodes)) if device in ("auto", "cuda") else 0
+    if gpus:
+        count = workers or gpus
+        return [{"num_gpus": 1 / -(-count // gpus), "num_cpus": 0}] * count
+    cores = sorted((int(node["CPU"]) for node in nodes if node.get("CPU", 0) >= 1), reverse=True)
+    count = workers or len(cores)
+    if not cores or count > sum(cores):
+        raise BadInput(f"local.workers needs {count or 1} cores, and the Ray cluster has {sum(cores)}.")
+    shares = [0] * len(cores)
+    for _ in range(count):
+        shares[max(range(len(cores)), key=lambda at: (not shares[at], cores[at] / (shares[at] + 1)))] += 1
+    return [{"num_cpus": total // share} for total, share in zip(cores, shares, strict=True) for _ in range(share)]
+
+
+def _fetch(call: Any) -> Any:
+    """Our own errors are raised as themselves."""
+    try:
+        return ray.get(call)
+    except ray.exceptions.RayActorError:
+        return Outage("A Ray worker died. It may lack memory, or mafia-workflow may not be installed on its node.")
+    except (ray.exceptions.OutOfMemoryError, ray.exceptions.ObjectLostError):
+        return Outage("A Ray worker ran out of memory. Lower local.pass_tokens or local.cache_mb.")
+    except ray.exceptions.RayTaskError as error:
+        if isinstance(error.cause, BadInput | RunFailed):
+            raise error.cause from None
+        raise

@@ -1,0 +1,92 @@
+"""Checkpoints and games, in forms that other tools read."""
+
+import json
+import shutil
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from mafia_workflow.errors import BadInput
+from mafia_workflow.models.backend import Message
+from mafia_workflow.rules import Role, Ruling, Side
+from mafia_workflow.workflow.episode import Stop
+from mafia_workflow.workflow.specs import PlayerSpec
+from mafia_workflow.workflow.trace import Trace, conversations
+
+CHAT_VERSION = 1
+
+
+def export_model(spec: PlayerSpec, folder: Path, merge: bool) -> None:
+    """An adapter, or whole weights, with the tokenizer."""
+    from peft import PeftModel
+    from transformers import AutoModelForCausalLM
+
+    from mafia_workflow.models import pretrained
+    from mafia_workflow.models.checkpoint import write_adapter
+
+    pretrained.load_tokenizer(spec.model).save_pretrained(folder)
+    if spec.adapter and not merge:
+        write_adapter(folder, spec.adapter)
+        return
+    # In float32, because bfloat16 would round a small update away.
+    model = pretrained.load(AutoModelForCausalLM, spec.model, dtype="float32" if spec.adapter else "auto")
+    if spec.adapter:
+        adapter = folder / "adapter"
+        adapter.mkdir()
+        write_adapter(adapter, spec.adapter)
+        model = PeftModel.from_pretrained(model, adapter).merge_and_unload()
+        shutil.rmtree(adapter)
+    model.save_pretrained(folder)
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Which seats' chats to export. None is any."""
+
+    side: Side | None = None
+    role: Role | None = None
+    player: str | None = None
+    phase: str | None = None
+    seeds: range | None = None
+    won: bool = False
+    legal: bool = False
+
+    def takes(self, trace: Trace, seat: dict[str, Any]) -> bool:
+        side = Role(seat["role"]).side
+        return (
+            trace["stop"] == Stop.FINISHED
+            and self.side in (None, side)
+            and self.role in (None, seat["role"])
+            and self.player in (None, seat["player"])
+            and self.phase in (None, trace["context"].get("phase"))
+            and (self.seeds is None or trace["seed"] in self.seeds)
+            and (not self.won or trace["outcome"] == side)
+        )
+
+
+def chats_of(trace: Trace, selection: Selection) -> Iterator[dict[str, Any]]:
+    """Each model seat's chat, whole. Where a prompt starts anew, as each compact one does, so does a chat."""
+    chats: dict[str, list[tuple[list[Message], bool]]] = {}
+    for decision, prompt in conversations(trace):
+        own, legal = chats.setdefault(decision["player"], []), decision["ruling"] == Ruling.ACCEPTED
+        if own and prompt[: len(own[-1][0])] == own[-1][0]:
+            legal &= own.pop()[1]
+        own.append(([*prompt, {"role": "assistant", "content": decision["call"]["reply"]}], legal))
+    for seat in (seat for seat in trace["seats"] if selection.takes(trace, seat)):
+        for messages, legal in chats.get(seat["name"], ()):
+            if legal or not selection.legal:
+                about = {"seed": trace["seed"], "name": seat["name"], "role": seat["role"], "player": seat["player"]}
+                won = trace["outcome"] == Role(seat["role"]).side
+                yield {"messages": messages, "version": CHAT_VERSION, **about, "won": won}
+
+
+def export_chats(traces: Iterator[Trace], selection: Selection, path: Path) -> int:
+    count = 0
+    with path.open("w", encoding="utf-8", errors="backslashreplace") as file:
+        for chat in (chat for trace in traces for chat in chats_of(trace, selection)):
+            file.write(json.dumps(chat, ensure_ascii=False) + "\n")
+            count += 1
+    if not count:
+        raise BadInput("No chat matches. Only finished games and model seats have one: controls get no prompt.")
+    return count

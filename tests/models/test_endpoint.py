@@ -1,0 +1,162 @@
+import json
+import threading
+import time
+
+import pytest
+
+from mafia_workflow.workflow.trace import read_traces
+from tests.servers import fake_endpoint, free_port, process, program
+from tests.support import options_in
+
+KEY = "sk-very-secret-key"
+SHORT = ["rules.players=4", "rules.first_phase=day", "rules.max_days=1", "rules.discussion_rounds=1"]
+
+
+def legal(body, _=None):
+    return {"content": options_in(body["messages"])[0]}
+
+
+@pytest.fixture
+def play(mafia, tmp_path):
+    """Plays an endpoint on both sides. Returns the status, the counts, the errors and the traces' text."""
+
+    def run(respond, *settings):
+        out = tmp_path / f"{len(list(tmp_path.iterdir()))}.jsonl"
+        with fake_endpoint(respond) as url:
+            players = ["--town", f"openai:m@{url}", "--mafia", f"openai:m@{url}"]
+            status, output, errors = mafia("play", *players, "--out", out, "--json", *SHORT, *settings)
+        return status, json.loads(output or "{}"), errors, out
+
+    return run
+
+
+def test_a_game_runs_against_transformers_serve(report, tmp_path):
+    from huggingface_hub import snapshot_download
+
+    model = snapshot_download(
+        "HuggingFaceTB/SmolLM2-135M-Instruct", allow_patterns=["*.json", "*.txt", "*.safetensors"]
+    )
+    port = free_port()
+    command = [
+        program("transformers"),
+        "serve",
+        model,
+        "--host",
+        "127.0.0.1",
+        "--port",
+        str(port),
+        "--dtype",
+        "float32",
+    ]
+    offline = {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_UPDATE_CHECK": "1"}
+    with process([*command, "--log-level", "info"], lambda output: "Uvicorn running" in output, offline):
+        player = f"openai:{model}@http://127.0.0.1:{port}/v1"
+        counts = report("play", "--mafia", player, "--out", tmp_path / "games", *SHORT, "model.max_reply_tokens=8")
+    (trace,) = read_traces(tmp_path / "games")
+    assert (trace["stop"], counts["voided"]) == ("finished", 0)
+    assert min(counts["model_calls"], counts["reply_tokens"], counts["prompt_tokens"] // 200) >= 2
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        {"content": None},
+        {"content": None, "reasoning_content": "SECRET"},
+        {"content": "Hello", "reasoning": "SECRET"},
+        {"content": [{"type": "thinking", "thinking": "SECRET"}, {"type": "text", "text": "Hello"}]},
+        {"content": "Hel\ud83dlo \x00"},
+        b'{"choices": [{"message": {"content": "Hel\xff\xfelo"}}]}',
+    ],
+    ids=ascii,
+)
+def test_an_odd_reply_stops_nothing_and_leaks_nothing(play, message):
+    requests = []
+    status, counts, _, out = play(lambda body, _: requests.append(body) or message)
+    (trace,) = read_traces(out)
+    assert (status, counts["voided"], counts["model_calls"]) == (0, 0, len(requests))
+    assert "SECRET" not in json.dumps([requests, trace["events"]])
+
+
+def test_tokens_are_counted_and_concurrency_is_limited(play):
+    lock, flying, most = threading.Lock(), [], []
+
+    def respond(body, _):
+        with lock:
+            flying.append(None)
+            most.append(len(flying))
+        time.sleep(0.02)
+        with lock:
+            flying.pop()
+        return legal(body)
+
+    _, counts, _, _ = play(respond, "--seeds", "0:6", "hosted.concurrency=3")
+    assert (counts["prompt_tokens"], counts["reply_tokens"]) == (7 * counts["model_calls"], 2 * counts["model_calls"])
+    assert max(most) == 3
+
+
+def test_backoff_honours_retry_after(play):
+    times = []
+
+    def respond(body, _):
+        times.append(time.monotonic())
+        return (429, {"Retry-After": "2"}, b"{}") if len(times) == 1 else legal(body)
+
+    assert play(respond)[1]["voided"] == 0
+    assert times[1] - times[0] >= 2
+
+
+@pytest.mark.parametrize(
+    ("fault", "words"),
+    [
+        (lambda: time.sleep(1) or b"", "timed out"),
+        (lambda: (500, {}, b"{}"), "answered 500"),
+        (lambda: (200, {"Content-Length": 999}, b"{"), "unreachable"),
+        (lambda: b"<html>", "not a chat completion"),
+        (lambda: b'{"choices": []}', "not a chat completion"),
+    ],
+)
+def test_a_fault_voids_the_game_and_forfeits_nothing(play, fault, words):
+    status, counts, errors, _ = play(lambda *_: fault(), "hosted.retries=0", "hosted.timeout_seconds=0.3")
+    assert (status, counts["voided"], counts["forfeits"], words in errors) == (1, 1, 0, True), errors
+
+
+@pytest.mark.parametrize("status", [200, 401, 500])
+def test_the_key_comes_from_the_environment_and_reaches_no_trace_or_log(play, monkeypatch, status):
+    monkeypatch.setenv("MY_KEY", KEY)
+    seen = set()
+
+    def echo(_, headers):
+        seen.add(key := headers["Authorization"])
+        return {"content": key} if status == 200 else (status, {}, json.dumps({"error": key}).encode())
+
+    result, _, errors, out = play(echo, "hosted.api_key_env=MY_KEY", "hosted.retries=0")
+    assert (seen, result) == ({f"Bearer {KEY}"}, {200: 0, 401: 2, 500: 1}[status])
+    assert KEY not in errors + out.read_text()
+
+
+def test_a_key_named_for_one_host_is_not_sent_to_another(play, monkeypatch):
+    monkeypatch.setenv("MY_KEY", KEY)
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    seen = set()
+    play(lambda body, h: seen.add(h["Authorization"]) or legal(body), "hosted.api_key_env={api.example: MY_KEY}")
+    assert seen == {"Bearer none"}
+
+
+def test_a_host_that_refuses_seed_or_max_tokens_is_asked_its_own_way(play):
+    def respond(body, _):
+        if "max_tokens" in body:
+            return 400, {}, b'{"error": "max_tokens is not supported. Use max_completion_tokens."}'
+        return (422, {}, b'{"error": "unknown field: seed"}') if "seed" in body else legal(body)
+
+    assert play(respond)[1]["voided"] == 0
+
+
+def test_a_prompt_that_the_server_finds_too_long_is_shortened(play):
+    def respond(body, _):
+        text = "".join(message["content"] for message in body["messages"][1:])
+        if len(text) > 1200:
+            return 400, {}, b'{"error": "This model\'s maximum context length is 9 tokens."}'
+        return legal(body) if "Choose one" in body["messages"][-1]["content"] else {"content": "word " * 90}
+
+    status, counts, _, out = play(respond)
+    assert (status, counts["voided"], counts["forfeits"], "are left out" in out.read_text()) == (0, 0, 0, True)
