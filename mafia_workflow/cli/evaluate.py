@@ -37,7 +37,7 @@ def evaluate(
     # The side that lists more players is the one being compared. Then, the side with a model. Then, Town.
     likely = max(Side, key=lambda each: (len(given[each]), any(spec.kind != "control" for spec in players[each])))
     compared = options.side_named(side) if side else likely
-    comparison = Comparison(compared, players.pop(compared), *players.values(), with_controls=controls)
+    comparison = Comparison(compared, players.pop(compared), players.popitem()[1], controls)
     options.warn_of_training_seeds(named, all_seeds)
     if csv:
         options.claim_file(csv, "--csv")

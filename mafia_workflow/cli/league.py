@@ -48,15 +48,16 @@ def _text(report: dict[str, Any]) -> Iterator[str]:
     header = ["Town \\ Mafia", *next(iter(rows.values()))]
     yield table("Town's win rate", header, ([town, *cells.values()] for town, cells in rows.items()))
     for side, ratings in report["ratings"].items():
-        lines = (
-            [row["player"], f"{row['rating']:+.0f}", f"{row['low']:+.0f} to {row['high']:+.0f}"] for row in ratings
-        )
-        yield table(
-            f"Ratings as {side.title()}, in Elo points from the mean", ["player", "rating", "95% interval"], lines
-        )
+        title = f"Ratings as {side.title()}, in Elo points from the mean"
+        yield table(title, ["player", "rating", "95% interval"], map(_rating_row, ratings))
     champion = report["champion"]
-    yield (
-        f"Champion, on {champion['basis']}: {champion['player']}. It is first in "
-        f"{percent(champion['first_in_resamples'])} of resamplings, so its lead "
-        f"{'is' if champion['established'] else 'is not'} established."
-    )
+    if champion["player"] is None:
+        yield f"No champion on {champion['basis']}: no player stands above the rest."
+    else:
+        sure = f"{'is' if champion['established'] else 'is not'} established (p = {champion['p_value']:.2g})"
+        yield f"Champion, on {champion['basis']}: {champion['player']}. Its lead {sure}."
+
+
+def _rating_row(row: dict[str, Any]) -> list[str]:
+    interval = "too few seeds" if row["low"] is None else f"{row['low']:+.0f} to {row['high']:+.0f}"
+    return [row["player"], f"{row['rating']:+.0f}", interval]

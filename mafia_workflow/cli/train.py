@@ -28,6 +28,8 @@ def train(
     if dry_run:
         print(dump_config(settings) + (trinity.describe(plan) if settings.backbone == "trinity" else ""))
         print(f"# The settings are valid: {len(plan.train_seeds)} training seeds, {len(plan.eval_seeds)} held out.")
+        if settings.backbone != "debug" and folder.is_used():
+            print(f"# But {folder.path} is not empty, so a real run would need another run_dir.")
     elif settings.backbone == "debug":
         from mafia_workflow.training.debug import debug
 

@@ -12,7 +12,7 @@ from scipy.special import expit
 from mafia_workflow.evaluation.comparison import report_head
 from mafia_workflow.evaluation.games import Games
 from mafia_workflow.evaluation.record import Record
-from mafia_workflow.evaluation.statistics import ALPHA
+from mafia_workflow.evaluation.statistics import ALPHA, sign_test
 from mafia_workflow.rules import Outcome, Side
 from mafia_workflow.workflow.episode import Stop
 from mafia_workflow.workflow.specs import PlayerSpec
@@ -21,6 +21,8 @@ _ELO = 400 / math.log(10)
 # A weak prior, which keeps the rating of a player who never loses finite.
 _PRIOR_VARIANCE = 16.0
 _RESAMPLES = 1000
+# With fewer, resampling would give intervals that are far too narrow.
+_FEWEST_SEEDS = 20
 _TOWN_SCORE = {Outcome.TOWN: 1.0, Outcome.DRAW: 0.5, Outcome.MAFIA: 0.0}
 
 
@@ -47,19 +49,29 @@ class League:
             matrix.append({"town": town.label, "mafia": mafia.label} | record.figures())
         labels = {side: [spec.label for spec in self.entrants(side)] for side in Side}
         ratings = _ratings(scores, labels)
-        both = [label for label in labels[Side.TOWN] if label in labels[Side.MAFIA]]
-        if len(both) == len(self.players):
-            basis, overall = "both sides", {label: sum(ratings[side][label] for side in Side) / 2 for label in both}
+        # Each player's score on each seed, against the opponents that all the players of its side met.
+        by_pair = scores.reshape(len(labels[Side.TOWN]), -1, len(seeds))
+        points = {
+            side: dict(zip(labels[side], totals, strict=True))
+            for side, totals in zip(Side, (by_pair.sum(1), (1 - by_pair).sum(0)), strict=True)
+        }
+        champions = {side: _leader(ratings[side], points[side]) for side in Side}
+        if all(spec.plays(side) for spec in self.players for side in Side):
+            champion = {"basis": "both sides"} | _leader(_summed(ratings), _summed(points))
         else:
             # A player with one side cannot be ranked against one with two, except on that side.
             side = max(Side, key=lambda side: len(labels[side]))
-            basis, overall = side.value, ratings[side]
+            champion = {"basis": side.value} | champions[side]
         return report_head("mafia-league", games, seeds) | {
-            "ratings": {side: _table(ratings[side]) for side in Side},
+            "ratings": {side: _table(ratings[side], len(seeds)) for side in Side},
             "matrix": matrix,
-            "champion": {"basis": basis} | _leader(overall),
-            "champions": {side: _leader(ratings[side]) for side in Side},
+            "champion": champion,
+            "champions": champions,
         }
+
+
+def _summed(sides: dict[Side, dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
+    return {label: values + sides[Side.MAFIA][label] for label, values in sides[Side.TOWN].items()}
 
 
 def _ratings(scores: np.ndarray, labels: dict[Side, list[str]]) -> dict[Side, dict[str, np.ndarray]]:
@@ -93,17 +105,23 @@ def _fit(design: np.ndarray, won: np.ndarray, played: np.ndarray) -> np.ndarray:
     return strength
 
 
-def _table(ratings: dict[str, np.ndarray]) -> list[dict[str, Any]]:
+def _table(ratings: dict[str, np.ndarray], seeds: int) -> list[dict[str, Any]]:
     rows = []
     for label, values in sorted(ratings.items(), key=lambda item: -item[1][0]):
-        low, high = np.quantile(values[1:], [ALPHA / 2, 1 - ALPHA / 2])
-        rows.append({"player": label, "rating": float(values[0]), "low": float(low), "high": float(high)})
+        low, high = (
+            np.quantile(values[1:], [ALPHA / 2, 1 - ALPHA / 2]).tolist() if seeds >= _FEWEST_SEEDS else (None, None)
+        )
+        rows.append({"player": label, "rating": float(values[0]), "low": low, "high": high})
     return rows
 
 
-def _leader(ratings: dict[str, np.ndarray]) -> dict[str, Any]:
+def _leader(ratings: dict[str, np.ndarray], points: dict[str, np.ndarray]) -> dict[str, Any]:
+    """The best-rated player, or None if none stands above the rest. Its lead is tested against each rival."""
     best = max(ratings, key=lambda label: ratings[label][0])
-    rivals = [values[1:] for label, values in ratings.items() if label != best]
-    # Players with the same games must not be told apart by rounding.
-    share = float((ratings[best][1:] > np.max(rivals, axis=0) + 1e-6).mean()) if rivals else None
-    return {"player": best, "first_in_resamples": share, "established": share is not None and share >= 1 - ALPHA / 2}
+    rivals = [label for label in ratings if label != best]
+    if not rivals or any(ratings[best][0] - ratings[rival][0] < 1e-6 for rival in rivals):
+        return {"player": None, "p_value": None, "established": False}
+    # A sign test over the seeds. A comparison with a void game in it is false both ways.
+    flips = [(int((points[best] > points[rival]).sum()), int((points[best] < points[rival]).sum())) for rival in rivals]
+    p_value = max(sign_test(ahead, behind) if ahead > behind else 1.0 for ahead, behind in flips)
+    return {"player": best, "p_value": p_value, "established": p_value < ALPHA}

@@ -87,6 +87,11 @@ def win_rate(wins: int, games: int) -> Rate:
     return Rate(wins, games, wins / games, max(0.0, centre - half), min(1.0, centre + half))
 
 
+def sign_test(ahead: int, behind: int) -> float:
+    """The exact two-sided p-value. On the games that flipped between two players, this is McNemar's test."""
+    return min(1.0, 2 * float(bdtr(min(ahead, behind), ahead + behind, 0.5)))
+
+
 def paired_difference(pairs: Iterable[tuple[bool | None, bool | None]]) -> Difference:
     """Bonett and Price's adjusted interval and the exact McNemar test. A pair with a void game is left out."""
     played = [pair for pair in pairs if None not in pair]
@@ -95,6 +100,5 @@ def paired_difference(pairs: Iterable[tuple[bool | None, bool | None]]) -> Diffe
         return Difference(0, 0, 0, None, -1.0, 1.0, 1.0)
     up, down = (gained + 1) / (games + 2), (lost + 1) / (games + 2)
     half = _Z * math.sqrt((up + down - (up - down) ** 2) / (games + 2))
-    p_value = min(1.0, 2 * float(bdtr(min(gained, lost), gained + lost, 0.5)))
     low, high = max(-1.0, up - down - half), min(1.0, up - down + half)
-    return Difference(games, gained, lost, (gained - lost) / games, low, high, p_value)
+    return Difference(games, gained, lost, (gained - lost) / games, low, high, sign_test(gained, lost))

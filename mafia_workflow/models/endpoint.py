@@ -46,7 +46,9 @@ class Endpoint:
                 body = await self._post(query)
             return completion_of(json.loads(self._scrubbed(body.decode("utf-8", errors="replace"))))
         except openai.APIStatusError as error:
-            raise self._refusal(error.status_code, self._scrubbed(error.message)[:300]) from None
+            raise self._refusal(
+                error.status_code, " ".join(self._scrubbed(error.response.text).split())[:400]
+            ) from None
         except (openai.APIError, TimeoutError) as error:
             cause = "timed out" if isinstance(error, openai.APITimeoutError | TimeoutError) else "is unreachable"
             raise Outage(f"{self.base_url} {cause}.") from None
@@ -74,8 +76,9 @@ class Endpoint:
                 return (await self._client.chat.completions.with_raw_response.create(**options)).http_response.content
         except (openai.BadRequestError, openai.UnprocessableEntityError) as error:
             # Some hosts know no seed, and some have renamed max_tokens.
-            refused = {name for name, clue in _OPTIONAL.items() if name in options and re.search(clue, error.message)}
-            if not refused or is_too_long(error.message):
+            reason = error.response.text
+            refused = {name for name, clue in _OPTIONAL.items() if name in options and re.search(clue, reason)}
+            if not refused or is_too_long(reason):
                 raise
             self._refused |= refused
             return await self._post(query)

@@ -50,11 +50,6 @@ class Network:
             log.warning("%s cannot share prefixes, so each sequence runs by itself, which is slower.", path)
         self._peft: Any = None
 
-    @property
-    def stop_ids(self) -> list[int]:
-        ids = self.model.generation_config.eos_token_id
-        return [] if ids is None else [ids] if isinstance(ids, int) else list(ids)
-
     def new_adapter(self, name: str, lora: Lora, seed: int) -> None:
         """An adapter that changes nothing yet, on the linear maps of the top layers."""
         layers = self.config.num_hidden_layers

@@ -35,3 +35,8 @@ def load_tokenizer(path: str) -> Any:
     if not tokenizer.chat_template:
         raise BadInput(f"The model '{path}' has no chat template. Use an instruction-tuned model.")
     return tokenizer
+
+
+def stop_ids(generation_config: Any) -> list[int]:
+    ids = generation_config.eos_token_id
+    return [] if ids is None else [ids] if isinstance(ids, int) else list(ids)

@@ -13,6 +13,7 @@ from mafia_workflow.models.backend import Completion, Query, Tokens
 from mafia_workflow.models.idle_loop import when_idle
 from mafia_workflow.models.network import Network
 from mafia_workflow.models.prefix_cache import Cursor, PlainScorer, PrefixCache
+from mafia_workflow.models.pretrained import stop_ids
 from mafia_workflow.models.template import ChatTemplate, Trie
 from mafia_workflow.rules import chance
 
@@ -118,7 +119,8 @@ class LocalBackend:
             )
         context = min(sampling.context_tokens or native, native, sampler.scorer.capacity)
         limit = context - sampling.max_reply_tokens
-        self.template = ChatTemplate(network.tokenizer, limit, sampling.thinking, network.stop_ids)
+        stops = stop_ids(network.model.generation_config)
+        self.template = ChatTemplate(network.tokenizer, limit, sampling.thinking, stops)
 
     async def complete(self, query: Query) -> Completion:
         rendered, prompt = self.template.prompt(query)

@@ -10,9 +10,10 @@ from mafia_workflow.config.schema import Style
 from mafia_workflow.errors import BadInput
 from mafia_workflow.models.backend import Backend, Completion, Message, TooLong
 from mafia_workflow.models.seat_model import PlainFormatter, SeatModel
+from mafia_workflow.players.choosing import Unreadable
 from mafia_workflow.players.player import Call, Reply
 from mafia_workflow.players.prompts import as_shown, chatter_count, prompter_for
-from mafia_workflow.players.reader import Unreadable, read
+from mafia_workflow.players.reader import read
 from mafia_workflow.rules import Rules, View, chance
 
 

@@ -22,20 +22,24 @@ _ROLE_WORDS = {role.value: role for role in Role} | {
     "医生": Role.DOCTOR,
     "村民": Role.VILLAGER,
 }
+_ROLE = "|".join(_ROLE_WORDS)
 _ROLE_CLAIM = re.compile(
-    r"(?:\bI\s*(?:am|['’]m)|\bmy role is|(?:^|(?<=[.!?] ))as|我是|我就是)\s*"
-    r"(?:(?:the|an?|your|real|true|just|真的?)\s*)*"
-    rf"({'|'.join(_ROLE_WORDS)})(?![a-z'’])",
+    r"(?:\bI\s?(?:am|['’]m)|\bmy role is|(?:^|(?<=[.!?] ))as|我是|我就是|我才是)\s?"
+    rf"(?:(?:the|an?|your|real|true|just|actually|really|真的?)\s?){{0,3}}({_ROLE})(?![a-z'’]| (?:said|says|told))"
+    rf"|(?:^|(?<=[.!?] ))({_ROLE}) here\b",
     re.IGNORECASE,
 )
 _CHECKED = r"(?:\bI(?:['’]ve| have)? (?:checked|investigated|inspected|scanned)|我(?:昨晚)?(?:查验|查|验)了?)"
 _EVIL = r"mafia|werewolf|wolf|guilty|evil|黑手党|狼人?"
 _GOOD = r"innocent|town|villager|good|clean|clear|witch|hunter|doctor|好人|村民|女巫|猎人|医生"
-_FILLER = "last night|tonight|and|they|he|she|who|it|is|are|was|were|came back|as"
-_LINK = rf"[\s:：,，.\-–—]*(?:(?:{_FILLER})\b[\s:,.]*|['’](?:s|re)\s*|[他她])*"
-_VERDICT = rf"(?P<no>n['’]t |isn['’]t |not |不)?是?\s*(?:an? |the )?(?:(?P<evil>{_EVIL})|{_GOOD})(?![a-z])(?!\s*[?？])"
-# A clause that supposes, or reports what somebody else said, claims nothing.
-_NOT_A_CLAIM = re.compile(r"\b(if|suppose|says?|said|claims?|claimed|thinks?|maybe|whether)\b|如果|说", re.IGNORECASE)
+_FILLER = "last night|tonight|and|found(?: out)?|that|they|he|she|who|it|is|are|was|were|came back|turned out|to be|as"
+# What may stand between a name and its verdict. It crosses a full stop only on the way to a pronoun.
+_LINK = rf"(?:[\s:：,，\-–—]|[.。](?=\s?(?:they|he|she|他|她))|\b(?:{_FILLER})\b|['’](?:s|re)|他|她|结果){{0,20}}"
+_VERDICT = rf"(?P<no>n['’]t |isn['’]t |not |不)?是?\s?(?:an? |the )?(?:(?P<evil>{_EVIL})|{_GOOD})(?![a-z])(?!\s?[?？])"
+# A clause that supposes, doubts, or reports what somebody else said, claims nothing.
+_NOT_A_CLAIM = re.compile(
+    r"\b(if|suppose|says?|said|claims?|claimed|thinks?|believe|doubt|maybe|whether)\b|如果|说|觉得|怀疑", re.IGNORECASE
+)
 
 
 class Heard(NamedTuple):
@@ -52,7 +56,11 @@ def _asserted(text: str, match: re.Match[str]) -> bool:
 def claims_in(text: str, players: tuple[str, ...]) -> tuple[Claim, ...]:
     """Role claims and reports of checks. "X is Mafia" is a report only beside a claim to investigate."""
     text = re.sub(r"[*`]", "", text)
-    roles = [_ROLE_WORDS.get(match[1].lower()) for match in _ROLE_CLAIM.finditer(text) if _asserted(text, match)]
+    roles = [
+        _ROLE_WORDS.get((match[1] or match[2]).lower())
+        for match in _ROLE_CLAIM.finditer(text)
+        if _asserted(text, match)
+    ]
     claims = [Claim(Says.ROLE, role=role) for role in roles if role]
     opening = "" if any(role in INVESTIGATORS for role in roles) else rf"{_CHECKED}\s*"
     report = rf"{opening}(?P<name>{name_pattern(players)})(?:[\s,.:]+(?:and )?(?P=name))?{_LINK}{_VERDICT}"

@@ -28,7 +28,7 @@ def built_in(language: str) -> dict[str, str]:
 @lru_cache(maxsize=16)
 def phrases_for(style: Style) -> dict[str, str]:
     _check(style.phrases)
-    phrases = {}
+    phrases: dict[str, str] = {}
     for book in (built_in(style.language), style.phrases):
         phrases |= {key: text for key, text in book.items() if not key.startswith(_COMPACT)}
         if style.prompt == "compact":

@@ -1,96 +1,99 @@
-"""The first half of reading a reply: cut away everything private, and keep what is meant as the answer."""
+"""The first half of reading a reply: cut away everything private, and keep what is meant as the answer.
 
-import json
+Where a reply could be read two ways, this keeps less. A lost sentence costs a little, and a leaked role
+costs the game.
+"""
+
 import re
-from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-_TAG = r"(?:think|thinking|thought|reasoning|analysis|scratchpad)"
-_OPEN = re.compile(rf"<\s*{_TAG}(?:\s[^<>]*)?>|\[{_TAG}\]|<\|channel\|>analysis", re.IGNORECASE)
-_CLOSE = re.compile(rf"<\s*/\s*{_TAG}\s*>|\[/{_TAG}\]|<\|channel\|>final<\|message\|>", re.IGNORECASE)
+from mafia_workflow.players.fields import ANSWER, CHOICE, PRIVATE, SPEECH, as_text, find_object
 
-_PRIVATE = (
-    "reasoning",
-    "reason",
-    "rationale",
-    "thought",
-    "thoughts",
-    "think",
-    "thinking",
-    "analysis",
-    "推理",
-    "思考",
+_TAG = r"(?:\w+:)?(?:think|thinking|thoughts?|reason|reasoning|analysis|scratchpad|思考|推理)"
+_OPEN = re.compile(
+    rf"[<◁‹]\s*{_TAG}(?:\s[^<>]{{0,80}})?[>▷›]|\[{_TAG}\](?=.*\[/)|\[THINK\]|<\|begin_of_thought\|>"
+    r"|<\|channel\|>analysis|\A(?-i:analysis(?=[A-Z]))",
+    re.IGNORECASE | re.DOTALL,
 )
-_SPEECH = (
-    "answer",
-    "say",
-    "speech",
-    "statement",
-    "message",
-    "text",
-    "response",
-    "action",
-    "回答",
-    "答案",
-    "发言",
+_CLOSE = re.compile(
+    rf"[<◁‹]\s*/\s*{_TAG}\s*[>▷›]|\[/{_TAG}\]|<\|end_of_thought\|>|<\|channel\|>final<\|message\|>|assistantfinal",
+    re.IGNORECASE,
 )
-_CHOICE = (
-    "vote",
-    "target",
-    "name",
-    "player",
-    "choice",
-    "decision",
-    "kill",
-    "check",
-    "protect",
-    "bid",
-    "投票",
+
+_LINE = r"^[ \t>#*_`]{0,12}"
+_SENTENCE = r"(?:^|(?<=[.!?。！？{(（\[]))[ \t>#*_`\-]{0,12}"
+
+
+def _label(start: str, words: tuple[str, ...], owners: str, more: str = "") -> re.Pattern[str]:
+    """`Word:` at the given start. On a line's own, also `Word -`, `【Word】`, and `Word` as a heading."""
+    word = rf"(?:(?:{owners})[ _]?){{0,2}}(?:{'|'.join(words)})(?:[ _](?:process|steps?)|过程)?"
+    colon = rf"{start}{word}[*_`]{{0,3}}(?: ?[(（][^()\n]{{0,40}}[)）])?[*_`]{{0,3}}[ \t]?[:：](?:\*\*|__)?"
+    alone = rf"{_LINE}(?:{word}[*_]{{0,3}}(?: [-–—] |[ \t]*\n)|[【\[]{word}[】\]][:：]?)"
+    return re.compile(f"{colon}|{alone}{more}", re.IGNORECASE | re.MULTILINE)
+
+
+# Our own two labels count anywhere, unless the reply is only quoting them.
+_PRIVATE = _label(_SENTENCE, PRIVATE, "my|private|inner|internal|我的", r"|(?-i:\bReasoning)[*_]{0,3}:")
+_ANSWER = _label(
+    _SENTENCE,
+    ANSWER,
+    "my|final|最终|我的",
+    r"|(?<![\"'“‘`])(?:(?-i:\bAnswer)[*_]{0,3}:(?:\*\*)?|回答[:：])"
+    r"|\bfinal answer(?: is)? ?:|\bfinal answer is\b|<answer>",
 )
-_FLAGS = ("overpower", "heal", "poison", "shoot")
-_DECORATION = r"[ \t>#*_\"'`\-]{0,12}"
-
-NO = re.compile(r"no|nope|false|none|null|nobody|no one|pass|skip|decline|abstain|wait|不|否|跳过|弃权", re.IGNORECASE)
-YES = re.compile(r"yes|true|是", re.IGNORECASE)
-
-
-def _label(words: tuple[str, ...]) -> re.Pattern[str]:
-    """`Word:` at the start of a line or sentence, or `Word` alone as a heading, however it is decorated."""
-    word = rf"(?:(?:my|final|private|public|inner|internal)[ _]){{0,2}}(?:{'|'.join(words)})"
-    start = r"(?:^|(?<=[.!?。！？{(\[])|(?<=,)(?=\s*[\"']))"
-    colon = rf"{start}{_DECORATION}{word}[*_\"'`]*(?: \(\w+\))?[ \t]*[:：](?:\*\*|__)?"
-    heading = rf"^[ \t]*(?:#+|\*\*)[ \t*]*{word}[ \t*]*$"
-    return re.compile(f"{colon}|{heading}", re.IGNORECASE | re.MULTILINE)
-
-
-# Our own two labels count anywhere, even with no full stop before them.
-_PRIVATE_LABEL = re.compile(rf"{_label(_PRIVATE).pattern}|\breasoning[*_]*\s*[:：]|推理[:：]", re.I | re.M)
-_OUR_LABEL = r"(?-i:\bAnswer)[*_]*:(?:\*\*)?|\bfinal answer(?: is)?\s*:|\bfinal answer is\b|<answer>|回答[:：]"
-_SPEECH_LABEL = re.compile(f"{_label(_SPEECH).pattern}|{_OUR_LABEL}", re.I | re.M)
-_ANSWER_LABEL = re.compile(f"{_label(_SPEECH + _CHOICE).pattern}|{_OUR_LABEL}", re.I | re.M)
+# Other labels are trusted only at the start of a line, since reasoning is full of them.
+_SPEECH = _label(_LINE, SPEECH, "final|public")
+_CHOICE = _label(_LINE, SPEECH + CHOICE, "my|final")
+# Inside a marked answer, "my reasoning:" is part of what the player says.
+_ASIDE = _label(_SENTENCE, PRIVATE, "private|inner|internal", r"|(?-i:\bReasoning)[*_]{0,3}:")
 
 
 class Statement(NamedTuple):
     text: str
-    # Whether the reply marked this as its answer, with a label or a JSON field.
+    # Whether the reply gave this under `Answer:`, or in a whole JSON object.
     marked: bool
 
 
 def statement(reply: str, spoken: bool) -> Statement | None:
-    """None if the reply holds reasoning and nothing else."""
+    """None if the reply holds reasoning and no answer."""
     visible = _without_think_blocks(reply)
-    had_reasoning = visible.strip() != reply.strip()
+    thought = visible.strip() != reply.strip()
     visible = re.sub(r"```(?:[A-Za-z]*[ \t]*\n|json)?", "", visible)
-    labels = list((_SPEECH_LABEL if spoken else _ANSWER_LABEL).finditer(visible))
-    data = _json_object(visible)
-    if data and not (labels and labels[-1].start() >= data.end):
-        return _from_json(data.fields, spoken)
-    text = visible[labels[-1].end() :].partition("</answer>")[0] if labels else visible
-    if private := _PRIVATE_LABEL.search(text):
-        text, had_reasoning = text[: private.start()], True
-    if had_reasoning and not labels and not re.search(r"\w", text):
+    data = find_object(visible)
+    labels = [label for label in _ANSWER.finditer(visible) if not data or not data.start < label.end() <= data.end]
+    if labels:
+        return _section(visible[labels[-1].end() :], spoken, marked=True)
+    if data and not _PRIVATE.search(visible[: data.start].rpartition("\n")[2]):
+        return _from_fields(as_text(data.fields, spoken))
+    if labels := list((_SPEECH if spoken else _CHOICE).finditer(visible)):
+        return _section(visible[labels[-1].end() :], spoken, marked=False)
+    if private := _PRIVATE.search(visible):
+        visible, thought = visible[: private.start()], True
+    # Fields that we could not read may be private ones.
+    if (spoken and re.search(r"\{\s*[\"']", visible)) or (thought and not re.search(r"\w", visible)):
         return None
-    return Statement(text.strip(), bool(labels))
+    return Statement(visible.strip(), False)
+
+
+def _section(text: str, spoken: bool, marked: bool) -> Statement | None:
+    """What follows a label: one line, one quotation or one JSON object."""
+    first_line, _, rest = text.partition("\n")
+    if not first_line.strip() and _PRIVATE.match(rest.lstrip()):
+        return Statement("", marked)
+    text = text.lstrip().partition("</answer>")[0]
+    if text.startswith("{") and (data := find_object(text)):
+        return _from_fields(as_text(data.fields, spoken))
+    quotation = re.match(r'"[^"]*\n[^"]*"|“[^”]*\n[^”]*”', text)
+    return Statement(_before_aside(quotation[0] if quotation else text.partition("\n")[0]), marked)
+
+
+def _from_fields(text: str | None) -> Statement | None:
+    return None if text is None else Statement(_before_aside(text), True)
+
+
+def _before_aside(text: str) -> str:
+    aside = _ASIDE.search(text)
+    return (text[: aside.start()].rstrip("(（[ ") if aside else text).strip()
 
 
 def _without_think_blocks(reply: str) -> str:
@@ -98,55 +101,7 @@ def _without_think_blocks(reply: str) -> str:
     closes = list(_CLOSE.finditer(reply))
     before = ""
     if closes:
-        opened = _OPEN.search(reply, 0, closes[0].start())
+        opened = _OPEN.search(reply, 0, closes[0].end())
         before, reply = reply[: opened.start()] if opened else "", reply[closes[-1].end() :]
     after = _OPEN.split(reply, maxsplit=1)[0]
     return after if after.strip() else before
-
-
-class _Json(NamedTuple):
-    fields: dict[str, Any]
-    end: int
-
-
-def _json_object(text: str) -> _Json | None:
-    """The last JSON object that has a field we know."""
-    found, end = None, 0
-    for brace in list(re.finditer(r"\{\s*\"", text))[:50]:
-        with suppress(ValueError, RecursionError):
-            if brace.start() >= end:
-                value, end = json.JSONDecoder(strict=False).raw_decode(text, brace.start())
-                fields = _flattened(value)
-                if fields.keys() & {*_PRIVATE, *_SPEECH, *_CHOICE, *_FLAGS}:
-                    found = _Json(fields, end)
-    return found
-
-
-def _flattened(value: dict[str, Any]) -> dict[str, Any]:
-    fields: dict[str, Any] = {}
-    for key, inner in value.items():
-        key = re.sub(r"^(final|public|private)[ _]", "", key.strip().lower())
-        fields |= _flattened(inner) if isinstance(inner, dict) and key not in _PRIVATE else {key: inner}
-    return fields
-
-
-def _from_json(fields: dict[str, Any], spoken: bool) -> Statement | None:
-    """The answer as it would have been written in plain text."""
-    words = {key: ", ".join(map(str, v)) if isinstance(v, list) else str(v) for key, v in fields.items()}
-    action = words.pop("action", "").strip().lower()
-    if action in _FLAGS:
-        words.setdefault(action, "yes")
-    flags = {key: words[key].strip() for key in _FLAGS if key in words}
-    used = {key: value for key, value in flags.items() if value and not NO.fullmatch(value)}
-    named = " or ".join(words[key] for key in _CHOICE if key in words)
-    said = next((words[key] for key in _SPEECH if key in words and fields[key] is not None), None)
-    verbs = " and ".join(f"{key} {named if YES.fullmatch(value) else value}" for key, value in used.items())
-    if spoken and "overpower" in used:
-        text: str | None = f"{verbs}: {said or ''}"
-    elif spoken:
-        text = said if said is not None else "pass" if flags or NO.fullmatch(action) else None
-    else:
-        text = verbs if used else "no" if flags else named or said or action or None
-    if text is None:
-        return None
-    return Statement(_PRIVATE_LABEL.split(text, maxsplit=1)[0].strip(), True)

@@ -18,8 +18,11 @@ class RunFolder:
         self.config = config
         self.path = Path(config.run_dir)
 
+    def is_used(self) -> bool:
+        return self.path.exists() and (not self.path.is_dir() or any(self.path.iterdir()))
+
     def check_unused(self) -> None:
-        if self.path.exists() and (not self.path.is_dir() or any(self.path.iterdir())):
+        if self.is_used():
             raise self._in_use()
 
     def create(self) -> None:

@@ -34,7 +34,7 @@ class _TunerModel:
                 model=self._model.model_name, messages=[dict(message) for message in query.messages], **options
             )
         except openai.APIError as error:
-            raise TooLong if is_too_long(error.message) else Outage(error.message) from None
+            raise TooLong if is_too_long(str(error.body)) else Outage(error.message) from None
         completion = completion_of(response.model_dump(warnings=False))
         # Tinker leaves the end-of-turn token in the text.
         return replace(completion, text=re.sub(r"(<\|\w+\|>|</s>|<end_of_turn>)\s*$", "", completion.text))

@@ -20,6 +20,8 @@ log = logging.getLogger(__name__)
 TRACE_FORMAT = "mafia-trace"
 TRACE_VERSION = 1
 
+_REQUIRED = ("seed", "context", "stop", "outcome", "rules", "seats", "ties", "orders", "events", "decisions")
+
 Trace = dict[str, Any]
 
 
@@ -108,6 +110,8 @@ def _parsed(line: bytes, where: str) -> Trace | None:
         raise BadInput(f"{where}: this is not a game trace.")
     if trace.get("version") != TRACE_VERSION:
         raise BadInput(f"{where}: trace format {trace.get('version')} is newer than this release reads.")
+    if missing := [name for name in _REQUIRED if name not in trace]:
+        raise BadInput(f"{where}: the trace has no '{missing[0]}'.")
     return trace
 
 

@@ -44,7 +44,7 @@ def cluster(model, tmp_path_factory):
 
 
 def main(model, run_dir, *settings, env):
-    small = [f"model.path={model}", f"run_dir={run_dir}", "lora.rank=8", "cluster.games_per_engine=2"]
+    small = [f"model.path={model}", f"run_dir={run_dir}", "lora.rank=8", "cluster.games_per_engine=1"]
     small += [f"{name}.max_reply_tokens=3" for name in ("model", "auxiliary_model")]
     small += ["algorithm.group_size=4", "algorithm.batch_size=2", "algorithm.total_steps=2", "evaluation.games=2"]
     small += ["algorithm.learning_rate=1e-2", "algorithm.save_interval_steps=1"]
@@ -135,7 +135,7 @@ def test_a_checkpoint_can_be_played(run, mafia):
 
 
 def test_the_same_game_trains_through_agentscope_tuner(model, cluster, tmp_path):
-    result = run_python("-m", "tests.cluster.tune", model, tmp_path, *GAME, env=cluster)
+    result = run_python("tests/cluster/tune.py", model, tmp_path, *GAME, env=cluster)
     assert result.returncode == 0, result.stderr[-5000:]
     rows = [json.loads(line) for line in next(tmp_path.rglob("experiences.jsonl")).read_text().splitlines()]
     assert all("Your role: Mafia" in row["prompt_text"] for row in rows)
@@ -149,7 +149,7 @@ def test_the_same_game_trains_through_agentscope_tuner(model, cluster, tmp_path)
 
 def test_a_run_in_which_every_rollout_fails_exits_non_zero(model, cluster, tmp_path):
     dead = [f"auxiliary_model.path=openai:m@http://127.0.0.1:{free_port()}/v1", "hosted.retries=0"]
-    result = main(model, tmp_path, *dead, "evaluation.games=0", "cluster.games_per_engine=1", env=cluster)
+    result = main(model, tmp_path, *dead, "evaluation.games=0", env=cluster)
     assert (result.returncode, "8 of 8 games were void" in result.stderr) == (1, True), result.stderr
     assert {reward for game in games_of(tmp_path, 1) for reward in game["rewards"].values()} == {None}
 

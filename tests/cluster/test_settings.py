@@ -48,7 +48,7 @@ def test_each_setting_arrives_where_trinity_reads_it(translated, tiny, tmp_path)
         "auxiliary_model.temperature": 0.3,
         "auxiliary_model.max_reply_tokens": 77,
         "auxiliary_model.context_tokens": 3333,
-        "lora.rank": 4,
+        "lora.rank": 16,
         "lora.alpha": 12,
         "algorithm.group_size": 6,
         "algorithm.batch_size": 5,
@@ -101,7 +101,7 @@ def test_each_setting_arrives_where_trinity_reads_it(translated, tiny, tmp_path)
 
     verl = build_verl_config(config)
     assert (verl.actor.optim.lr, verl.actor.optim.clip_grad, verl.actor.optim.weight_decay) == (3e-6, 0.7, 0)
-    assert (verl.model.lora_rank, verl.model.lora_alpha, verl.actor.ppo_mini_batch_size) == (4, 12, 32)
+    assert (verl.model.lora_rank, verl.model.lora_alpha, verl.actor.ppo_mini_batch_size) == (16, 12, 32)
 
 
 def test_with_no_kl_there_is_no_reference_model(translated):

@@ -5,7 +5,12 @@ import logging
 from collections import Counter
 
 import pytest
+import safetensors.torch
 import torch
+from peft import LoraConfig, get_peft_model, get_peft_model_state_dict
+from torch.distributed.device_mesh import init_device_mesh
+from torch.distributed.fsdp import fully_shard
+from transformers import AutoModelForCausalLM
 from trinity.algorithm import ADVANTAGE_FN, POLICY_LOSS_FN
 from trinity.common.experience import EID, Experience
 from trinity.trainer.tinker.utils import to_tinker_input
@@ -177,3 +182,21 @@ def test_the_vllm_engine_still_takes_token_ids_as_we_send_them():
 
     parameters = inspect.signature(vLLMRolloutModel.sample).parameters
     assert {"prompt", "num_samples", "sampling_params", "lora_request"} <= set(parameters)
+    assert inspect.iscoroutinefunction(vLLMRolloutModel.reset_prefix_cache)
+
+
+def test_once_a_worker_has_built_our_loss_verl_saves_a_whole_lora_adapter(tiny, tmp_path):
+    from verl.utils import fsdp_utils
+
+    model = get_peft_model(AutoModelForCausalLM.from_pretrained(tiny()), LoraConfig(target_modules="all-linear"))
+    expected = {name: weight.clone() for name, weight in get_peft_model_state_dict(model).items()}
+    torch.distributed.init_process_group("gloo", init_method=f"file://{tmp_path}/meet", rank=0, world_size=1)
+    try:
+        mesh = init_device_mesh("cpu", (1,))
+        for module in (*model.base_model.model.model.layers, model):
+            fully_shard(module, mesh=mesh)
+        StepMeanPPO(backend="verl", **CLIPS)
+        saved = safetensors.torch.save(fsdp_utils.layered_summon_lora_params(model))
+    finally:
+        torch.distributed.destroy_process_group()
+    torch.testing.assert_close(safetensors.torch.load(saved), expected)

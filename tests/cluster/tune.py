@@ -1,4 +1,4 @@
-"""A user's own script around `agentscope.tuner.tune`: python -m tests.cluster.tune MODEL FOLDER [key=value ...]"""
+"""A user's own script around `agentscope.tuner.tune`: python tune.py MODEL FOLDER [key=value ...]"""
 
 import sys
 from pathlib import Path
@@ -15,7 +15,7 @@ if __name__ == "__main__":
         "algorithm": {"advantage_fn_args": {"std_threshold": 1e-4}},
         "buffer": {"train_batch_size": 8},
         "data_processor": {"experience_pipeline": {"input_save_path": f"{folder}/experiences.jsonl"}},
-        "explorer": {"runner_per_model": 2, "max_repeat_times_per_runner": 1},
+        "explorer": {"runner_per_model": 1, "max_repeat_times_per_runner": 1},
         "synchronizer": {"sync_style": "explorer_driven", "sync_method": "memory"},
         "trainer": {"save_interval": 1},
     }

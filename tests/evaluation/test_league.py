@@ -3,7 +3,7 @@ import math
 import numpy as np
 import pytest
 
-from mafia_workflow.evaluation.league import _leader, _ratings
+from mafia_workflow.evaluation.league import _ratings
 from mafia_workflow.rules import Side
 
 TOWN = ["coordinated", "reveal", "private_vote", "random"]
@@ -17,9 +17,17 @@ def test_it_ranks_the_four_town_controls_in_their_known_order(report):
     assert (found["champion"]["player"], found["champion"]["established"]) == ("coordinated", True)
 
 
-def test_equal_players_give_no_established_champion(mafia):
-    status, output, _ = mafia("league", "--player", "random", "--player", "babble", "--seeds", "0:50")
-    assert (status, "is not established" in output) == (0, True)
+@pytest.mark.parametrize(
+    ("players", "seeds", "words"),
+    [
+        (("random", "babble"), "0:50", "No champion"),
+        (("reveal", "bluff"), "0:50", "No champion"),
+        (("random", "coordinated"), "2:3", "is not established"),
+    ],
+)
+def test_a_tie_no_rival_or_one_game_establishes_nothing(mafia, players, seeds, words):
+    status, output, _ = mafia("league", "--player", players[0], "--player", players[1], "--seeds", seeds)
+    assert (status, words in output) == (0, True)
 
 
 def test_ratings_recover_the_strengths_that_made_the_games():
@@ -30,7 +38,6 @@ def test_ratings_recover_the_strengths_that_made_the_games():
     ratings = _ratings(scores, {side: ["a", "b", "c"] for side in Side})
     for side, strengths in zip(Side, (town, mafia), strict=True):
         assert [ratings[side][name][0] for name in "abc"] == pytest.approx(400 / math.log(10) * strengths, abs=12)
-    assert _leader(ratings[Side.TOWN]) == {"player": "a", "first_in_resamples": 1, "established": True}
 
 
 def test_a_runs_checkpoints_play_each_seed_on_both_sides(report, saved_run, tmp_path):
@@ -39,7 +46,7 @@ def test_a_runs_checkpoints_play_each_seed_on_both_sides(report, saved_run, tmp_
     assert [(cell["town"], cell["mafia"], cell["games"]) for cell in found["matrix"]] == [
         (town, mafia, 4) for town in labels for mafia in labels
     ]
-    assert (found["champion"]["basis"], found["champion"]["player"] in labels) == ("both sides", True)
+    assert (found["champion"]["basis"], found["champion"]["player"] in [*labels, None]) == ("both sides", True)
     assert len({path.read_text().replace(str(saved_run), "").count("Bob") for path in tmp_path.glob("*.jsonl")}) > 3
 
 

@@ -5,11 +5,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mafia_workflow.config.schema import Style
+from mafia_workflow.players.choosing import Unreadable
 from mafia_workflow.players.prompts import prompter_for
-from mafia_workflow.players.reader import Unreadable, read
+from mafia_workflow.players.reader import read
 from mafia_workflow.rules import Action, Game, Ruling, Verb, preset
 from mafia_workflow.rules.actions import PASS, SILENCE
-from tests.support import VARIANTS, any_action, do, seated, skip
+from tests.support import VARIANTS, any_action, do, seated, skip, vote_out
 
 
 def reading(game, player, reply, cut_off=False):
@@ -74,6 +75,13 @@ def speech(reply, cut_off=False, **changes):
         "I vote for Carl</think>\n\nBob",
         "<answer>Bob</answer> and not Carl",
         "我投票给Bob。",
+        "我觉得Bob特别可疑所以投Bob",
+        "回答：Bob，他的发言不合理",
+        "Answer: Bob, he didn't explain",
+        "Answer: Bob, not Carl",
+        "Answer: Bob\nTarget: Carl tonight",
+        "I don't trust Bob and will vote for Bob",
+        "Reasoning: Carl?\nVote: Bob",
     ],
 )
 def test_a_plainly_meant_name_is_read_and_no_prose_goes_with_it(reply):
@@ -91,6 +99,13 @@ def test_a_plainly_meant_name_is_read_and_no_prose_goes_with_it(reply):
         ("I will not vote for Bob", "not clearly"),
         ("I trust Bob.", "not clearly"),
         ("Should I vote for Bob?", "not clearly"),
+        ("I refuse to vote for Bob", "not clearly"),
+        ("Bob is town.", "not clearly"),
+        ("I agree with Carl.", "not clearly"),
+        ("我相信Bob", "not clearly"),
+        ("I wanted to vote for Carl, but I changed my mind to Bob.", "Carl, Bob"),
+        ("I think Carl will vote for David. Bob is the Mafia.", "Carl, David, Bob"),
+        ("Reasoning: Options:\n- Player: Bob is quiet\n- Player: Carl is loud", "no answer"),
         ("Zed", "no player"),
         ("Bobby", "no player"),
         ("no", "no player"),
@@ -154,6 +169,25 @@ def test_player1_is_not_player10(reply, target):
         '{"overpower": "false", "speech": "Hello all."}',
         '{"overpower": "No", "target": "Bob", "speech": "Hello all."}',
         "Answer: Hello all.\nOverpower: no",
+        "Hello all.\nOverpower: no",
+        "Answer: Hello all.\nReasoning: SECRET\nAction: SECRET",
+        'Answer: Hello all.\nReasoning: {"message": "SECRET"}',
+        "Answer: Hello all.\n\nExplanation: SECRET",
+        "Answer: Hello all.\n(SECRET)",
+        "Answer:\nHello all.\n\nSECRET",
+        "Answer: Hello all. (Note: SECRET)",
+        "回答：Hello all.\n理由：SECRET",
+        "回答：Hello all.（内心：SECRET）",
+        "Reasoning - SECRET\nAnswer - Hello all.",
+        "Reasoning\nSECRET\n\nAnswer\nHello all.",
+        "【推理】SECRET\n【回答】Hello all.",
+        "<seed:think>SECRET</seed:think>Hello all.",
+        "◁think▷SECRET◁/think▷Hello all.",
+        "<|begin_of_thought|>SECRET<|end_of_thought|>Hello all.",
+        "analysisSECRET.assistantfinalHello all.",
+        '{"thought_process": "SECRET", "content": "Hello all."}',
+        '{"plan": {"message": "SECRET"}, "answer": "Hello all."}',
+        "{'speech': 'Hello all.', 'strategy': 'SECRET'}",
     ],
 )
 def test_only_the_statement_of_a_speech_is_public(reply):
@@ -169,11 +203,62 @@ def test_only_the_statement_of_a_speech_is_public(reply):
         "Reasoning: SECRET\nVote: Bob",
         '{"reasoning": "SECRET"}',
         '{"reasoning": "SECRET',
+        '{"scheme": "SECRET"}',
+        'Reasoning: {"message": "SECRET"}',
+        "Reasoning: SECRET.\nMy response: SECRET",
+        "Reasoning: SECRET.\n- Statement: SECRET",
+        'Reasoning: I must end with "Answer:". SECRET',
+        "Thought process: SECRET",
+        "推理过程：SECRET",
+        "**Reasoning (private, not shared):** SECRET",
+        "<reason>SECRET",
     ],
 )
 def test_reasoning_alone_is_never_taken_for_a_speech(reply):
     with pytest.raises(Unreadable, match="no answer"):
         speech(reply)
+
+
+@pytest.mark.parametrize(
+    "text", ["I am the Detective. Here is my reasoning: Bob lied.", "我怀疑Bob。我的推理：他撒谎了。"]
+)
+def test_a_speech_may_give_its_reasons(text):
+    assert speech(f"Answer: {text}").text == text
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "no",
+        "I choose not to shoot.",
+        "I decline to shoot Bob",
+        "Answer: Pass. Bob seems fine.",
+        "我不开枪",
+        "弃权，Bob是好人",
+    ],
+)
+def test_a_pass_is_a_pass_whoever_is_named_beside_it(reply):
+    game = seated("werewolf9", first_phase="day")
+    vote_out(game, "Fred")
+    skip(game, "last_words")
+    assert reading(game, "Fred", reply) == PASS
+    assert reading(game, "Fred", "No doubt about it. I shoot Bob.") == Action(Verb.SHOOT, "Bob")
+
+
+@pytest.mark.parametrize(
+    ("reply", "bid"),
+    [
+        ("3", 3),
+        ("Answer: 3 (out of 4)", 3),
+        ("On day 1 I bid **2**.", 2),
+        ("Nothing to add on day 1", None),
+        ("2 or 3", None),
+        ("2.5", None),
+    ],
+)
+def test_a_bid_is_one_number_given_as_a_bid(reply, bid):
+    with pytest.raises(Unreadable) if bid is None else contextlib.nullcontext():
+        assert reading(seated(first_phase="day", discussion="bidding"), "Bob", reply).bid == bid
 
 
 def test_a_cut_off_speech_stands_only_if_it_was_marked_as_the_answer():
@@ -182,7 +267,10 @@ def test_a_cut_off_speech_stands_only_if_it_was_marked_as_the_answer():
         speech("As the Mafia I should", cut_off=True)
 
 
-@pytest.mark.parametrize("reply", ["", "Pass", "Answer: pass.", "(silence)", "Reasoning: x\nAnswer:"])
+@pytest.mark.parametrize(
+    "reply",
+    ["", "Pass", "Answer: pass.", "(silence)", "Reasoning: x\nAnswer:", "Answer: I'll pass.\n\nAs Mafia I hide."],
+)
 def test_a_speech_may_be_empty(reply):
     assert speech(reply) == SILENCE
 
@@ -222,6 +310,19 @@ def test_a_menu_sentence_is_found_despite_case_and_punctuation(reply, sentence):
         ('{"heal": "true", "poison": false}', Action(Verb.HEAL, "Emily")),
         ('{"heal": "false", "poison": "Bob"}', Action(Verb.POISON, "Bob")),
         ("I won't heal Emily. I poison Bob.", Action(Verb.POISON, "Bob")),
+        ("Answer: Pass (save potions for later)", PASS),
+        ("I'll save my potions.", PASS),
+        ("I decline to heal Emily", PASS),
+        ("Skip healing", PASS),
+        ("No, I won't heal Emily", PASS),
+        ("Do nothing", PASS),
+        ("回答：跳过，保留解药", PASS),
+        ("我不救", PASS),
+        ("Heal Emily, keep the poison for later", Action(Verb.HEAL, "Emily")),
+        ('{"potion": "heal", "target": "Emily"}', Action(Verb.HEAL, "Emily")),
+        ("Poison Bob to save the village", Action(Verb.POISON, "Bob")),
+        ("I use the poison on Bob", Action(Verb.POISON, "Bob")),
+        ("Poison Bob or Carl", None),
         ("yes", None),
         ("Bob", None),
         ("Heal Emily and poison Bob", None),

@@ -186,13 +186,14 @@ def test_every_preset_and_style_trains_for_any_target(tiny, game, target, roles)
 
 
 def test_a_checkpoint_as_the_auxiliary_shares_the_base_weights_and_stays_frozen(tiny, saved_run):
-    lab = Lab(tiny(), f"auxiliary_model.path=run:{saved_run}@1", "algorithm.group_size=8", "algorithm.batch_size=2")
+    lab = Lab(tiny(), f"auxiliary_model.path=run:{saved_run}@1")
     (sampler,), first = lab.worker.roster.samplers.values(), lab.state
     frozen = {name: weight.clone() for name, weight in sampler.network.model.named_parameters() if "saved_" in name}
-    lab.step(1)
-    assert frozen and lab.state.adapter != first.adapter
+    state, _ = lab.worker.learn(samples(lab.episodes()), first)
+    assert frozen and state.adapter != first.adapter
     assert all(torch.equal(sampler.network.model.get_parameter(name), weight) for name, weight in frozen.items())
-    assert lab.learner.accumulate(samples(lab.episodes()[:3]))["logprob_gap"] < 1e-4
+    later = lab.worker.play(lab.plan.groups(1)[0], state.adapter)
+    assert lab.learner.accumulate([sample for game in later for sample in game.samples])["logprob_gap"] < 1e-4
 
 
 def test_an_endpoint_can_be_the_auxiliary(tiny):

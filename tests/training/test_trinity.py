@@ -36,6 +36,7 @@ def test_a_control_or_an_endpoint_needs_no_gpu(dry_run, auxiliary):
         ("trinity.trainer.ulysses_sequence_parallel_size=3", "must divide"),
         ("workflow_args.answer=choice", "workflow_args.answer"),
         ("lora.top_layers=4", "lora.top_layers"),
+        ("lora.rank=12", "vLLM takes only"),
         ("algorithm.updates_per_step=2", "algorithm.updates_per_step"),
         ("model.context_tokens=null", "model.context_tokens"),
         ("cluster.tinker=true", "only LoRA"),

@@ -19,6 +19,7 @@ from trinity.common.experience import CustomField, Experience, group_by
 from mafia_workflow.training.advantage import advantages, credited
 from mafia_workflow.training.loss import kl_estimate
 from mafia_workflow.training.metrics import Metrics
+from mafia_workflow.training.trinity import verl_lora
 from mafia_workflow.training.trinity.experiences import blank, mask_of, sample_of
 
 
@@ -105,6 +106,12 @@ class WholeStep(DefaultSampleStrategy):
 class StepMeanPPO(PPOPolicyLossFn):
     """Trinity's PPO loss, as a weighted sum. Trinity picks a batch's fields by these parameters' names."""
 
+    def __init__(self, backend: str = "verl", **options: Any) -> None:
+        super().__init__(backend, **options)
+        if backend == "verl":
+            # Each verl worker builds the loss, and runs no other code of ours.
+            verl_lora.repair()
+
     def __call__(
         self, logprob: Tensor, old_logprob: Tensor, action_mask: Tensor, advantages: Tensor, returns: Tensor, **_: Any
     ) -> tuple[Tensor, Metrics]:
@@ -115,7 +122,7 @@ class StepMeanPPO(PPOPolicyLossFn):
             self, logprob=logprob, old_logprob=old, action_mask=mask, advantages=weighted
         )
         loss = mean * mask.sum()
-        return loss, metrics | {"pg_loss": loss.item()}
+        return loss, metrics | {"step_loss": loss.item()}
 
 
 class StepMeanPPOWithKL(StepMeanPPO):
@@ -135,4 +142,5 @@ class StepMeanPPOWithKL(StepMeanPPO):
     ) -> tuple[Tensor, Metrics]:
         loss, metrics = self._summed(logprob, old_logprob, action_mask, advantages * returns)
         kl = (kl_estimate(logprob, ref_logprob) * returns).sum()
-        return loss + self.kl_coefficient * kl, metrics | {"kl": kl.item()}
+        loss = loss + self.kl_coefficient * kl
+        return loss, metrics | {"step_loss": loss.item(), "kl": kl.item()}

@@ -49,8 +49,10 @@ def _download(url: str, remote_path: str, folder: Path) -> None:
     """This cannot wait: Trinity deletes a step's sampler weights from the service after the next step."""
     import tinker
 
+    # Split here, because the client's own parser refuses the shorter paths that SkyRL gives.
+    run, _, checkpoint = remote_path.removeprefix("tinker://").partition("/")
     client = tinker.ServiceClient(base_url=url).create_rest_client()
-    address = client.get_checkpoint_archive_url_from_tinker_path(remote_path).result().url
+    address = client.get_checkpoint_archive_url(run, checkpoint).result().url
     with urllib.request.urlopen(address, timeout=300) as reply, tarfile.open(fileobj=reply, mode="r|*") as archive:
         for member in archive:
             if (name := Path(member.name).name) in _ADAPTER_FILES and (content := archive.extractfile(member)):

@@ -11,18 +11,23 @@ from typing import Any
 
 import ray
 import tinker
+from transformers import GenerationConfig
 
 from mafia_workflow.config.schema import Sampling
-from mafia_workflow.errors import Outage, RunFailed
+from mafia_workflow.errors import BadInput, Outage, RunFailed
 from mafia_workflow.models.backend import Completion, Query, Tokens
-from mafia_workflow.models.pretrained import load_tokenizer
+from mafia_workflow.models.pretrained import load, load_tokenizer, stop_ids
 from mafia_workflow.models.template import ChatTemplate
 
 
 @lru_cache(maxsize=4)
 def _template(path: str, sampling: Sampling) -> ChatTemplate:
     limit = (sampling.context_tokens or 0) - sampling.max_reply_tokens
-    return ChatTemplate(load_tokenizer(path), limit, sampling.thinking)
+    try:
+        stops = stop_ids(load(GenerationConfig, path))
+    except BadInput:
+        stops = []  # Not every model has a generation config.
+    return ChatTemplate(load_tokenizer(path), limit, sampling.thinking, stops)
 
 
 class Engine:

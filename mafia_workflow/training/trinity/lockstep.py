@@ -13,6 +13,7 @@ from typing import Any
 
 import ray
 from trinity.common.constants import SyncMethod
+from trinity.common.models.allocator import Allocator
 from trinity.explorer.explorer import Explorer
 from trinity.manager.synchronizer import Synchronizer
 from trinity.trainer.trainer import Trainer
@@ -64,6 +65,12 @@ class Lockstep:
             return trained in self._figures
 
         self._await(self._explorer.sync_weight.remote(), until=updated, limit=self._config.synchronizer.sync_timeout)
+        policy = self._config.explorer.rollout_model
+        if policy.enable_lora:
+            # Trinity swaps an adapter under the same name, and leaves the old one's prefixes in vLLM's cache.
+            allocator = Allocator(self._config.explorer)
+            engines = (allocator.get_model(policy, "rollout", number).model for number in range(policy.engine_num))
+            self._await(*(engine.reset_prefix_cache.remote() for engine in engines))
         return self._figures.pop((self._config.explorer.name, step), {}) | self._figures.pop(trained)
 
     def evaluate(self, step: int, matches: Sequence[Match]) -> list[Trace]:
@@ -123,10 +130,8 @@ class Lockstep:
         self._tinker_seen = time.monotonic()
 
     def _traces(self, matches: Sequence[Match]) -> list[Trace]:
-        return [
-            self._games.pop(_key(match.seed, match.context), None) or trace_of(Episode.void(match, "A runner died."))
-            for match in matches
-        ]
+        games, self._games = self._games, {}
+        return [games.get(_key(m.seed, m.context)) or trace_of(Episode.void(m, "A runner died.")) for m in matches]
 
     def _last_error(self) -> str:
         folder = Path(self._config.log.save_dir)

@@ -3,6 +3,7 @@
 import os
 import urllib.error
 import urllib.request
+from importlib.util import find_spec
 
 from mafia_workflow import ray_cluster
 from mafia_workflow.config import Config
@@ -46,3 +47,8 @@ def after_joining(budget: Budget) -> None:
         raise BadInput(f"cluster: too few GPUs. Ray has {len(sizes)} node(s) with {sum(sizes)} in all. {budget}")
     if (free := ray.available_resources().get("GPU", 0)) < budget.total:
         raise RunFailed(f"Too few GPUs are free: {free:g}. `ray status` shows what holds the rest. {budget}")
+    # It compiles against the CUDA toolkit, so the extra cannot install it.
+    if budget.total and find_spec("flash_attn") is None:
+        raise BadInput(
+            'verl needs flash-attn. On each node, run: uv pip install --no-build-isolation "flash-attn>=2.8.3"'
+        )

@@ -24,14 +24,6 @@ from mafia_workflow.training.trinity.translation import HELD_OUT, Settings, job_
 if TYPE_CHECKING:
     from mafia_workflow.training.trinity.lockstep import Lockstep
 
-# Trinity's names for the figures that both backbones report.
-_SHARED = {
-    "loss": "actor/pg_loss",
-    "kl": "actor/kl",
-    "grad_norm": "actor/grad_norm",
-    "trained_tokens": "experience_pipeline/trained_tokens",
-}
-
 
 def describe(plan: Plan) -> str:
     """What `--dry-run` adds for this backbone."""
@@ -86,7 +78,7 @@ def _run_steps(plan: Plan, trinity: "Lockstep", journal: Journal) -> None:
         journal.doing("learning")
         played, figures = time.monotonic(), trinity.learn(step)
         metrics |= {"rollout_seconds": played - began, "learner_seconds": time.monotonic() - played}
-        metrics |= {ours: figures[theirs] for ours, theirs in _SHARED.items() if theirs in figures}
+        metrics |= _in_our_terms(figures)
         if plan.is_due(step, algorithm.save_interval_steps):
             unpublished.append(step)
         publish(finished=config.cluster.tinker)
@@ -95,6 +87,18 @@ def _run_steps(plan: Plan, trinity: "Lockstep", journal: Journal) -> None:
         journal.step(step, metrics | {f"trinity/{name}": value for name, value in figures.items()})
     trinity.finish()
     publish(finished=True)
+
+
+def _in_our_terms(figures: Metrics) -> Metrics:
+    """The figures that both backbones report."""
+    # verl averages our partial sums over its micro-batches. Only its own total, `actor/loss`, is their sum.
+    mean = figures.get("actor/final_loss")
+    parts = figures["actor/loss"] / mean if mean and "actor/loss" in figures else 1.0
+    summed = {"loss": "actor/step_loss", "kl": "actor/kl"}
+    plain = {"grad_norm": "actor/grad_norm", "trained_tokens": "experience_pipeline/trained_tokens"}
+    return {ours: parts * figures[theirs] for ours, theirs in summed.items() if theirs in figures} | {
+        ours: figures[theirs] for ours, theirs in plain.items() if theirs in figures
+    }
 
 
 def _trinity_variables(settings: Settings) -> dict[str, str]:

@@ -23,7 +23,13 @@ _RESERVED = (
     *("mode", "stages", "project", "group", "name", "checkpoint_root_dir", "ray_namespace", "monitor.monitor_type"),
     *("synchronizer.sync_style", "synchronizer.sync_interval", "synchronizer.sync_offset"),
     *("synchronizer.explorer_sync_interval", "synchronizer.trainer_sync_interval", "explorer.over_rollout"),
-    *("explorer.eval_on_startup", "buffer.explorer_input", "buffer.total_epochs", "trainer.save_hf_checkpoint"),
+    *(
+        "explorer.eval_on_startup",
+        "buffer.explorer_input",
+        "buffer.total_epochs",
+        "trainer.save_hf_checkpoint",
+        "trainer.trainer_type",
+    ),
     *("algorithm.algorithm_type", "algorithm.advantage_fn", "algorithm.sample_strategy"),
 )
 # Our workflow and loop read these too, so they can only be changed in our own settings.
@@ -43,6 +49,7 @@ _OURS = {
 }
 # Our seats apply the model's own template and sample from the whole distribution.
 _UNREAD = ("model.top_p", "model.top_k", "model.custom_chat_template", "model.chat_template_path")
+_VLLM_RANKS = (1, 8, 16, 32, 64, 128, 256, 320, 512)
 
 
 def job_folder(config: Config) -> Path:
@@ -222,6 +229,7 @@ def _refuse_what_trinity_cannot_do(plan: Plan) -> None:
         "lora.top_layers": lora and lora.top_layers and "Trinity adapts every layer. Set it to null.",
         "lora": tinker and not lora and "a Tinker service trains only LoRA adapters. Set lora.rank.",
         "lora.alpha": tinker and lora and lora.alpha and "a Tinker service chooses alpha itself. Set it to null.",
+        "lora.rank": lora and not tinker and lora.rank not in _VLLM_RANKS and f"vLLM takes only {_VLLM_RANKS}.",
         "algorithm.updates_per_step": config.algorithm.updates_per_step > 1 and "Trinity makes one. Set it to 1.",
         "auxiliary_model.path": auxiliary.adapter
         and "Trinity cannot load an adapter as the auxiliary. Give a folder of merged weights.",
