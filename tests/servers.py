@@ -63,6 +63,8 @@ def ray_start(*cpus_per_node, env=None):
             for place, cpus in enumerate(cpus_per_node):
                 command = [program("ray"), "start", *([f"--address=127.0.0.2:{port}"] if place else head), "--block"]
                 command += [f"--num-cpus={cpus}", f"--object-store-memory={2**28}"]
+                # Any free ports, so that two test runs can share a machine.
+                command += ["--min-worker-port=0", "--max-worker-port=0", "--dashboard-agent-listen-port=0"]
                 if several:
                     # Ray swaps 127.0.0.1 for the machine's outside address, but leaves the rest of loopback alone.
                     nodes["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "1"

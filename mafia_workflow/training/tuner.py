@@ -19,6 +19,8 @@ from mafia_workflow.workflow.episode import Stop, play_episode
 from mafia_workflow.workflow.roster import Roster
 from mafia_workflow.workflow.trace import trace_of
 
+_END_OF_TURN = re.compile(r"<\|(?:im_end|endoftext|eot_id|return)\|>|</s>|<end_of_turn>")
+
 
 class _TunerModel:
     """The tuner's chat model as a backend. Calls go through its client, which records them for training."""
@@ -36,8 +38,9 @@ class _TunerModel:
         except openai.APIError as error:
             raise TooLong if is_too_long(str(error.body)) else Outage(error.message) from None
         completion = completion_of(response.model_dump(warnings=False))
-        # Tinker leaves the end-of-turn token in the text.
-        return replace(completion, text=re.sub(r"(<\|\w+\|>|</s>|<end_of_turn>)\s*$", "", completion.text))
+        # Tinker leaves the end-of-turn token in the text, and some of its servers write on past it.
+        text, *after = _END_OF_TURN.split(completion.text, maxsplit=1)
+        return replace(completion, text=text, cut_off=completion.cut_off and not after)
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ if __name__ == "__main__":
     trinity = {
         "checkpoint_root_dir": folder,
         "algorithm": {"advantage_fn_args": {"std_threshold": 1e-4}},
-        "buffer": {"train_batch_size": 8},
+        "buffer": {"train_batch_size": 24},
         "data_processor": {"experience_pipeline": {"input_save_path": f"{folder}/experiences.jsonl"}},
         "explorer": {"runner_per_model": 1, "max_repeat_times_per_runner": 1},
         "synchronizer": {"sync_style": "explorer_driven", "sync_method": "memory"},
@@ -30,7 +30,7 @@ if __name__ == "__main__":
             reasoning_parser="",
             tinker_config=TinkerConfig(rank=8, train_unembed=False),
         ),
-        algorithm=AlgorithmConfig(group_size=4, batch_size=2, learning_rate=1e-3, save_interval_steps=1),
+        algorithm=AlgorithmConfig(group_size=6, batch_size=2, learning_rate=1e-3, save_interval_steps=1),
         config_path=f"{folder}/trinity.yaml",
     )
     sys.exit(0 if status.success else 1)

@@ -7,6 +7,8 @@ import tarfile
 import urllib.request
 from pathlib import Path
 
+from safetensors import safe_open
+
 from mafia_workflow.config import Config
 from mafia_workflow.errors import RunFailed
 from mafia_workflow.models.checkpoint import new_checkpoint
@@ -31,10 +33,21 @@ def publish(config: Config, step: int, base_model: str) -> None:
         if not list(folder.glob("*.safetensors")):
             raise RunFailed(f"Trinity saved no weights in the Hugging Face format for step {step}. See {source}.")
         if config.lora:
-            path = folder / _ADAPTER_FILES[0]
-            adapter = json.loads(path.read_text()) | {"base_model_name_or_path": base_model}
-            path.unlink()  # It may be a link to Trinity's own file.
-            path.write_text(json.dumps(adapter, indent=2))
+            _complete_adapter_config(folder, base_model)
+
+
+def _complete_adapter_config(folder: Path, base_model: str) -> None:
+    """SkyRL names no target modules. PEFT would then load only its default ones, and drop the rest."""
+    config_path, weights_path = (folder / name for name in _ADAPTER_FILES)
+    with safe_open(weights_path, "numpy") as weights:
+        names = weights.keys()
+    adapter = json.loads(config_path.read_text()) | {
+        "base_model_name_or_path": base_model,
+        "task_type": "CAUSAL_LM",
+        "target_modules": sorted({name.partition(".lora_")[0].rpartition(".")[2] for name in names}),
+    }
+    config_path.unlink()  # It may be a link to Trinity's own file.
+    config_path.write_text(json.dumps(adapter, indent=2))
 
 
 def _link(source: Path, folder: Path) -> None:
