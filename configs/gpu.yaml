@@ -42,9 +42,9 @@ algorithm:
 evaluation:
   games: 300
 
-# On paper this needs a 40 GB card: 8 GB of weights, 16 GB of cache, and one pass with checkpointing.
+# On paper this needs a 48 GB card: 8 GB of weights, a cache that holds one group, and one pass with checkpointing.
 local:
-  concurrent_games: 16
+  concurrent_games: 8
   pass_tokens: 8192
-  cache_mb: 16384
+  cache_mb: 24576
   gradient_checkpointing: true

@@ -3,6 +3,7 @@
 Trinity drops evaluation experiences and logs most errors without raising them, so we carry our own.
 """
 
+import math
 from typing import Any, Literal
 
 import ray
@@ -41,7 +42,9 @@ class MailboxMonitor(Monitor):
         super().__init__(project, name, role, config)
 
     def log(self, data: dict[str, Any], step: int, commit: bool = False) -> None:
-        post(("figures", (self.role, step, {name: float(value) for name, value in data.items()})))
+        # JSON has no NaN, so such a figure is left out.
+        figures = {name: float(value) for name, value in data.items() if math.isfinite(value)}
+        post(("figures", (self.role, step, figures)))
 
     def close(self) -> None:
         """Nothing is held."""

@@ -1,7 +1,6 @@
 """Our settings as Trinity's. This module does not import Trinity, so it works without the extra."""
 
 import os
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +10,7 @@ from mafia_workflow.errors import BadInput
 from mafia_workflow.rules.discussion import CREDITS
 from mafia_workflow.training.plan import Plan
 from mafia_workflow.training.trinity.budget import Budget
+from mafia_workflow.training.trinity.refusals import refuse_what_trinity_cannot_do
 
 Settings = dict[str, Any]
 
@@ -18,38 +18,6 @@ _HERE = "mafia_workflow.training.trinity"
 HELD_OUT = "held_out"
 # Time-outs are per call. One for a whole game would let a long losing game escape its loss.
 _NO_LIMIT_SECONDS = 7 * 24 * 3600
-# A step is one batch of games and one update, in lockstep. These would break that, or our run folder.
-_RESERVED = (
-    *("mode", "stages", "project", "group", "name", "checkpoint_root_dir", "ray_namespace", "monitor.monitor_type"),
-    *("synchronizer.sync_style", "synchronizer.sync_interval", "synchronizer.sync_offset"),
-    *("synchronizer.explorer_sync_interval", "synchronizer.trainer_sync_interval", "explorer.over_rollout"),
-    *(
-        "explorer.eval_on_startup",
-        "buffer.explorer_input",
-        "buffer.total_epochs",
-        "trainer.save_hf_checkpoint",
-        "trainer.trainer_type",
-    ),
-    *("algorithm.algorithm_type", "algorithm.advantage_fn", "algorithm.sample_strategy"),
-)
-# Our workflow and loop read these too, so they can only be changed in our own settings.
-_OURS = {
-    "model.model_path": "model.path",
-    "model.temperature": "model.temperature",
-    "model.max_model_len": "model.context_tokens",
-    "model.max_response_tokens": "model.max_reply_tokens",
-    "model.enable_thinking": "model.thinking",
-    "model.tinker.base_url": "cluster.tinker_url",
-    "algorithm.repeat_times": "algorithm.group_size",
-    "buffer.batch_size": "algorithm.batch_size",
-    "buffer.total_steps": "algorithm.total_steps",
-    "trainer.total_steps": "algorithm.total_steps",
-    "trainer.save_interval": "algorithm.save_interval_steps",
-    "explorer.eval_interval": "algorithm.eval_interval_steps",
-}
-# Our seats apply the model's own template and sample from the whole distribution.
-_UNREAD = ("model.top_p", "model.top_k", "model.custom_chat_template", "model.chat_template_path")
-_VLLM_RANKS = (1, 8, 16, 32, 64, 128, 256, 320, 512)
 
 
 def job_folder(config: Config) -> Path:
@@ -68,7 +36,7 @@ def tinker_url(config: Config) -> str | None:
 def translate(plan: Plan) -> Settings:
     """The config that Trinity loads, with the `trinity:` block laid over it."""
     config = plan.config
-    _refuse_what_trinity_cannot_do(plan)
+    refuse_what_trinity_cannot_do(plan)
     settings = _merged(_ours(plan), config.trinity)
     budget = Budget.of(settings)
     shards = 0 if config.cluster.tinker else budget.trainer // settings["trainer"]["ulysses_sequence_parallel_size"]
@@ -218,39 +186,6 @@ def _auxiliary(plan: Plan) -> list[Settings]:
         return []
     engines = _engines(config, config.cluster.auxiliary_engines, config.cluster.gpus_per_auxiliary_engine)
     return [{"name": "auxiliary", **_model(spec.model, spec.sampling), **engines}]
-
-
-def _refuse_what_trinity_cannot_do(plan: Plan) -> None:
-    config, auxiliary = plan.config, plan.seating.auxiliary
-    lora, tinker = config.lora, config.cluster.tinker
-    refusals = {
-        "workflow_args.answer": "choice" in (config.workflow_args.answer, auxiliary.style.answer)
-        and "Trinity's trainer knows no legal-answer mask, so `choice` needs the local backbone. Use `text`.",
-        "lora.top_layers": lora and lora.top_layers and "Trinity adapts every layer. Set it to null.",
-        "lora": tinker and not lora and "a Tinker service trains only LoRA adapters. Set lora.rank.",
-        "lora.alpha": tinker and lora and lora.alpha and "a Tinker service chooses alpha itself. Set it to null.",
-        "lora.rank": lora and not tinker and lora.rank not in _VLLM_RANKS and f"vLLM takes only {_VLLM_RANKS}.",
-        "algorithm.updates_per_step": config.algorithm.updates_per_step > 1 and "Trinity makes one. Set it to 1.",
-        "auxiliary_model.path": auxiliary.adapter
-        and "Trinity cannot load an adapter as the auxiliary. Give a folder of merged weights.",
-        "cluster.tinker_url": config.cluster.tinker_url and not tinker and "it needs cluster.tinker: true.",
-    }
-    engines = {"model": config.model} | ({"auxiliary_model": auxiliary.sampling} if auxiliary.kind == "local" else {})
-    for name, sampling in engines.items():
-        if (sampling.context_tokens or 0) <= sampling.max_reply_tokens:
-            refusals[f"{name}.context_tokens"] = "Trinity needs it to be set, and above max_reply_tokens."
-    for key in _dotted(config.trinity):
-        if key in _OURS:
-            refusals[f"trinity.{key}"] = f"set {_OURS[key]} instead."
-        elif key in _RESERVED or key in _UNREAD:
-            refusals[f"trinity.{key}"] = "our workflow cannot honour a change to it."
-    if problems := [f"{key}: {reason}" for key, reason in refusals.items() if reason]:
-        raise BadInput("\n".join(problems))
-
-
-def _dotted(block: Mapping[str, Any], prefix: str = "") -> list[str]:
-    inner = (key for name, value in block.items() if isinstance(value, dict) for key in _dotted(value, f"{name}."))
-    return [prefix + key for key in (*block, *inner)]
 
 
 def _merged(base: Any, over: Any, key: str = "trinity") -> Any:
