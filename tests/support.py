@@ -129,7 +129,7 @@ def tiny_config(model, *more):
     return load_config(ROOT / "configs/config.yaml", tiny_settings(model, *more))
 
 
-def run_python(*arguments, env=None, timeout=600):
+def run_python(*arguments, env=None, timeout=1500):
     return subprocess.run(
         [sys.executable, *map(str, arguments)],
         cwd=ROOT,

@@ -12,8 +12,8 @@ if __name__ == "__main__":
     model, folder, *settings = sys.argv[1:]
     trinity = {
         "checkpoint_root_dir": folder,
-        "algorithm": {"advantage_fn_args": {"std_threshold": 1e-4}},
-        "buffer": {"train_batch_size": 24},
+        # A game gives at least four samples, so two steps of eight games make at least two updates.
+        "buffer": {"train_batch_size": 32},
         "data_processor": {"experience_pipeline": {"input_save_path": f"{folder}/experiences.jsonl"}},
         "explorer": {"runner_per_model": 1, "max_repeat_times_per_runner": 1},
         "synchronizer": {"sync_style": "explorer_driven", "sync_method": "memory"},
@@ -22,7 +22,7 @@ if __name__ == "__main__":
     Path(folder, "trinity.yaml").write_text(yaml.safe_dump(trinity))
     status = tune(
         workflow_func=bind_workflow(overrides=[*settings, "auxiliary_model.path=random"]),
-        train_dataset=DatasetConfig(path=str(Path("data").absolute()), total_steps=4),
+        train_dataset=DatasetConfig(path=str(Path("data").absolute()), total_steps=2),
         model=TunerModelConfig(
             model_path=model,
             max_model_len=2048,
@@ -30,7 +30,7 @@ if __name__ == "__main__":
             reasoning_parser="",
             tinker_config=TinkerConfig(rank=8, train_unembed=False),
         ),
-        algorithm=AlgorithmConfig(group_size=6, batch_size=2, learning_rate=1e-3, save_interval_steps=1),
+        algorithm=AlgorithmConfig(group_size=4, batch_size=2, learning_rate=1e-3, save_interval_steps=1),
         config_path=f"{folder}/trinity.yaml",
     )
     sys.exit(0 if status.success else 1)

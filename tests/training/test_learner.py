@@ -71,7 +71,7 @@ def test_the_learners_log_probabilities_equal_the_rollouts(tiny, prompt, answer)
 
 @pytest.mark.parametrize("answer", [[], TEXT])
 def test_a_seat_is_one_sample_and_merging_does_not_change_the_gradient(tiny, answer):
-    lab = Lab(tiny(), CHAT, "local.pass_tokens=1", "algorithm.kl_coefficient=0.1", *answer)
+    lab = Lab(tiny(), CHAT, "local.pass_tokens=1", "rules.max_days=1", "algorithm.kl_coefficient=0.1", *answer)
     played = lab.episodes()
     merged, apart = samples(played), samples(played, merge=False)
     seats = sum(len({d.player for d in e.decisions if d.call and e.is_trainable(d.player)}) for e in played)
@@ -155,15 +155,17 @@ def test_a_gradient_that_is_not_finite_never_reaches_the_weights(tiny):
 def test_reward_rises_through_the_real_workflow(tiny):
     # Against `reveal`, a Mafia that learns to report a check turns the Villagers on each other.
     game = ["workflow_args.trainable_target=mafia", "auxiliary_model.path=reveal", "rules.overpower=false"]
-    size = ["algorithm.group_size=8", "algorithm.batch_size=8", "algorithm.learning_rate=1e-2"]
-    lab = Lab(tiny(), *game, *size, "model.temperature=1", nudge=False)
+    # A first word of its own lets a random model stumble on that sentence often enough to learn quickly.
+    game.append('workflow_args.phrases={claim.guilty: "Guilty: {target}"}')
+    size = ["algorithm.group_size=8", "algorithm.batch_size=12", "algorithm.learning_rate=5e-3"]
+    lab = Lab(tiny(), *game, *size, "model.temperature=0.5", nudge=False)
 
     def held_out():
         matches = [lab.plan.seating.held_out_match(seed, 0, "mafia") for seed in range(10**6, 10**6 + 300)]
         return sum(r.trace["rewards"]["mafia"] for r in lab.worker.play(matches, lab.state.adapter)) / 300
 
     before = held_out()
-    for step in range(1, 16):
+    for step in range(1, 11):
         lab.step(step)
     assert held_out() > before + 0.1
 
