@@ -71,7 +71,7 @@ def test_the_learners_log_probabilities_equal_the_rollouts(tiny, prompt, answer)
 
 @pytest.mark.parametrize("answer", [[], TEXT])
 def test_a_seat_is_one_sample_and_merging_does_not_change_the_gradient(tiny, answer):
-    lab = Lab(tiny(), CHAT, "local.pass_tokens=1", "rules.max_days=1", "algorithm.kl_coefficient=0.1", *answer)
+    lab = Lab(tiny(), CHAT, "local.pass_tokens=64", "algorithm.kl_coefficient=0.1", *answer)
     played = lab.episodes()
     merged, apart = samples(played), samples(played, merge=False)
     seats = sum(len({d.player for d in e.decisions if d.call and e.is_trainable(d.player)}) for e in played)
