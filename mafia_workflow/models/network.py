@@ -124,7 +124,8 @@ class Network:
         return get_peft_model_state_dict(self._peft, adapter_name=name, save_embedding_layers=False)
 
     def _attach(self, name: str, config: Any) -> None:
-        config.inference_mode = False
+        # PEFT warns when a saved name differs from the cache folder that we loaded the model from.
+        config.inference_mode, config.base_model_name_or_path = False, None
         if self._peft is None:
             self._peft = get_peft_model(self.model, config, adapter_name=name)
         else:
