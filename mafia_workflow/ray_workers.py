@@ -1,7 +1,8 @@
 """A set of Ray actors that can each be replaced. Import it only inside `ray_cluster.connect`."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from typing import Any
 
 import ray
@@ -18,6 +19,7 @@ class Workers:
 
     def __init__(self, kind: type, arguments: Sequence[Any], device: str, count: int | None) -> None:
         self._kind, self._arguments = kind, arguments
+        self.deaths = 0
         self._shares = placements([node["Resources"] for node in ray.nodes() if node["Alive"]], device, count)
         self._actors = [self._actor(share) for share in self._shares]
         self._await_room(self._actors)
@@ -25,16 +27,26 @@ class Workers:
     def __len__(self) -> int:
         return len(self._actors)
 
-    def call(self, method: str, arguments: Sequence[Sequence[Any]]) -> list[Any]:
-        """One call on each of the first workers, all at once. Where a worker dies twice, its result is an Outage."""
+    def split_off_first(self) -> "Workers":
+        first = copy(self)
+        first._actors, first._shares = [self._actors.pop(0)], self._shares[:1]
+        self._shares = self._shares[1:]
+        return first
+
+    def begin(self, method: str, arguments: Sequence[Sequence[Any]]) -> Callable[[], list[Any]]:
+        """One call on each of the first workers, all at once. Returns a function that waits for the results.
+
+        Where a worker dies twice, its result is an Outage.
+        """
         calls = [getattr(actor, method).remote(*given) for actor, given in zip(self._actors, arguments, strict=False)]
-        return [self._result(place, call, method, arguments[place]) for place, call in enumerate(calls)]
+        return lambda: [self._result(place, call, method, arguments[place]) for place, call in enumerate(calls)]
 
     def _result(self, place: int, call: Any, method: str, arguments: Sequence[Any]) -> Any:
         result = _fetch(call)
         if not isinstance(result, Outage):
             return result
         log.warning("Worker %d died. A new one takes over its work.", place)
+        self.deaths += 1
         ray.kill(self._actors[place])
         self._actors[place] = self._actor(self._shares[place])
         self._await_room([self._actors[place]])

@@ -51,7 +51,7 @@ def saved_run(tiny, tmp_path_factory):
     for step in (1, 2):
         for weight in worker.learner.weights:
             weight.data += 0.2 * torch.randn_like(weight)
-        state, _ = worker.start()
+        state = worker.start()[0]
         write_checkpoint(folder.path, step, state.adapter, state.optimiser)
     return folder.path
 

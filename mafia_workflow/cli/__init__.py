@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 import typer
 
 from mafia_workflow import telemetry
-from mafia_workflow.cli import audit, evaluate, export, league, play, prepare_data, serve, train
+from mafia_workflow.cli import audit, bench, evaluate, export, league, play, prepare_data, serve, train
 from mafia_workflow.errors import BadInput, RunFailed
 
 
@@ -19,7 +19,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     """Train language models to play Mafia and Werewolf, and measure how well they play."""
     app = _app()
     app.callback(help=main.__doc__, no_args_is_help=True)(lambda: None)
-    for command in (train.train, play.play, audit.audit, league.league, prepare_data.prepare_data):
+    for command in (train.train, play.play, audit.audit, league.league, bench.bench, prepare_data.prepare_data):
         app.command()(command)
     app.command("eval")(evaluate.evaluate)
     exports = _app()

@@ -120,6 +120,8 @@ class Local(Section):
     pass_tokens: Count = 2048
     cache_mb: Count = 2048
     gradient_checkpointing: bool = False
+    deterministic: bool | None = None
+    overlap: bool = False
 
 
 class Hosted(Section):

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 T = TypeVar("T")
 
-# A ReActAgent naps for 1 ms after each reply. A timer this near is a game that is still moving.
+# A ReActAgent naps for 1 ms after each reply. A timer this near is a game that is still moving, and fires at once.
 _NAP_SECONDS = 0.002
 
 
@@ -22,7 +22,9 @@ class _Selector(selectors.DefaultSelector):
         self.chores: deque[Callable[[], None]] = deque()
 
     def select(self, timeout: float | None = None) -> list[tuple[selectors.SelectorKey, int]]:
-        if not self.chores or (timeout is not None and timeout <= _NAP_SECONDS):
+        if timeout is not None and timeout <= _NAP_SECONDS:
+            return super().select(0)
+        if not self.chores:
             return super().select(timeout)
         if ready := super().select(0):
             return ready
@@ -35,6 +37,7 @@ class IdleLoop(asyncio.SelectorEventLoop):
         selector = _Selector()
         super().__init__(selector)
         self.chores = selector.chores
+        self._clock_resolution = _NAP_SECONDS
 
 
 def when_idle(chore: Callable[[], None]) -> None:

@@ -2,19 +2,21 @@
 
 import json
 import logging
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+import os
+import re
+from collections.abc import Sequence
 from typing import Any
 
 import safetensors.torch
 import torch
 from peft import LoraConfig, get_peft_model, get_peft_model_state_dict, set_peft_model_state_dict
+from peft.tuners.tuners_utils import BaseTunerLayer
 from torch import Tensor
 from transformers import AutoModelForCausalLM, GradientCheckpointingLayer
 
 from mafia_workflow.config.schema import Local, Lora
 from mafia_workflow.errors import BadInput
-from mafia_workflow.models import pretrained, tree_attention
+from mafia_workflow.models import pretrained, small_products, tree_attention
 from mafia_workflow.models.checkpoint import Adapter
 from mafia_workflow.models.tree_attention import Branch, Layout
 
@@ -39,6 +41,9 @@ class Network:
         self.path = path
         self.settings = settings
         self.device, self.dtype = pick_device(settings)
+        if settings.deterministic and self.device.type == "cuda":
+            os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+            torch.use_deterministic_algorithms(True)
         self.tokenizer = pretrained.load_tokenizer(path)
         self.model = pretrained.load(AutoModelForCausalLM, path, dtype=self.dtype, use_safetensors=True)
         self.model.to(self.device).eval().requires_grad_(False)
@@ -46,9 +51,13 @@ class Network:
         self.packable = self.config.model_type in _PACKABLE and not getattr(self.config, "sliding_window", None)
         if self.packable:
             tree_attention.install(self.model)
+            small_products.install(self.model.model.layers)
         else:
             log.warning("%s cannot share prefixes, so each sequence runs by itself, which is slower.", path)
         self._peft: Any = None
+        self._adapted: list[Any] = []
+        # The layers below every adapter, and the rest.
+        self.trunk, self.top = range(self.config.num_hidden_layers), range(0)
 
     def new_adapter(self, name: str, lora: Lora, seed: int) -> None:
         """An adapter that changes nothing yet, on the linear maps of the top layers."""
@@ -96,26 +105,28 @@ class Network:
     def parameters(self, adapter: str) -> list[Tensor]:
         return [weight for name, weight in self.model.named_parameters() if f".{adapter}." in name]
 
-    @contextmanager
-    def using(self, adapter: str | None) -> Iterator[None]:
-        """Run with this adapter, or as the bare base model."""
-        if adapter is not None and self._peft.active_adapter != adapter:
-            self._peft.set_adapter(adapter)
-        with self._peft.disable_adapter() if self._peft and adapter is None else nullcontext():
-            yield
+    def use(self, adapter: str | None) -> None:
+        """From now on, run with this adapter, or as the bare base model."""
+        # PEFT's own switch walks the whole model, which takes longer than a small pass.
+        for module in self._adapted:
+            module._active_adapter = [adapter] if adapter else []
 
     def lay_out(self, branches: Sequence[Branch]) -> Layout:
         heads_per_key = self.config.num_attention_heads // self.config.num_key_value_heads
         return tree_attention.lay_out(branches, heads_per_key, self.dtype, self.device)
 
-    def hidden(self, layout: Layout) -> Tensor:
-        """The last hidden state of each token of a pass."""
-        inputs = {"input_ids": layout.tokens[None], "position_ids": layout.positions[None]}
-        return self.model.model(**inputs, layout=layout, use_cache=False).last_hidden_state[0]
+    def run(self, layers: range, layout: Layout, inputs: Tensor | None) -> Tensor:
+        """The hidden state of each token of a pass after these layers. With no inputs, it starts from the tokens."""
+        body = self.model.model
+        hidden = (body.embed_tokens(layout.tokens) if inputs is None else inputs)[None]
+        rotation = body.rotary_emb(hidden, position_ids=layout.positions[None])
+        for layer in layers:
+            hidden = body.layers[layer](hidden, position_embeddings=rotation, layout=layout)
+        return hidden[0]
 
     def head(self, hidden: Tensor, ids: Tensor | None = None) -> Tensor:
         """Logits for each row of `hidden`: for the whole vocabulary, or only for that row of `ids`."""
-        weight = self.model.lm_head.weight
+        weight, hidden = self.model.lm_head.weight, self.model.model.norm(hidden)
         if ids is None:
             return (hidden @ weight.T).float()
         return (weight[ids].float() * hidden[:, None].float()).sum(-1)
@@ -130,4 +141,10 @@ class Network:
             self._peft = get_peft_model(self.model, config, adapter_name=name)
         else:
             self._peft.add_adapter(name, config)
+        adapted = {path: module for path, module in self.model.named_modules() if isinstance(module, BaseTunerLayer)}
+        self._adapted = list(adapted.values())
+        cut = min(int(found[1]) if (found := re.search(r"\.layers\.(\d+)\.", path)) else 0 for path in adapted)
+        for path, weight in self.model.named_parameters():
+            weight.requires_grad_(".lora_" in path)
+        self.trunk, self.top = range(cut), range(cut, self.config.num_hidden_layers)
         self._set_modes()

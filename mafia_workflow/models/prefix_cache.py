@@ -1,83 +1,134 @@
-"""Next-token logits for many sequences, with keys and values kept in a prefix tree of bounded size."""
+"""Next-token distributions for many sequences, with keys and values kept in prefix trees of bounded size.
+
+The model is cut where its adapters begin. The *trunk* below the cut is the same for the policy, for frozen
+seats and for the learner, so they share one tree of it. The *top* has a root for each adapter.
+"""
 
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from time import perf_counter
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from mafia_workflow.models.network import Network
+from mafia_workflow.models.prefix_tree import PrefixTree, Walk
 from mafia_workflow.models.tree_attention import Branch
 
 log = logging.getLogger(__name__)
 
 
-@dataclass(eq=False)
 class Cursor:
     """A growing sequence, and where a scorer has got to in it."""
 
-    tokens: list[int]
-    # How many of the tokens this seat has had computed before.
-    familiar: int = 0
-    allowed: tuple[int, ...] | None = None
-    path: list[int] = field(default_factory=list)
-    state: Any = None
+    def __init__(self, tokens: list[int], familiar: int = 0) -> None:
+        self.tokens = tokens
+        # How many of the tokens this seat has had computed before.
+        self.familiar = familiar
+        self.allowed: tuple[int, ...] | None = None
+        self.trunk, self.top = Walk(tokens), Walk(tokens)
+        self.state: Any = None
+
+
+@dataclass
+class Work:
+    """What a scorer has computed so far. A token counts once in each part of the model that it went through."""
+
+    calls: int = 0
+    trunk_tokens: int = 0
+    top_tokens: int = 0
+    seconds: float = 0.0
+
+
+@dataclass
+class _Part:
+    layers: range
+    tree: PrefixTree
+    outputs: Tensor
+    store: dict[int, Tensor] = field(default_factory=dict)
 
 
 class PrefixCache:
-    """A node is one token after one prefix under one adapter. It owns a slot of the store."""
-
     def __init__(self, network: Network) -> None:
         self.network = network
         config = network.config
         width = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
         layers, heads = config.num_hidden_layers, config.num_key_value_heads
-        slot_bytes = (2 * layers * heads * width + config.hidden_size) * network.dtype.itemsize
+        slot_bytes = 2 * (layers * heads * width + config.hidden_size) * network.dtype.itemsize
         self.capacity = min(network.settings.cache_mb * 2**20 // slot_bytes, 2**20)
-        self._store = torch.empty(layers, 2, self.capacity, heads, width, dtype=network.dtype, device=network.device)
-        self._hidden = self._store.new_empty(self.capacity, config.hidden_size)
-        self.computed_tokens = 0
-        self._generation = 0
+        store = torch.empty(layers, 2, self.capacity, heads, width, dtype=network.dtype, device=network.device)
+        self._trunk, self._top = (
+            _Part(range(0), PrefixTree(self.capacity), store.new_empty(self.capacity, config.hidden_size))
+            for _ in range(2)
+        )
+        self._trunk.store = self._top.store = dict(enumerate(store))
+        self.work = Work()
         self._warned = False
-        self.clear()
 
     def clear(self) -> None:
-        self._nodes: dict[tuple[int | str | None, int], int] = {}  # (parent or adapter, token) to slot
-        self._free = list(reversed(range(self.capacity)))
-        self._last_used = np.zeros(self.capacity, dtype=np.int64)
-        self._clock = 0
-        self._generation += 1
+        self._trunk.tree.clear()
+        self._top.tree.clear()
+
+    def forget(self, adapter: str) -> None:
+        """Drop what was computed with this adapter, whose weights have changed."""
+        self._top.tree.forget(adapter)
 
     def logits(self, adapter: str | None, cursors: Sequence[Cursor]) -> list[Tensor | None]:
-        """One pass. Earlier cursors are served first, and those that it does not reach get None."""
-        self._clock += 1
-        for cursor in cursors:
-            self._follow(adapter, cursor)
-        grown: list[tuple[list[int], Branch]] = []
-        budget = self.network.settings.pass_tokens
-        self._make_room(adapter, cursors, min(budget, sum(len(c.tokens) - len(c.path) for c in cursors)))
-        for cursor in cursors:
-            self._follow(adapter, cursor)
-            known = len(cursor.path)
-            new = cursor.tokens[known : known + min(budget, len(self._free))]
-            for token in new:
-                slot = self._nodes[cursor.path[-1] if cursor.path else adapter, token] = self._free.pop()
-                cursor.path.append(slot)
-            if new:
-                self._warn_if_lost(cursor.familiar - known)
-                budget -= len(new)
-                self._last_used[cursor.path[known:]] = self._clock
-                grown.append((cursor.tokens, Branch(new, cursor.path)))
-        if grown:
-            grown.sort(key=lambda item: item[0])  # Puts branches with a common prefix side by side.
-            self._compute(adapter, [branch for _, branch in grown])
+        """One pass. Earlier cursors are served first, and those that it does not reach get None.
+
+        Cursors at the same point get the same tensor.
+        """
+        grown = self._grow_trunk([cursor.trunk for cursor in cursors])
+        familiar = {cursor.trunk: cursor.familiar for cursor in cursors}
+        if any(familiar[walk] > len(path) - len(tokens) for walk, (tokens, path) in grown):
+            self._warn_of_lost_history()
+        below = {cursor.top: cursor.trunk.path for cursor in cursors}
+        ends = [len(path) for path in below.values()]
+        if grown := self._top.tree.grow(adapter, list(below), ends, self.network.settings.pass_tokens):
+            rows = [slot for walk, (new, path) in grown for slot in below[walk][len(path) - len(new) : len(path)]]
+            self.network.use(adapter)
+            self._compute(self._top, [branch for _, branch in grown], self._trunk.outputs[rows])
+            self.work.top_tokens += len(rows)
         return self._read_out(cursors)
 
-    def _warn_if_lost(self, tokens: int) -> None:
-        if tokens > 0 and not self._warned:
+    def trunk_outputs(self, spans: Sequence[tuple[list[int], int]]) -> Tensor:
+        """The top's input for each sequence from its given start on. Only what play did not leave is computed."""
+        waiting = {Walk(tokens): place for place, (tokens, _) in enumerate(spans)}
+        rows: dict[int, Tensor] = {}
+        while waiting:
+            self._grow_trunk(list(waiting))
+            for walk in [walk for walk in waiting if walk.is_whole]:
+                place = waiting.pop(walk)
+                rows[place] = self._trunk.outputs[walk.path[spans[place][1] :]]
+        return torch.cat([rows[place] for place in range(len(spans))])
+
+    def _grow_trunk(self, walks: Sequence[Walk]) -> list[tuple[Walk, Branch]]:
+        network = self.network
+        if (self._trunk.layers, self._top.layers) != (network.trunk, network.top):
+            self._trunk.layers, self._top.layers = network.trunk, network.top
+            self.clear()
+        ends = [len(walk.tokens) for walk in walks]
+        if grown := self._trunk.tree.grow(None, walks, ends, network.settings.pass_tokens):
+            self._compute(self._trunk, [branch for _, branch in grown], None)
+            self.work.trunk_tokens += sum(len(branch.tokens) for _, branch in grown)
+        return grown
+
+    def _compute(self, part: _Part, branches: list[Branch], inputs: Tensor | None) -> None:
+        began = perf_counter()
+        try:
+            layout = self.network.lay_out(branches)
+            layout.store = part.store
+            with torch.no_grad():
+                part.outputs[layout.nodes] = self.network.run(part.layers, layout, inputs)
+        except BaseException:
+            self.clear()  # The tree holds nodes that were never computed.
+            raise
+        self.work.seconds += perf_counter() - began
+
+    def _warn_of_lost_history(self) -> None:
+        if not self._warned:
             self._warned = True
             log.warning(
                 "The cache of %d tokens is too small for the games in play, so histories are being computed again. "
@@ -85,59 +136,19 @@ class PrefixCache:
                 self.capacity,
             )
 
-    def _follow(self, adapter: str | None, cursor: Cursor) -> None:
-        """Advance along nodes that already exist."""
-        if cursor.state != self._generation:
-            cursor.path, cursor.state = [], self._generation
-        path = cursor.path
-        for token in cursor.tokens[len(path) :]:
-            slot = self._nodes.get((path[-1] if path else adapter, token))
-            if slot is None:
-                return
-            path.append(slot)
-
-    def _make_room(self, adapter: str | None, cursors: Sequence[Cursor], wanted: int) -> None:
-        """Evict the least recently used nodes. A parent is never older than its child, so none is orphaned."""
-        kept = 0
-        for cursor in cursors:
-            # When the waiting sequences do not all fit, the later ones give way to the earlier.
-            kept += int((self._last_used[cursor.path] != self._clock).sum())
-            if cursor is not cursors[0] and kept + wanted > self.capacity:
-                break
-            self._last_used[cursor.path] = self._clock
-        if len(self._free) >= wanted:
-            return
-        ages = np.sort(self._last_used[list(self._nodes.values())])
-        goal = min(len(ages), max(wanted - len(self._free), self.capacity // 8))
-        stale = (self._last_used <= min(ages[goal - 1], self._clock - 1)).tolist()
-        self._free += [slot for slot in self._nodes.values() if stale[slot]]
-        self._nodes = {key: slot for key, slot in self._nodes.items() if not stale[slot]}
-        self._generation += 1
-
-    def _compute(self, adapter: str | None, branches: list[Branch]) -> None:
-        layout = self.network.lay_out(branches)
-        layout.store = self._store
-        try:
-            with self.network.using(adapter):
-                self._hidden[layout.nodes] = self.network.hidden(layout)
-        except BaseException:
-            self.clear()  # The tree holds nodes that were never computed.
-            raise
-        self.computed_tokens += len(layout.tokens)
-
     def _read_out(self, cursors: Sequence[Cursor]) -> list[Tensor | None]:
-        for cursor in cursors:
-            self._last_used[cursor.path] = self._clock
-        ready = [cursor for cursor in cursors if len(cursor.path) == len(cursor.tokens)]
-        logits: dict[tuple[int, tuple[int, ...] | None], Tensor] = {}
-        if ends := list(dict.fromkeys(cursor.path[-1] for cursor in ready if cursor.allowed is None)):
-            rows = self.network.head(self._hidden[ends])
-            logits = {(end, None): row for end, row in zip(ends, rows, strict=True)}
-        for cursor in ready:
-            if (key := (cursor.path[-1], cursor.allowed)) not in logits:
-                ids = torch.tensor([cursor.allowed], device=self.network.device)
-                logits[key] = self.network.head(self._hidden[key[0]][None], ids)[0]
-        return [logits[c.path[-1], c.allowed] if len(c.path) == len(c.tokens) else None for c in cursors]
+        began, network = perf_counter(), self.network
+        points = [(cursor.top.path[-1], cursor.allowed) if cursor.top.is_whole else None for cursor in cursors]
+        logits: dict[Any, Tensor] = {}
+        if free := list(dict.fromkeys(point for point in points if point and point[1] is None)):
+            logits.update(zip(free, network.head(self._top.outputs[[end for end, _ in free]]).cpu(), strict=True))
+        if limited := list(dict.fromkeys((point[0], point[1]) for point in points if point and point[1])):
+            width = max(len(allowed) for _, allowed in limited)
+            ids = torch.tensor([allowed + (0,) * (width - len(allowed)) for _, allowed in limited])
+            rows = network.head(self._top.outputs[[end for end, _ in limited]], ids.to(network.device)).cpu()
+            logits.update((point, row[: len(point[1])]) for point, row in zip(limited, rows, strict=True))
+        self.work.seconds += perf_counter() - began
+        return [logits.get(point) for point in points]
 
 
 class PlainScorer:
@@ -147,19 +158,23 @@ class PlainScorer:
 
     def __init__(self, network: Network) -> None:
         self.network = network
-        self.computed_tokens = 0
+        self.work = Work()
 
     def clear(self) -> None:
         """Nothing outlives a reply."""
 
+    def forget(self, adapter: str) -> None:
+        """Nothing outlives a reply."""
+
     def logits(self, adapter: str | None, cursors: Sequence[Cursor]) -> list[Tensor | None]:
         # Finishing one reply before starting the next keeps a single cache in memory.
-        cursor = cursors[0]
+        cursor, began = cursors[0], perf_counter()
         known, cache = cursor.state or (0, None)
         new = torch.tensor([cursor.tokens[known:]], device=self.network.device)
-        with self.network.using(adapter):
-            output = self.network.model(input_ids=new, cache=cache, use_cache=True)
+        self.network.use(adapter)
+        output = self.network.model(input_ids=new, cache=cache, use_cache=True)
         cursor.state = len(cursor.tokens), output.cache
-        self.computed_tokens += new.shape[1]
-        row = output.logits[0, -1].float()
+        row = output.logits[0, -1].float().cpu()
+        self.work.top_tokens += new.shape[1]
+        self.work.seconds += perf_counter() - began
         return [row if cursor.allowed is None else row[list(cursor.allowed)], *[None] * (len(cursors) - 1)]

@@ -3,7 +3,9 @@
 import asyncio
 from collections import Counter
 from dataclasses import dataclass, field
+from functools import cache
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -18,6 +20,15 @@ from mafia_workflow.models.template import ChatTemplate, Trie
 from mafia_workflow.rules import chance
 
 
+def _distribution(logits: Tensor, temperature: float) -> tuple[np.ndarray, np.ndarray]:
+    """Log-probabilities, and the running sum of the probabilities."""
+    logprobs = torch.log_softmax(logits / (temperature or 1.0), -1).numpy()
+    mass = np.exp(logprobs).cumsum(dtype=np.float64)
+    if not np.isfinite(mass[-1]):
+        raise RunFailed("The model's output is not a number. Its weights are damaged or have diverged.")
+    return logprobs, mass
+
+
 @dataclass(eq=False)
 class _Job:
     backend: "LocalBackend"
@@ -27,15 +38,10 @@ class _Job:
     tokens: Tokens
     done: asyncio.Future[None] = field(default_factory=asyncio.Future)
 
-    def sample(self, logits: Tensor) -> None:
-        temperature = self.backend.sampling.temperature
-        logprobs = torch.log_softmax(logits / (temperature or 1.0), -1).cpu()
-        mass = logprobs.double().exp().cumsum(0)
-        if not mass[-1].isfinite():
-            raise RunFailed("The model's output is not a number. Its weights are damaged or have diverged.")
+    def sample(self, logprobs: np.ndarray, mass: np.ndarray) -> None:
         # The draw is keyed, so a reply does not depend on what else is in the batch.
         point = chance.uniform(self.seed, len(self.tokens.reply)) * mass[-1]
-        index = int(torch.searchsorted(mass, point, right=True) if temperature else logprobs.argmax())
+        index = int(mass.searchsorted(point, "right") if self.backend.sampling.temperature else logprobs.argmax())
         allowed = self.cursor.allowed
         self._append(allowed[index] if allowed else index, float(logprobs[index]))
         self.settle()
@@ -72,6 +78,7 @@ class Sampler:
         self._scheduled_on: asyncio.AbstractEventLoop | None = None
 
     async def finish(self, job: _Job) -> None:
+        self.scorer.work.calls += 1
         job.settle()
         self._arrived.append(job)
         self._schedule()
@@ -95,9 +102,10 @@ class Sampler:
         try:
             with torch.no_grad():
                 rows = self.scorer.logits(adapter, [job.cursor for job in jobs])
+            distribution = cache(_distribution)
             for job, logits in zip(jobs, rows, strict=True):
                 if logits is not None:
-                    job.sample(logits)
+                    job.sample(*distribution(logits, job.backend.sampling.temperature))
         except Exception as error:
             for job in jobs:
                 if not job.done.done():

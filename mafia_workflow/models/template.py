@@ -6,7 +6,7 @@ from typing import Any
 
 from jinja2 import TemplateError
 
-from mafia_workflow.models.backend import Completion, Message, Query, Tokens, TooLong
+from mafia_workflow.models.backend import Completion, Query, Tokens, TooLong
 
 # Each token that can come next, with the tokens that can follow it.
 Trie = dict[int, "Trie"]
@@ -22,7 +22,10 @@ class ChatTemplate:
         self._takes_system = self._accepts_system()
         self.end_of_turn = self._end_of_turn()
         self.stop_ids = frozenset({self.end_of_turn, tokenizer.eos_token_id, *stop_ids})
-        self._answer_ids = lru_cache(maxsize=2**14)(self._encode)
+        # Many seats ask the very same thing. What these return is shared, so nobody may change it.
+        self._ids = lru_cache(maxsize=2**12)(self._encode)
+        self._rendered = lru_cache(maxsize=2**10)(self._render)
+        self.trie = lru_cache(maxsize=2**8)(self._trie)
 
     def prompt(self, query: Query) -> tuple[str, list[int]]:
         """The rendered prompt and its ids.
@@ -31,15 +34,16 @@ class ChatTemplate:
         turns merge into one sample. Where it rewrites history (Qwen3 drops old reasoning), they start anew.
         """
         # A choice leaves no room to think, so the template must not open a think block.
-        text = self._render(query.messages, thinking=False if query.choices else self.thinking)
+        turns = tuple([(message["role"], message["content"]) for message in query.messages])
+        text = self._rendered(turns, False if query.choices else self.thinking)
         last = query.previous
         if last and last.tokens and text.startswith(known := last.rendered + last.text):
             rest = text[len(known) :]
             if not last.cut_off:
                 rest = rest.removeprefix(self._decode(last.tokens.reply[-1:]))
-            ids = last.tokens.prompt + last.tokens.reply + self._encode(rest)
+            ids = last.tokens.prompt + last.tokens.reply + self._ids(rest)
         else:
-            ids = self._encode(text)
+            ids = self._ids(text)
         if len(ids) > self.prompt_limit:
             raise TooLong
         return text, ids
@@ -49,11 +53,11 @@ class ChatTemplate:
         text = self._decode(tokens.reply[:-1] if stopped else tokens.reply)
         return Completion(text, not stopped, len(tokens.prompt), len(tokens.reply), tokens, rendered)
 
-    def trie(self, choices: Sequence[str]) -> Trie:
+    def _trie(self, choices: Sequence[str]) -> Trie:
         root: Trie = {}
         for choice in choices:
             node = root
-            for token in (*self._answer_ids(choice), self.end_of_turn):
+            for token in (*self._ids(choice), self.end_of_turn):
                 node = node.setdefault(token, {})
         return root
 
@@ -63,12 +67,13 @@ class ChatTemplate:
     def _decode(self, ids: Sequence[int]) -> str:
         return self.tokenizer.decode(ids, skip_special_tokens=False, clean_up_tokenization_spaces=False)
 
-    def _render(self, messages: Sequence[Message], thinking: bool | None) -> str:
+    def _render(self, turns: Sequence[tuple[str, str]], thinking: bool | None) -> str:
+        messages = [{"role": role, "content": content} for role, content in turns]
         if not self._takes_system and messages[0]["role"] == "system":
             opening = f"{messages[0]['content']}\n\n{messages[1]['content']}"
             messages = [{"role": "user", "content": opening}, *messages[2:]]
         options = {} if thinking is None else {"enable_thinking": thinking}
-        return self.tokenizer.apply_chat_template(list(messages), tokenize=False, add_generation_prompt=True, **options)
+        return self.tokenizer.apply_chat_template(messages, tokenize=False, add_generation_prompt=True, **options)
 
     def _accepts_system(self) -> bool:
         messages = [{"role": "system", "content": _PROBE}, {"role": "user", "content": "?"}]

@@ -31,14 +31,18 @@ class Branch(NamedTuple):
 
 @dataclass
 class Layout:
-    """One pass. With a `store`, nodes are its slots; without, they are places in the row."""
+    """One pass. With a `store`, nodes are its slots. Without, they are places in `earlier` and then in the row."""
 
     tokens: Tensor
     positions: Tensor
     nodes: Tensor
     keys: list[Tensor]
     masks: list[Tensor]
-    store: Tensor | None = None  # layer, key or value, slot, head, channel
+    # Each of these maps a layer to a tensor of: key or value, node, head, channel.
+    store: dict[int, Tensor] | None = None
+    earlier: dict[int, Tensor] | None = None
+    # If given, it receives the row's own keys and values.
+    made: dict[int, Tensor] | None = None
 
 
 def lay_out(branches: Sequence[Branch], heads_per_key: int, dtype: torch.dtype, device: torch.device) -> Layout:
@@ -109,6 +113,11 @@ def _attend(
     keys: Any
     values: Any
     if layout.store is None:
+        if layout.made is not None and module.layer_idx not in layout.made:
+            layout.made[module.layer_idx] = torch.stack([key, value]).contiguous()
+        if layout.earlier:
+            earlier_keys, earlier_values = layout.earlier[module.layer_idx]
+            key, value = torch.cat([earlier_keys, key]), torch.cat([earlier_values, value])
         # One gather for all blocks, because each gather costs a full-size gradient.
         every, sizes = torch.cat(layout.keys), [len(nodes) for nodes in layout.keys]
         keys, values = key.index_select(0, every).split(sizes), value.index_select(0, every).split(sizes)

@@ -12,7 +12,7 @@ from mafia_workflow.models.backend import Backend, Completion, Message, TooLong
 from mafia_workflow.models.seat_model import PlainFormatter, SeatModel
 from mafia_workflow.players.choosing import Unreadable
 from mafia_workflow.players.player import Call, Reply
-from mafia_workflow.players.prompts import as_shown, chatter_count, prompter_for
+from mafia_workflow.players.prompts import chatter_count, prompter_for
 from mafia_workflow.players.reader import read
 from mafia_workflow.rules import Rules, View, chance
 
@@ -41,7 +41,7 @@ class AgentPlayer:
         self._calls = 0
 
     async def act(self, view: View) -> Reply:
-        shown, back = as_shown(view, self._prompter.style)
+        shown, back = self._prompter.as_shown(view)
         reply = await self._reply(shown)
         if back is None:
             return reply

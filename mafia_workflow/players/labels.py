@@ -1,10 +1,10 @@
 """Calling the players by other names."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 from mafia_workflow.players.names import name_pattern, player_named
-from mafia_workflow.rules import Action, Event, View
+from mafia_workflow.rules import Action, Event, Kind, View
 
 
 class Renaming:
@@ -38,26 +38,25 @@ class Renaming:
         return tuple(self._names[name] for name in names)
 
     def _event(self, event: Event) -> Event:
-        return event._replace(
-            player=event.player and self._names[event.player],
-            target=event.target and self._names[event.target],
-            text=self.text(event.text),
-            players=self._all(event.players),
-            ballots=tuple((self._names[voter], self._names[target]) for voter, target in event.ballots),
-            audience=event.audience and self._all(event.audience),
-        )
+        kind, day, player, target, text, role, is_mafia, players, ballots, outcome, audience = event
+        names = self._names
+        who = player and names[player], target and names[target]
+        ballots = ballots and tuple((names[voter], names[choice]) for voter, choice in ballots)
+        players, audience = players and self._all(players), audience and self._all(audience)
+        return Event(kind, day, *who, self.text(text), role, is_mafia, players, ballots, outcome, audience)
 
 
-def relative(view: View, compact: bool) -> tuple[View, Renaming]:
+def relative(view: View, mentions: Callable[[Event], Iterable[str]] | None) -> tuple[View, Renaming]:
     """The view with its players called P1, P2 and so on, and the renaming that undoes that.
 
     A chat keeps its labels all game, so they count seats from the viewer's own. A compact prompt numbers
-    players as the public record first mentions them, so that equal positions become equal prompts.
+    players as it first mentions them, so that equal positions become equal prompts. `mentions` gives the
+    names in an event's line. Players that no line names follow in the latest speaking order.
     """
-    if compact:
-        public = (event for event in view.events if event.audience is None)
-        mentions = [name for event in public for name in (event.player, event.target, *event.players) if name]
-        order = tuple(dict.fromkeys([*mentions, *view.players]))
+    if mentions:
+        events = sorted(view.events, key=lambda event: event.audience is not None)
+        speakers = next((e.players for e in reversed(view.events) if e.kind is Kind.DAY), ())
+        order = tuple(dict.fromkeys([*(name for e in events for name in mentions(e)), *speakers, *view.players]))
     else:
         place = view.players.index(view.player)
         order = view.players[place:] + view.players[:place]
@@ -65,6 +64,9 @@ def relative(view: View, compact: bool) -> tuple[View, Renaming]:
     labels = tuple(f"P{number}" for number in range(1, len(order) + 1))
     seen = renaming.view(view)
     # Lists that were in seat order go into label order, or they would still tell the seats apart.
-    events = tuple(e._replace(ballots=tuple(sorted(e.ballots, key=lambda b: labels.index(b[0])))) for e in seen.events)
+    in_order = tuple(
+        event._replace(ballots=tuple(sorted(event.ballots, key=lambda b: labels.index(b[0])))) if event.ballots else event
+        for event in seen.events
+    )
     alive = tuple(label for label in labels if label in seen.alive)
-    return seen._replace(players=labels, alive=alive, events=events), renaming.inverse()
+    return seen._replace(players=labels, alive=alive, events=in_order), renaming.inverse()

@@ -1,10 +1,11 @@
 """A view as a prompt. Nothing but the view goes in, so a prompt can leak no more than a view does."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 
 from mafia_workflow.config.schema import Style
 from mafia_workflow.players.labels import Renaming, relative
+from mafia_workflow.players.names import names_in
 from mafia_workflow.players.narration import narrate
 from mafia_workflow.players.phrasebook import Phrasebook
 from mafia_workflow.players.rules_text import rules_text
@@ -20,9 +21,26 @@ class Prompter:
         self.style = style
         self.say = Phrasebook(style, rules)
         self.system = rules_text(rules, self.say, style.answer)
+        self._line = lru_cache(maxsize=2**14)(lambda event, players: narrate(event, self.say, rules, players))
+        self._mentions = lru_cache(maxsize=2**14)(self._names_in_line)
+        self._answers = lru_cache(maxsize=2**10)(self._worded)
 
-    def answers(self, view: View) -> dict[str, Action]:
+    def as_shown(self, view: View) -> tuple[View, Renaming | None]:
+        """The view under the labels that the seat reads, and the renaming back to real names if one is needed."""
+        if self.style.labels == "names":
+            return view, None
+        compact, players = self.style.prompt == "compact", tuple(sorted(view.players))
+        return relative(view, (lambda event: self._mentions(event, players)) if compact else None)
+
+    def _names_in_line(self, event: Event, players: tuple[str, ...]) -> list[str]:
+        # Ballots are listed in seat order, which must not decide the labels.
+        return [] if event.ballots else names_in(self._line(event, players), players)
+
+    def answers(self, view: View) -> Mapping[str, Action]:
         """The wording of each legal action."""
+        return self._answers(view._replace(events=(), day=0))
+
+    def _worded(self, view: View) -> dict[str, Action]:
         wordings: dict[str, Action] = {}
         for action in view.legal_actions:
             wordings.setdefault(self._wording(action, view), action)
@@ -48,7 +66,7 @@ class Prompter:
         return self._message(view, opening + self._lines(events, view), order_key)
 
     def _lines(self, events: Iterable[Event], view: View) -> list[str]:
-        return [narrate(event, self.say, view.rules, view.players) for event in events]
+        return [self._line(event, view.players) for event in events]
 
     def _message(self, view: View, lines: list[str], order_key: chance.Key) -> str:
         return "\n".join(filter(None, [*lines, self._question(view, order_key)]))
@@ -89,14 +107,9 @@ def _order(view: View, style: Style, key: chance.Key) -> tuple[str, ...]:
     return chance.shuffled(view.players, *key, view.day, view.turn.ask)
 
 
-def as_shown(view: View, style: Style) -> tuple[View, Renaming | None]:
-    """The view under the labels that the seat reads, and the renaming back to real names if one is needed."""
-    return relative(view, style.prompt == "compact") if style.labels == "relative" else (view, None)
-
-
 def listed_order(view: View, style: Style, key: chance.Key) -> list[str]:
     """The players, by their real names, in the order in which this turn's question lists them."""
-    shown, back = as_shown(view, style)
+    shown, back = prompter_for(style, view.rules).as_shown(view)
     return [back.text(name) if back else name for name in _order(shown, style, key)]
 
 

@@ -29,7 +29,7 @@ def play_matches(matches: Sequence[Match], roster: Roster, keep: Callable[[Episo
             return keep(episode)
 
     async def play_all() -> list[T]:
-        tables = asyncio.Semaphore(roster.local.concurrent_games)
+        tables = asyncio.Semaphore(roster.tables(matches))
         try:
             return await together(play_one(match, tables) for match in matches)
         finally:
@@ -47,8 +47,9 @@ def share_out(
     """
     count = min(len(workers), len(groups))
     shares = [[match for group in groups[place::count] for match in group] for place in range(count)]
+    played = workers.begin("play", [(share, *arguments) for share in shares])()
     results = [
         iter([keep(Episode.void(match, str(result))) for match in share] if isinstance(result, Outage) else result)
-        for share, result in zip(shares, workers.call("play", [(share, *arguments) for share in shares]), strict=True)
+        for share, result in zip(shares, played, strict=True)
     ]
     return [[next(results[number % count]) for _ in group] for number, group in enumerate(groups)]

@@ -1,13 +1,15 @@
 """Turning specs into seated players. Each model is loaded once, however many seats and adapters use it."""
 
 import hashlib
+from collections import Counter
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from mafia_workflow.config.schema import Hosted, Local
 from mafia_workflow.models.backend import Backend
 from mafia_workflow.players.controls import CONTROLS
 from mafia_workflow.players.player import Player
-from mafia_workflow.rules import chance
+from mafia_workflow.rules import Rules, chance
 from mafia_workflow.workflow.episode import Match
 from mafia_workflow.workflow.specs import PlayerSpec
 
@@ -18,6 +20,16 @@ if TYPE_CHECKING:
 
 def options_key(seed: int) -> chance.Key:
     return seed, "options"
+
+
+def _chat_tokens(rules: Rules, spec: PlayerSpec) -> int:
+    """A rough length for one seat's chat, beyond the rules that all seats share."""
+    reply = spec.sampling.max_reply_tokens
+    speech = 15 if rules.speech == "claims" else 5 + min(reply, rules.speech_limit // 4)
+    turn = 50 + (0 if spec.style.answer == "choice" else reply // 2)
+    rounds = rules.discussion_rounds if rules.discussion == "scheduled" else 2
+    day = rounds * (rules.players * speech + turn) + 3 * turn
+    return day * min(rules.max_days, rules.players // 3)
 
 
 class Roster:
@@ -39,6 +51,17 @@ class Roster:
 
         sample_key = (*match.key, match.seed, place)
         return AgentPlayer(name, match.rules, self.backend(spec), spec.style, options_key(match.seed), sample_key)
+
+    def tables(self, matches: Sequence[Match]) -> int:
+        """How many of these games to play at once. Chats that outgrew the cache would be computed every turn."""
+        most = self.local.concurrent_games
+        for match in matches[:1]:
+            held: Counter[str] = Counter()
+            for spec in map(match.players.__getitem__, match.rules.cast):
+                if spec.style.prompt == "chat" and (spec.kind == "local" or spec.model in self.samplers):
+                    held[spec.model] += _chat_tokens(match.rules, spec)
+            most = min([most, *(self.sampler(model).scorer.capacity // tokens for model, tokens in held.items())])
+        return max(1, most)
 
     def sampler(self, model: str) -> "Sampler":
         from mafia_workflow.models.network import Network

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from mafia_workflow.config.schema import Hosted, Local, Style
 from mafia_workflow.evaluation.audit import audit
-from mafia_workflow.players.prompts import as_shown, prompter_for
+from mafia_workflow.players.prompts import prompter_for
 from mafia_workflow.rules import Action, Game, Side, Verb, chance, preset
 from mafia_workflow.rules.settings import NAMES
 from mafia_workflow.workflow.episode import Match
@@ -62,7 +62,8 @@ def test_under_relative_labels_other_names_cannot_change_a_prompt(rules, prompt,
     twin = Game(rules, seed, deal={other[name]: role for name, role in game.roles.items()})
 
     def prompt_in(game, player):
-        return prompter_for(style, rules).recap(as_shown(game.view(player), style)[0], (seed,))
+        prompter = prompter_for(style, rules)
+        return prompter.recap(prompter.as_shown(game.view(player))[0], (seed,))
 
     while (player := game.current_player) and len(game.events) < 60:
         assert prompt_in(game, player) == prompt_in(twin, other[player])

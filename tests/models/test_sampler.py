@@ -49,7 +49,7 @@ def test_a_full_cache_evicts_and_changes_no_reply(tiny):
     queries = [query(f"{n} " + "I trust Carl. " * 90, n) for n in range(12)]
     small, large = backend_on(tiny(), cache_mb=1), backend_on(tiny())
     assert [c.tokens.reply for c in complete(small, queries)] == [c.tokens.reply for c in complete(large, queries)]
-    assert large.sampler.scorer.computed_tokens > small.sampler.scorer.capacity
+    assert large.sampler.scorer.work.trunk_tokens > small.sampler.scorer.capacity
 
 
 def test_no_seat_attends_to_anothers_private_tokens(tiny):
@@ -68,7 +68,7 @@ def test_identical_requests_share_their_passes_and_are_sampled_independently(tin
     assert sum(chances.values()) == pytest.approx(1)
     for text, count in Counter(c.text for c in completions).items():
         assert count / 2000 == pytest.approx(chances[text], abs=0.04)
-    assert backend.sampler.scorer.computed_tokens <= completions[0].prompt_tokens + 2
+    assert backend.sampler.scorer.work.trunk_tokens <= completions[0].prompt_tokens + 2
 
 
 def test_a_chat_continues_on_the_sampled_ids_even_where_the_text_would_tokenise_otherwise(tiny):

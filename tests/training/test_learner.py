@@ -37,7 +37,7 @@ class Lab:
         torch.manual_seed(1)
         for weight in self.learner.weights if nudge else ():
             weight.data += 0.05 * torch.randn_like(weight)
-        self.state, _ = self.worker.start()
+        self.state = self.worker.start()[0]
 
     def episodes(self):
         return play_matches(self.plan.groups(1)[0], self.worker.roster, lambda episode: episode)
@@ -48,10 +48,10 @@ class Lab:
 
     def step(self, step):
         groups = self.plan.groups(step)
-        rollouts = iter(self.worker.play([match for group in groups for match in group], self.state.adapter))
+        rollouts = iter(self.worker.play([match for group in groups for match in group], self.state.adapter, step))
         played = [[next(rollouts) for _ in group] for group in groups]
         samples = [sample for group in played for game in credit_group(group, False) for sample in game]
-        self.state, _ = self.worker.learn(samples, self.state)
+        self.state, _ = self.worker.learn(samples, self.state, step)
         return [reward for group in played for rollout in group for reward in rollout.trace["rewards"].values()]
 
 
@@ -148,7 +148,7 @@ def test_a_fresh_worker_carries_on_bit_for_bit(tiny):
 def test_a_gradient_that_is_not_finite_never_reaches_the_weights(tiny):
     lab = Lab(tiny())
     poisoned = [replace(sample, advantage=float("nan")) for sample in samples(lab.episodes())]
-    state, metrics = lab.worker.learn(poisoned, lab.state)
+    state, metrics = lab.worker.learn(poisoned, lab.state, 1)
     assert (state.adapter, metrics["updates_skipped"]) == (lab.state.adapter, 1)
 
 
@@ -162,7 +162,7 @@ def test_reward_rises_through_the_real_workflow(tiny):
 
     def held_out():
         matches = [lab.plan.seating.held_out_match(seed, 0, "mafia") for seed in range(10**6, 10**6 + 300)]
-        return sum(r.trace["rewards"]["mafia"] for r in lab.worker.play(matches, lab.state.adapter)) / 300
+        return sum(r.trace["rewards"]["mafia"] for r in lab.worker.play(matches, lab.state.adapter, 0)) / 300
 
     before = held_out()
     for step in range(1, 11):
@@ -183,7 +183,7 @@ def test_every_preset_and_style_trains_for_any_target(tiny, game, target, roles)
     lab = Lab(tiny(), *game, f"workflow_args.trainable_target={target}", "rules.max_days=1")
     played = lab.episodes()
     assert {episode.game.roles[sample.player] for episode in played for sample in samples_of(episode)} == roles
-    state, metrics = lab.worker.learn(samples(played), lab.state)
+    state, metrics = lab.worker.learn(samples(played), lab.state, 1)
     assert (state.adapter != lab.state.adapter, metrics["logprob_gap"] < 1e-4) == (True, True)
 
 
@@ -191,10 +191,10 @@ def test_a_checkpoint_as_the_auxiliary_shares_the_base_weights_and_stays_frozen(
     lab = Lab(tiny(), f"auxiliary_model.path=run:{saved_run}@1")
     (sampler,), first = lab.worker.roster.samplers.values(), lab.state
     frozen = {name: weight.clone() for name, weight in sampler.network.model.named_parameters() if "saved_" in name}
-    state, _ = lab.worker.learn(samples(lab.episodes()), first)
+    state, _ = lab.worker.learn(samples(lab.episodes()), first, 1)
     assert frozen and state.adapter != first.adapter
     assert all(torch.equal(sampler.network.model.get_parameter(name), weight) for name, weight in frozen.items())
-    later = lab.worker.play(lab.plan.groups(1)[0], state.adapter)
+    later = lab.worker.play(lab.plan.groups(1)[0], state.adapter, 2)
     assert lab.learner.accumulate([sample for game in later for sample in game.samples])["logprob_gap"] < 1e-4
 
 

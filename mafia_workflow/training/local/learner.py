@@ -10,8 +10,9 @@ from torch import Tensor
 
 from mafia_workflow.config import Config
 from mafia_workflow.models.checkpoint import Adapter
-from mafia_workflow.models.network import Network
-from mafia_workflow.training.local.packing import Pass, one_by_one, pack
+from mafia_workflow.models.prefix_cache import PlainScorer, PrefixCache
+from mafia_workflow.training.local.forward import Forward
+from mafia_workflow.training.local.packing import Bundle, Pass, one_by_one, pack
 from mafia_workflow.training.local.scoring import score
 from mafia_workflow.training.loss import kl_estimate, policy_loss
 from mafia_workflow.training.metrics import Metrics
@@ -24,8 +25,9 @@ POLICY = "policy"
 
 
 class Learner:
-    def __init__(self, network: Network, config: Config) -> None:
-        self.network, self.config = network, config
+    def __init__(self, scorer: PrefixCache | PlainScorer, config: Config) -> None:
+        self.scorer, self.config = scorer, config
+        self.network = network = scorer.network
         network.new_adapter(POLICY, required_lora(config), config.seed)
         if config.local.gradient_checkpointing:
             network.checkpoint_layers()
@@ -46,35 +48,48 @@ class Learner:
             log.warning("The gradient is not finite, so this update is skipped.")
             return {"trained_tokens": 0, "learner_tokens": metrics["learner_tokens"], "updates_skipped": 1}
         self._optimiser.step()
+        self.scorer.forget(POLICY)
         return metrics | {"grad_norm": norm.item()}
 
     def accumulate(self, samples: Sequence[Sample]) -> Metrics:
         """Leave the gradient of the step's loss on the weights. How it is cut into passes changes nothing."""
         self._optimiser.zero_grad()
-        network, algorithm = self.network, self.config.algorithm
-        passes = pack(samples, self.config.local.pass_tokens) if network.packable else one_by_one(samples)
+        bundles = pack(samples, self.config.local.pass_tokens) if self.network.packable else one_by_one(samples)
         trained = sum(len(sample.targets) for sample in samples)
         sums: dict[str, float] = defaultdict(float)
         computed, gap = 0, 0.0
-        for batch in passes:
-            played = self._row([target.logprob for sample in batch.samples for target in sample.targets])
-            advantage = self._row([sample.advantage for sample in batch.samples for _ in sample.targets])
-            reference = self._reference(batch) if algorithm.kl_coefficient else None
-            with network.using(POLICY):
-                logprob, entropy = score(network, batch, self.config.model.temperature)
-                terms = {"loss": policy_loss(logprob, played, advantage, algorithm), "entropy": entropy}
-                if reference is not None:
-                    terms["kl"] = kl_estimate(logprob, reference)
-                    terms["loss"] = terms["loss"] + algorithm.kl_coefficient * terms["kl"]
+        for bundle in bundles:
+            references = self._references(bundle)
+            forward = Forward(self.scorer, POLICY, bundle.stem)
+            for batch, reference in zip(bundle.passes, references, strict=True):
+                terms = self._terms(forward, batch, reference)
                 (terms["loss"].sum() / trained).backward()
-            for name, values in terms.items():
-                sums[name] += values.sum().item() / trained
-            computed, gap = computed + batch.size, max(gap, (logprob - played).abs().max().item())
+                gap = max(gap, terms.pop("gap").max().item())
+                for name, values in terms.items():
+                    sums[name] += values.sum().item() / trained
+            forward.backward_through_stem()
+            computed += bundle.stem.size + sum(batch.size for batch in bundle.passes)
         return {**sums, "logprob_gap": gap, "trained_tokens": trained, "learner_tokens": computed}
 
-    def _reference(self, batch: Pass) -> Tensor:
-        with torch.no_grad(), self.network.using(None):
-            return score(self.network, batch, self.config.model.temperature)[0]
+    def _terms(self, forward: Forward, batch: Pass, reference: Tensor | None) -> dict[str, Tensor]:
+        """Figures for each target of a pass."""
+        algorithm = self.config.algorithm
+        played = self._row([target.logprob for sample in batch.samples for target in sample.targets])
+        advantage = self._row([sample.advantage for sample in batch.samples for _ in sample.targets])
+        logprob, entropy = score(forward, batch, self.config.model.temperature)
+        loss = policy_loss(logprob, played, advantage, algorithm)
+        terms = {"loss": loss, "entropy": entropy, "gap": (logprob - played).abs()}
+        if reference is not None:
+            terms["kl"] = kl_estimate(logprob, reference)
+            terms["loss"] = loss + algorithm.kl_coefficient * terms["kl"]
+        return terms
+
+    def _references(self, bundle: Bundle) -> Sequence[Tensor | None]:
+        if not self.config.algorithm.kl_coefficient:
+            return [None] * len(bundle.passes)
+        with torch.no_grad():
+            forward = Forward(self.scorer, None, bundle.stem)
+            return [score(forward, batch, self.config.model.temperature)[0] for batch in bundle.passes]
 
     def _row(self, values: list[float]) -> Tensor:
         return torch.tensor(values, dtype=torch.float32, device=self.network.device)
@@ -84,6 +99,7 @@ class Learner:
 
     def load_adapter(self, adapter: Adapter) -> None:
         self.network.load_adapter(POLICY, adapter)
+        self.scorer.forget(POLICY)
 
     def optimiser_state(self) -> bytes:
         state = self._optimiser.state_dict()["state"]

@@ -1,12 +1,12 @@
 """The training workers as one pool. Import it only inside `ray_cluster.connect`."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import ray
 
-from mafia_workflow.errors import Outage, RunFailed
+from mafia_workflow.errors import BadInput, Outage, RunFailed
 from mafia_workflow.models.checkpoint import Adapter
 from mafia_workflow.ray_workers import Workers
 from mafia_workflow.training.local.worker import State, Worker
@@ -20,23 +20,36 @@ log = logging.getLogger(__name__)
 
 
 class Pool:
+    """The first worker learns. It also plays, unless `local.overlap` keeps it for learning alone."""
+
     def __init__(self, seating: Seating) -> None:
-        self._workers = Workers(Worker, [seating], seating.config.local.device, seating.config.local.workers)
+        local = seating.config.local
+        self._players = self._learner = Workers(Worker, [seating], local.device, local.workers)
+        if local.overlap and len(self._players) < 2:
+            raise BadInput("local.overlap needs at least two workers, and there is one. Set local.workers, or add GPUs.")
+        (self.first_state, device, self.is_deterministic), *_ = _insist(
+            self._players.begin("start", [()] * len(self._players))()
+        )
+        log.info("%d worker(s) ready (%s%s).", len(self._players), device, ", deterministic" * self.is_deterministic)
+        if local.overlap:
+            self._learner = self._players.split_off_first()
 
-    def start(self) -> State:
-        (state, device), *_ = self._insist("start", [()] * len(self._workers))
-        log.info("%d worker(s) ready (%s).", len(self._workers), device)
-        return state
+    @property
+    def deaths(self) -> int:
+        return self._players.deaths
 
-    def play(self, groups: Sequence[Sequence[Match]], adapter: Adapter) -> list[list[Rollout]]:
-        return share_out(groups, self._workers, Rollout.of, ray.put(adapter))
+    def play(self, groups: Sequence[Sequence[Match]], adapter: Adapter, round: Hashable) -> list[list[Rollout]]:
+        return share_out(groups, self._players, Rollout.of, ray.put(adapter), round)
 
-    def learn(self, samples: Sequence[Sample], state: State) -> tuple[State, Metrics]:
-        return self._insist("learn", [(samples, state)])[0]
+    def begin_learning(
+        self, samples: Sequence[Sample], state: State, round: Hashable
+    ) -> Callable[[], tuple[State, Metrics]]:
+        results = self._learner.begin("learn", [(samples, state, round)])
+        return lambda: _insist(results())[0]
 
-    def _insist(self, method: str, arguments: Sequence[Sequence[Any]]) -> list[Any]:
-        results = self._workers.call(method, arguments)
-        for result in results:
-            if isinstance(result, Outage):
-                raise RunFailed(f"{result} Its replacement failed too.")
-        return results
+
+def _insist(results: list[Any]) -> list[Any]:
+    for result in results:
+        if isinstance(result, Outage):
+            raise RunFailed(f"{result} Its replacement failed too.")
+    return results

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
-from mafia_workflow.models.network import Network
+from mafia_workflow.training.local.forward import Forward
 from mafia_workflow.training.local.packing import Pass
 
 # Whole-vocabulary logits are made this many rows at a time, and made again for the backward pass.
@@ -15,16 +15,10 @@ _ROWS = 256
 Head = Callable[[Tensor, Tensor | None], Tensor]
 
 
-def score(network: Network, batch: Pass, temperature: float) -> tuple[Tensor, Tensor]:
+def score(forward: Forward, batch: Pass, temperature: float) -> tuple[Tensor, Tensor]:
     """The log-probability of each target, and the entropy of the choice that it was."""
-    head: Head = network.head
-    if network.packable:
-        outputs = network.hidden(network.lay_out(batch.branches))
-    else:
-        (branch,) = batch.branches
-        outputs = network.model(torch.tensor([branch.tokens], device=network.device), use_cache=False).logits[0]
-        head = _ready_made
-    outputs = outputs[batch.sources]
+    network, outputs = forward.network, forward(batch)
+    head: Head = network.head if network.packable else _ready_made
     targets = [(sample.tokens[t.position], t.allowed) for sample in batch.samples for t in sample.targets]
     free = [at for at, (_, allowed) in enumerate(targets) if allowed is None]
     limited = [at for at, (_, allowed) in enumerate(targets) if allowed is not None]

@@ -1,9 +1,11 @@
 """What runs in each Ray actor: one copy of the model, which plays games and, on one worker, also learns.
 
-Every call brings the weights that it is about, so a worker that died is replaced by any fresh one.
+Every call brings the weights that it is about, so a worker that died is replaced by any fresh one. A call also
+names its *round*: one step, or one set of held-out games. In the deterministic mode, no cache outlives a round.
 """
 
-from collections.abc import Sequence
+import time
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -31,6 +33,7 @@ class Worker:
         self.seating = seating
         self.roster = Roster(seating.config.local, seating.config.hosted)
         self._loaded: Adapter | None = None
+        self._round: Hashable = None
 
     @cached_property
     def learner(self) -> "Learner":
@@ -41,29 +44,38 @@ class Worker:
         policy = self.seating.policy
         sampler = self.roster.sampler(policy.model)
         self.roster.provide(policy, LocalBackend(sampler, POLICY, policy.sampling))
-        return Learner(sampler.network, self.seating.config)
+        return Learner(sampler.scorer, self.seating.config)
 
-    def start(self) -> tuple[State, str]:
-        """Load the models. Returns the state before training, and the device in words."""
+    @property
+    def is_deterministic(self) -> bool:
+        chosen = self.seating.config.local.deterministic
+        return self.learner.network.device.type == "cpu" if chosen is None else chosen
+
+    def start(self) -> tuple[State, str, bool]:
+        """Load the models. Returns the state before training, the device in words, and whether it is deterministic."""
         network = self.learner.network
         if self.seating.auxiliary.kind != "control":
             self.roster.backend(self.seating.auxiliary)
-        return self._state(), f"{network.device.type}, {str(network.dtype).removeprefix('torch.')}"
+        device = f"{network.device.type}, {str(network.dtype).removeprefix('torch.')}"
+        return self._state(), device, self.is_deterministic
 
-    def play(self, matches: Sequence[Match], adapter: Adapter) -> list[Rollout]:
-        self._load(adapter)
-        # Keys and values of older weights would be wrong, and a step should not depend on earlier ones.
-        for sampler in self.roster.samplers.values():
-            sampler.scorer.clear()
+    def play(self, matches: Sequence[Match], adapter: Adapter, round: Hashable) -> list[Rollout]:
+        self._prepare(adapter, round)
         return play_matches(matches, self.roster, Rollout.of)
 
-    def learn(self, samples: Sequence[Sample], state: State) -> tuple[State, Metrics]:
-        self._load(state.adapter)
+    def learn(self, samples: Sequence[Sample], state: State, round: Hashable) -> tuple[State, Metrics]:
+        self._prepare(state.adapter, round)
         self.learner.load_optimiser_state(state.optimiser)
-        metrics = self.learner.learn(samples)
+        began = time.monotonic()
+        metrics = self.learner.learn(samples) | {"learner_seconds": time.monotonic() - began}
         return self._state(), metrics
 
-    def _load(self, adapter: Adapter) -> None:
+    def _prepare(self, adapter: Adapter, round: Hashable) -> None:
+        # A cached value is right, but its last bits depend on the pass that computed it.
+        if self.is_deterministic and round != self._round:
+            for sampler in self.roster.samplers.values():
+                sampler.scorer.clear()
+        self._round = round
         if adapter != self._loaded:
             self.learner.load_adapter(adapter)
             self._loaded = adapter

@@ -1,0 +1,1 @@
+"""`mafia bench`: what a step costs, beside what a plain implementation would pay."""

@@ -1,0 +1,54 @@
+"""The least work that a step needs, counted from its token ids and not from what we computed."""
+
+from collections.abc import Iterable
+from time import perf_counter
+from typing import NamedTuple
+
+import torch
+
+from mafia_workflow.models.network import Network
+from mafia_workflow.training.local.packing import shared_length
+
+
+class Tree(NamedTuple):
+    """A prefix tree's tokens, and the pairs of a token and one that it attends to."""
+
+    tokens: int
+    pairs: int
+
+    @classmethod
+    def of(cls, *roots: Iterable[list[int]]) -> "Tree":
+        tokens = pairs = 0
+        for sequences in roots:
+            previous: list[int] = []
+            for sequence in sorted(sequences):
+                depths = range(shared_length(previous, sequence) + 1, len(sequence) + 1)
+                tokens, pairs, previous = tokens + len(depths), pairs + sum(depths), sequence
+        return cls(tokens, pairs)
+
+
+def layer_flops(network: Network, tree: Tree, backward: bool = False) -> float:
+    """The matrix products of one layer over a tree. Frozen weights need no gradient, and adapters are left out."""
+    config = network.config
+    weights = 0.0
+    for name, weight in network.model.model.layers[-1].named_parameters():
+        if weight.dim() > 1 and ".lora_" not in name:
+            weights += weight.numel() * (config.num_experts_per_tok / len(weight) if weight.dim() == 3 else 1)
+    width = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
+    maps, attention = 2 * weights * tree.tokens, 4 * config.num_attention_heads * width * tree.pairs
+    return 2 * maps + 3 * attention if backward else maps + attention
+
+
+def head_flops(network: Network, rows: int) -> float:
+    return 2 * rows * network.model.lm_head.weight.numel()
+
+
+def matmul_rate(network: Network) -> float:
+    """The best of several large square products, in floating-point operations a second."""
+    size = 2048 if network.device.type == "cpu" else 8192
+    square, times = torch.randn(size, size, dtype=network.dtype, device=network.device), []
+    for _ in range(8):
+        began = perf_counter()
+        (square @ square)[0, 0].item()
+        times.append(perf_counter() - began)
+    return 2 * size**3 / min(times)

@@ -1,0 +1,41 @@
+"""How time and memory grow with the games of a step. Each size runs in a new process, for a true peak."""
+
+import multiprocessing
+import resource
+import sys
+from concurrent.futures import ProcessPoolExecutor
+from typing import Any
+
+from mafia_workflow.bench.step import Step
+from mafia_workflow.config import Config
+
+FACTOR = 10
+# Python and its libraries, with room for the games' own records.
+_PROCESS_MB = 1024
+# What the backward pass keeps of a token in a layer, in multiples of its hidden and intermediate widths.
+_KEPT_WIDTHS = 8
+
+
+def measure(config: Config) -> dict[str, Any]:
+    groups = config.algorithm.batch_size
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:
+        small, large = pool.map(_step, (config, config), (groups, FACTOR * groups))
+    return {"small": small, "large": large, "time_ratio": large["seconds"] / small["seconds"]}
+
+
+def _step(config: Config, groups: int) -> dict[str, Any]:
+    step = Step(config)
+    played = step.play(range(groups))
+    _, learner_seconds = step.learn(played)
+    network, local = step.network, config.local
+    widths = network.config.hidden_size + network.config.intermediate_size
+    # A stem and a pass are alive together, and a CPU holds a second, packed copy of a small model's weights.
+    activations = 2 * local.pass_tokens * len(network.top) * _KEPT_WIDTHS * widths * network.dtype.itemsize
+    weights = 2 * sum(weight.nbytes for weight in network.model.parameters())
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return {
+        "games": len(played.episodes),
+        "seconds": played.seconds + learner_seconds,
+        "peak_mb": peak // 2**20,
+        "budget_mb": _PROCESS_MB + local.cache_mb + (weights + activations) // 2**20,
+    }

@@ -1,0 +1,53 @@
+"""`mafia bench`."""
+
+import json
+from collections.abc import Iterator
+from typing import Annotated, Any
+
+import typer
+
+from mafia_workflow.cli import options
+from mafia_workflow.cli.tables import percent, table
+
+_GAMES = ("mafia6", "werewolf7")
+
+
+def bench(
+    overrides: options.Overrides = None,
+    one_in: Annotated[
+        int, typer.Option(min=1, metavar="N", help="Time one in N of the baseline's batches, and scale up. 1 is all.")
+    ] = 8,
+    as_json: options.AsJson = False,
+) -> None:
+    """Measure the speed of a training step against a plain implementation. Run it on an idle machine."""
+    from mafia_workflow.bench import suite
+
+    report = suite.run(overrides or (), one_in)
+    print(json.dumps(report) if as_json else "\n".join(_text(report)))
+
+
+def _text(report: dict[str, Any]) -> Iterator[str]:
+    yield ", ".join(f"{name} {value:.0f}" if "flops" in name else f"{name} {value}" for name, value in report["machine"].items())
+    header = ["game", "part", "seconds", "baseline", "share timed", "speed-up", "tokens", "of its tree", "saving"]
+    rows = ([game, part, *_part_row(report[game][part])] for game in _GAMES for part in ("rollout", "learner"))
+    yield table("\nOne group of games", header, rows, names=2)
+    header = ["game", "speed-up", "of matmul rate", "calls per decision", "overhead, ms", "log-probability gap"]
+    yield table("The whole step", header, ([game, *_step_row(report[game])] for game in _GAMES))
+    sizes = (report["scaling"][size] for size in ("small", "large"))
+    steps = ([size["games"], f"{size['seconds']:.1f}", size["peak_mb"], size["budget_mb"]] for size in sizes)
+    yield table("Scaling", ["games", "seconds", "peak MiB", "budget MiB"], steps)
+    yield f"The bare engine: {report['engine_steps_per_second']:,.0f} actions a second."
+    if rate := report["textarena_steps_per_second"]:
+        yield f"TextArena's SecretMafia: {rate:,.0f}."
+
+
+def _part_row(part: dict[str, Any]) -> list[str]:
+    plain = part["baseline"]
+    times = [f"{part['seconds']:.1f}", f"{plain['seconds']:.1f}", percent(plain["share_timed"])]
+    tokens = [f"{part['tokens']:,}", f"{part['token_overhead']:.3f}", f"{part['token_saving']:.1f}x"]
+    return [*times, f"{part['speedup']:.1f}x", *tokens]
+
+
+def _step_row(step: dict[str, Any]) -> list[str]:
+    own = [f"{step['calls_per_decision']:.2f}", f"{step['overhead_ms']:.2f}", f"{step['logprob_gap']:.1g}"]
+    return [f"{step['step_speedup']:.1f}x", percent(step["flops_utilisation"]), *own]
