@@ -27,7 +27,9 @@ def bench(
 
 
 def _text(report: dict[str, Any]) -> Iterator[str]:
-    yield ", ".join(f"{name} {value:.0f}" if "flops" in name else f"{name} {value}" for name, value in report["machine"].items())
+    yield ", ".join(
+        f"{name} {value:.0f}" if "flops" in name else f"{name} {value}" for name, value in report["machine"].items()
+    )
     header = ["game", "part", "seconds", "baseline", "share timed", "speed-up", "tokens", "of its tree", "saving"]
     rows = ([game, part, *_part_row(report[game][part])] for game in _GAMES for part in ("rollout", "learner"))
     yield table("\nOne group of games", header, rows, names=2)

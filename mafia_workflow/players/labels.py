@@ -65,7 +65,9 @@ def relative(view: View, mentions: Callable[[Event], Iterable[str]] | None) -> t
     seen = renaming.view(view)
     # Lists that were in seat order go into label order, or they would still tell the seats apart.
     in_order = tuple(
-        event._replace(ballots=tuple(sorted(event.ballots, key=lambda b: labels.index(b[0])))) if event.ballots else event
+        event._replace(ballots=tuple(sorted(event.ballots, key=lambda b: labels.index(b[0]))))
+        if event.ballots
+        else event
         for event in seen.events
     )
     alive = tuple(label for label in labels if label in seen.alive)

@@ -1,7 +1,8 @@
 """What a player is asked, what a player can do, and what the moderator makes of it."""
 
+from collections.abc import Iterable
 from enum import StrEnum
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 
@@ -73,6 +74,10 @@ PASS = Action(Verb.PASS)
 SILENCE = Action(Verb.SPEAK)
 
 
-@lru_cache(maxsize=4096)
-def aimed(verb: Verb, targets: tuple[str, ...], but: str | None = None) -> tuple[Action, ...]:
-    return tuple(Action(verb, target) for target in targets if target != but)
+# Looking an action up is several times quicker than making it.
+_ACTION_ON = {verb: lru_cache(maxsize=1024)(partial(Action, verb)) for verb in Verb}
+
+
+def aimed(verb: Verb, targets: Iterable[str], but: str | None = None) -> tuple[Action, ...]:
+    action_on = _ACTION_ON[verb]
+    return tuple([action_on(target) for target in targets if target != but])

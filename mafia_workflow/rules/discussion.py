@@ -1,6 +1,6 @@
 """The day's discussion, in each of its styles."""
 
-from functools import lru_cache, partial
+from functools import partial
 from typing import NamedTuple
 
 from mafia_workflow.rules.actions import PASS, SILENCE, Action, Ask, Request, Verb, aimed
@@ -48,23 +48,18 @@ def _slots(order: tuple[str, ...], rounds: int) -> _Slots:
     return slots
 
 
-@lru_cache(maxsize=4096)
-def _speech_or_overpower(speaker: str, alive: tuple[str, ...], later: frozenset[str | _Taken]) -> Request:
-    targets = tuple(name for name in alive if name in later)
-    return Request(Ask.SPEECH, (SILENCE, *aimed(Verb.OVERPOWER, targets, speaker)))
-
-
 def _next_slot(table: Table, slots: _Slots) -> None:
-    if not slots:
+    for at, slot in enumerate(slots, 1):
+        if isinstance(slot, _Taken):
+            table.tell(Event(Kind.SPEECH, table.day, slot.by, slot.owner, slot.text))
+            continue
+        later, request = slots[at:], _PLAIN_SPEECH
+        if table.rules.overpower:
+            request = Request(
+                Ask.SPEECH, (SILENCE, *aimed(Verb.OVERPOWER, filter(later.__contains__, table.alive), slot))
+            )
+        table.ask({slot: request}, partial(_spoke, later))
         return
-    slot, later = slots[0], slots[1:]
-    if isinstance(slot, _Taken):
-        table.tell(Event(Kind.SPEECH, table.day, slot.by, slot.owner, slot.text))
-        _next_slot(table, later)
-    elif table.rules.overpower:
-        table.ask({slot: _speech_or_overpower(slot, table.alive, frozenset(later))}, partial(_spoke, later))
-    else:
-        table.ask({slot: _PLAIN_SPEECH}, partial(_spoke, later))
 
 
 def _spoke(later: _Slots, table: Table) -> None:

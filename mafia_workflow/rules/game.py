@@ -91,7 +91,9 @@ class Game:
 
     @property
     def current_player(self) -> str | None:
-        return next(iter(self._table.requests), None)
+        for player in self._table.requests:
+            return player
+        return None
 
     def returns(self) -> dict[str, int]:
         """+1 for the winning side, dead or alive, and -1 for the other. 0 before the end and in a draw."""

@@ -5,7 +5,6 @@ phases. Whatever a phase must remember is bound to the next one as an immutable 
 the table's few containers is a copy of the game.
 """
 
-from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
@@ -71,9 +70,9 @@ class Table:
 
     def leaders(self, ballots: Ballots) -> tuple[str, ...]:
         """Those named most often, in seat order."""
-        tally = Counter([target for _, target in ballots])
-        most = max(tally.values(), default=-1)
-        return tuple([name for name in self.alive if tally.get(name) == most])
+        named = [target for _, target in ballots]
+        most = max(map(named.count, self.alive))
+        return tuple([name for name in self.alive if named.count(name) == most]) if most else ()
 
     def draw(self, among: tuple[str, ...], *purpose: int | str) -> str:
         if len(among) == 1:

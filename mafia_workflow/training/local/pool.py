@@ -26,7 +26,9 @@ class Pool:
         local = seating.config.local
         self._players = self._learner = Workers(Worker, [seating], local.device, local.workers)
         if local.overlap and len(self._players) < 2:
-            raise BadInput("local.overlap needs at least two workers, and there is one. Set local.workers, or add GPUs.")
+            raise BadInput(
+                "local.overlap needs at least two workers, and there is one. Set local.workers, or add GPUs."
+            )
         (self.first_state, device, self.is_deterministic), *_ = _insist(
             self._players.begin("start", [()] * len(self._players))()
         )
