@@ -1,13 +1,25 @@
-"""Train language models to play Mafia and Werewolf with multi-step GRPO."""
+"""Train language models to play Mafia and Werewolf with multi-step GRPO.
+
+The names in `__all__` are the whole public Python API. docs/api.md describes them.
+"""
 
 from importlib import import_module
 from typing import Any
 
-__all__ = ["bind_workflow", "run_mafia_workflow"]
+_HOMES = {
+    "config": ("Config", "load_config"),
+    "errors": ("BadInput", "RunFailed"),
+    "rules": ("Action", "Event", "Game", "Role", "Rules", "Ruling", "Side", "Verb", "View", "preset"),
+    "training.run": ("train",),
+    "training.tuner": ("bind_workflow", "run_mafia_workflow"),
+    "workflow.trace": ("conversations", "read_traces", "replay_trace"),
+}
+__all__ = sorted(name for names in _HOMES.values() for name in names)
 
 
 def __getattr__(name: str) -> Any:
     # Imported on first use, so that `import mafia_workflow` stays instant.
-    if name in __all__:
-        return getattr(import_module("mafia_workflow.training.tuner"), name)
-    raise AttributeError(f"module 'mafia_workflow' has no attribute {name!r}")
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"{__name__}.{module}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,10 +1,17 @@
 """Reading text as people really save it, and writing files so that a crash leaves no half of one."""
 
 import codecs
+import errno
+import logging
 import os
+from contextlib import suppress
 from pathlib import Path
 
 from mafia_workflow.errors import BadInput
+
+log = logging.getLogger(__name__)
+
+DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -12,6 +19,19 @@ _MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
+
+
+def or_shipped(path: str | Path) -> Path:
+    """A relative path under configs/ or data/ that is not in the working directory means the package's own copy."""
+    path, package = Path(path).expanduser(), Path(__file__).parent
+    if path.exists() or path.parts[:1] not in (("configs",), ("data",)):
+        return path
+    # A wheel holds them inside the package, and a checkout beside it.
+    root = package / "shipped" if (package / "shipped").is_dir() else package.parent
+    if not (root / path).is_file():
+        return path
+    log.info("There is no %s here, so the one that comes with mafia-workflow is used.", path)
+    return root / path
 
 
 def read_text(path: Path, max_bytes: int) -> str:
@@ -36,7 +56,21 @@ def write_whole(path: Path, content: str) -> None:
     draft = path.with_name(f".{path.name}.{os.getpid()}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        draft.write_text(content, encoding="utf-8", newline="\n")
+        draft.write_text(content, encoding="utf-8", newline="\n", errors="backslashreplace")
+        flush(draft)
         draft.replace(path)
     except OSError as error:
+        with suppress(OSError):
+            draft.unlink()
+        if error.errno in DISK_FULL:
+            raise
         raise BadInput(f"{path}: cannot be written: {error.strerror}.") from None
+
+
+def flush(path: Path) -> None:
+    """Wait until a file, or a folder's list of names, would survive a power cut."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

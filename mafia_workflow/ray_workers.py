@@ -12,6 +12,7 @@ from mafia_workflow.errors import BadInput, Outage, RunFailed
 log = logging.getLogger(__name__)
 
 _PATIENCE_SECONDS = 120
+_LOOK_SECONDS = 10
 
 
 class Workers:
@@ -20,7 +21,8 @@ class Workers:
     def __init__(self, kind: type, arguments: Sequence[Any], device: str, count: int | None) -> None:
         self._kind, self._arguments = kind, arguments
         self.deaths = 0
-        self._shares = placements([node["Resources"] for node in ray.nodes() if node["Alive"]], device, count)
+        self._nodes = len(nodes := _living_nodes())
+        self._shares = placements(nodes, device, count)
         self._actors = [self._actor(share) for share in self._shares]
         self._await_room(self._actors)
 
@@ -49,7 +51,11 @@ class Workers:
         self.deaths += 1
         ray.kill(self._actors[place])
         self._actors[place] = self._actor(self._shares[place])
-        self._await_room([self._actors[place]])
+        survivors = [actor for at, actor in enumerate(self._actors) if at != place]
+        if not self._await_room([self._actors[place]], give_up=lambda: bool(survivors) and self._has_shrunk()):
+            log.warning("The cluster has lost a node, so another worker does that work as well as its own.")
+            ray.kill(self._actors[place])
+            self._actors[place] = survivors[0]
         return _fetch(getattr(self._actors[place], method).remote(*arguments))
 
     def _actor(self, share: dict[str, float]) -> Any:
@@ -57,14 +63,25 @@ class Workers:
         threads = {"env_vars": {"OMP_NUM_THREADS": str(int(share["num_cpus"]) or 4)}}
         return ray.remote(self._kind).options(**share, runtime_env=threads).remote(*self._arguments)
 
-    def _await_room(self, actors: Sequence[Any]) -> None:
+    def _has_shrunk(self) -> bool:
+        return len(_living_nodes()) < self._nodes
+
+    def _await_room(self, actors: Sequence[Any], give_up: Callable[[], bool] = lambda: False) -> bool:
         """Ray queues an actor that does not fit, for ever and in silence."""
         calls = [actor.__ray_ready__.remote() for actor in actors]
-        if ray.wait(calls, num_returns=len(calls), timeout=_PATIENCE_SECONDS)[1]:
-            raise RunFailed(
-                f"The Ray cluster found no room for our workers in {_PATIENCE_SECONDS} seconds. "
-                "`ray status` shows what is using it."
-            )
+        for _ in range(_PATIENCE_SECONDS // _LOOK_SECONDS):
+            if not ray.wait(calls, num_returns=len(calls), timeout=_LOOK_SECONDS)[1]:
+                return True
+            if give_up():
+                return False
+        raise RunFailed(
+            f"The Ray cluster found no room for our workers in {_PATIENCE_SECONDS} seconds. "
+            "`ray status` shows what is using it."
+        )
+
+
+def _living_nodes() -> list[Mapping[str, float]]:
+    return [node["Resources"] for node in ray.nodes() if node["Alive"]]
 
 
 def placements(nodes: Sequence[Mapping[str, float]], device: str, workers: int | None) -> list[dict[str, float]]:

@@ -1,5 +1,6 @@
 import functools
 import json
+import logging
 import os
 from importlib.util import find_spec
 
@@ -40,8 +41,8 @@ def saved_run(tiny, tmp_path_factory):
 
     from mafia_workflow.models.checkpoint import write_checkpoint
     from mafia_workflow.training.local.worker import Worker
-    from mafia_workflow.training.plan import Seating
     from mafia_workflow.training.run_folder import RunFolder
+    from mafia_workflow.training.seating import Seating
     from tests.support import tiny_config
 
     folder = RunFolder(tiny_config(tiny(), f"run_dir={tmp_path_factory.mktemp('saved')}"))
@@ -52,7 +53,7 @@ def saved_run(tiny, tmp_path_factory):
         for weight in worker.learner.weights:
             weight.data += 0.2 * torch.randn_like(weight)
         state = worker.start()[0]
-        write_checkpoint(folder.path, step, state.adapter, state.optimiser)
+        write_checkpoint(folder.path, step, state.adapter, {})
     return folder.path
 
 
@@ -79,3 +80,10 @@ def mafia(capsys):
         return (exit.value.code, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture(autouse=True)
+def _logs_reach_caplog():
+    """A command that ran in this process has pointed our logger at a stream that is now closed."""
+    log = logging.getLogger("mafia_workflow")
+    log.handlers, log.propagate = [], True

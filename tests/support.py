@@ -17,6 +17,11 @@ from mafia_workflow.workflow.specs import PlayerSpec, parse_player
 
 ROOT = Path(__file__).parent.parent
 
+# The tests' own game and sizes, so that tuning the default config changes none of them.
+PLAIN = ["workflow_args.labels=names", "workflow_args.prompt_file=null", "rules.overpower=true", "lora.top_layers=8"]
+PLAIN += ["algorithm.group_size=8", "algorithm.batch_size=2", "algorithm.refill_groups=0", "evaluation.games=32"]
+PLAIN += ["algorithm.learning_rate=4e-4", "algorithm.entropy_coefficient=0", "reward.judges=win"]
+
 VARIANTS = {
     "mafia6": preset("mafia6"),
     "werewolf7": preset("werewolf7"),
@@ -122,7 +127,7 @@ def episodes(matches, backends=()):
 
 def tiny_settings(model, *more):
     data = [f"dataset.train={ROOT}/data/train.jsonl", f"dataset.eval={ROOT}/data/eval.jsonl"]
-    return [f"model.path={model}", "local.cache_mb=32", "monitors=[]", *data, *more]
+    return [f"model.path={model}", "local.cache_mb=32", "monitors=[]", *data, *PLAIN, *more]
 
 
 def tiny_config(model, *more):

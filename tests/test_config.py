@@ -34,6 +34,22 @@ def test_every_shipped_config_loads_and_survives_being_saved(path, tmp_path, mon
         ("model: gpt2", ["model: is a section"]),
         ("version: 2", ["newer"]),
         ("seed: 1\nseed: 2", ["line 2", "duplicate key"]),
+        ("seed: 1\n\nSeed: 2", ["line 3", "duplicate key"]),
+        (
+            "seed: 1\nalgorithm:\n  batch_size: 2\n  group_size: 1.5\n  total_steps: 3",
+            ["line 4", "algorithm.group_size"],
+        ),
+        ("seed: -1", ["line 1", "seed"]),
+        ("rules: {players: 21}", ["from 4 to 20"]),
+        ("model: {max_reply_tokens: 200000}", ["131072"]),
+        pytest.param("seed: " + "[" * 5000, ["32 levels"], id="deep"),
+        pytest.param(
+            "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(60)),
+            ["10,000 values"],
+            id="aliases",
+        ),
+        pytest.param("#" * 2**21, ["1 MiB"], id="large"),
+        ("seed: !!python/object/apply:os.getpid []", ["line 1"]),
         ("seed: [1", ["line"]),
         ("", ["found none"]),
     ],
@@ -43,6 +59,21 @@ def test_a_mistake_names_the_file_the_key_and_the_nearest_right_name(tmp_path, t
     with pytest.raises(BadInput) as error:
         load_config(tmp_path / "mine.yaml")
     assert all(word in str(error.value) for word in ["mine.yaml", *words]), error.value
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_an_untidy_file_reads_like_a_clean_one(tmp_path, encoding):
+    untidy = "Run_Dir: läufe/狼人\r\n\r\nALGORITHM:\r\n\tLearning_Rate: 1e-6\r\n\tgroup_size: '4'\r\nrules:\r\n\tplayers: \"7\"\r\n\tSpeech: Claims\r\n"
+    (path := tmp_path / "réglages 设置.yaml").write_bytes(untidy.encode(encoding))
+    config = load_config(path)
+    assert (config.run_dir, config.algorithm.learning_rate, config.algorithm.group_size) == ("läufe/狼人", 1e-6, 4)
+    assert (config.game_rules.players, config.game_rules.speech) == (7, "claims")
+
+
+def test_outside_the_checkout_the_shipped_configs_and_seeds_are_found(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    plan = Plan.of(load_config("configs/learn_votes.yaml"))
+    assert (len(plan.train_seeds), plan.config.workflow_args.phrases["ask.vote"]) == (300, "Vote?")
 
 
 def test_a_bad_override_is_blamed_on_the_command_line():

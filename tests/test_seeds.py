@@ -1,4 +1,6 @@
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from mafia_workflow.errors import BadInput
 from mafia_workflow.seeds import read_seeds, read_splits, seed_range, step_seeds
@@ -63,3 +65,27 @@ def test_a_seed_range_leaves_its_end_out():
     for text in ("6:3", "3:3", "-1:4", "a:b", ""):
         with pytest.raises(BadInput, match="--seeds"):
             seed_range(text)
+
+
+@given(
+    seeds=st.lists(st.integers(0, 2**63 - 1), min_size=1, max_size=8, unique=True),
+    form=st.sampled_from(['{"seed": %d}', '\t{"Seed":"%d", "note": "é"} ', '{"x": [1], " SEED ": %d}']),
+    ending=st.sampled_from(["\n", "\r\n", "\r", "\n\n"]),
+    encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-32"]),
+)
+def test_any_untidy_form_gives_the_same_seeds(tmp_path_factory, seeds, form, ending, encoding):
+    path = tmp_path_factory.getbasetemp() / "种子.jsonl"
+    path.write_bytes(ending.join(form % seed for seed in seeds).encode(encoding))
+    assert read_seeds(path) == seeds
+
+
+@given(
+    st.binary(max_size=40)
+    | st.text('{}[]":,.-e019 \nsed', max_size=12).map(lambda text: f'{{"seed": {text}}}'.encode())
+)
+def test_any_file_is_seeds_or_a_refusal_that_names_it(tmp_path_factory, content):
+    (path := tmp_path_factory.getbasetemp() / "any.jsonl").write_bytes(content)
+    try:
+        assert all(type(seed) is int and seed >= 0 for seed in read_seeds(path))
+    except BadInput as error:
+        assert str(error).startswith(str(path))

@@ -69,6 +69,7 @@ class Baseline:
     def _timed(self, batches: list[T], size: Callable[[T], int], run: Callable[[T], None]) -> Cost:
         # From the middle of each stretch, because batches grow longer as they go.
         chosen = batches[self._one_in // 2 :: self._one_in] or batches[:1]
+        run(min(batches, key=size))  # First calls are slower, and ours are not counted either.
         began = perf_counter()
         for batch in chosen:
             run(batch)
@@ -85,7 +86,7 @@ class Baseline:
             for row, call in enumerate(calls):
                 forced[row, token := call.reply[min(at, len(call.reply) - 1)]] = 0
                 if at < len(call.reply):
-                    logprob = _logprob(logits[row] / temperature, token, call.allowed and call.allowed[at])
+                    logprob = _logprob(logits[row] / temperature, token, call.allowed[at] if call.allowed else None)
                     self.logprob_gap = max(self.logprob_gap, abs(logprob.item() - call.logprobs[at]))
             return forced
 

@@ -1,7 +1,7 @@
 """One GRPO step, ours and the baseline's, on the same games."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from time import perf_counter
 from typing import Any
 
@@ -15,12 +15,13 @@ from mafia_workflow.rules import Ruling
 from mafia_workflow.training.advantage import credit_group
 from mafia_workflow.training.local.packing import inputs_of
 from mafia_workflow.training.local.worker import Worker
-from mafia_workflow.training.plan import Seating
 from mafia_workflow.training.samples import Rollout, Sample, samples_of
+from mafia_workflow.training.seating import Seating
 from mafia_workflow.workflow.arena import play_matches
 from mafia_workflow.workflow.episode import Episode
 
 _SEEDS_TO_TRY = 20
+_WARM_UP_SEED = 999
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,14 @@ class Step:
         self.network = self.learner.network
         if not self.network.packable:
             raise BadInput(f"{config.model.path} cannot share prefixes, so there is no saving to measure.")
+        self._warm_up()
+
+    def _warm_up(self) -> None:
+        """Imports and first calls are paid once in a run, so they are no part of a step."""
+        match = self._seating.training_match(_WARM_UP_SEED, 1, 0, 0)
+        short = replace(match, rules=replace(match.rules, max_days=1, discussion_rounds=0, mafia_talk_rounds=0))
+        (rollout,) = play_matches([short], self._worker.roster, Rollout.of)
+        self.learner.accumulate([sample for sample in rollout.samples if sample.targets][:1])
 
     def play(self, seeds: Sequence[int]) -> Played:
         scorer, size = self.learner.scorer, self.config.algorithm.group_size
@@ -101,7 +110,7 @@ def compare(step: Step, first_seed: int, one_in: int, matmul_rate: float) -> dic
         }
         for name, (seconds, tokens, tree) in ours.items()
     }
-    # Each attempt at a turn is a decision here. An illegal one would otherwise count as a second call for the next.
+    # A warned reply is tried again, and each attempt counts as a decision.
     legal = [decision for _, decision in decisions if decision.ruling is Ruling.ACCEPTED]
     return {
         "seed": played.episodes[0].match.seed,

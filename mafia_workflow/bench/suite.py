@@ -24,7 +24,12 @@ _GAMES = {
     "mafia6": ["rules.speech=claims"],
     "werewolf7": ["workflow_args.preset=werewolf7"],
 }
-_SCALING = ["rules.speech=claims", "rules.discussion_rounds=1", "algorithm.batch_size=1"]
+_SCALING = [
+    "rules.speech=claims",
+    "rules.discussion_rounds=1",
+    "workflow_args.prompt=compact",
+    "algorithm.batch_size=1",
+]
 
 
 def run(overrides: Sequence[str], one_in: int) -> dict[str, Any]:

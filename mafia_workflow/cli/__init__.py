@@ -7,8 +7,9 @@ from collections.abc import Callable, Sequence
 import typer
 
 from mafia_workflow import telemetry
-from mafia_workflow.cli import audit, bench, evaluate, export, league, play, prepare_data, serve, train
+from mafia_workflow.cli import audit, bench, evaluate, export, league, play, prepare_data, serve, train, view
 from mafia_workflow.errors import BadInput, RunFailed
+from mafia_workflow.files import DISK_FULL
 
 
 def _app() -> typer.Typer:
@@ -19,8 +20,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     """Train language models to play Mafia and Werewolf, and measure how well they play."""
     app = _app()
     app.callback(help=main.__doc__, no_args_is_help=True)(lambda: None)
-    for command in (train.train, play.play, audit.audit, league.league, bench.bench, prepare_data.prepare_data):
+    for command in (train.train, play.play, view.view, audit.audit, league.league, bench.bench):
         app.command()(command)
+    app.command()(prepare_data.prepare_data)
     app.command("eval")(evaluate.evaluate)
     exports = _app()
     exports.command()(export.model)
@@ -47,3 +49,7 @@ def _run(app: typer.Typer, arguments: Sequence[str] | None) -> None:
     except (BadInput, RunFailed) as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, BadInput) else 1)
+    except OSError as error:
+        if error.errno not in DISK_FULL:
+            raise
+        sys.exit(f"Error: the disk is full ({error.strerror}).")

@@ -19,9 +19,11 @@ def evaluate(
     seeds: options.Seeds = options.HELD_OUT_SEEDS,
     side: Annotated[str | None, typer.Option(help="Whose players are the candidates: town or mafia.")] = None,
     controls: Annotated[bool, typer.Option(help="Play that side's controls beside them.")] = True,
+    mix: Annotated[bool, typer.Option("--mix", help="Share the seeds among the opponents, for one result.")] = False,
     store: options.Store = options.STORE,
     reuse: options.Reuse = True,
     csv: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the figures here.")] = None,
+    html: options.Html = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Compare players on the same seeds, with intervals and paired tests."""
@@ -37,15 +39,19 @@ def evaluate(
     # The side that lists more players is the one being compared. Then, the side with a model. Then, Town.
     likely = max(Side, key=lambda each: (len(given[each]), any(spec.kind != "control" for spec in players[each])))
     compared = options.side_named(side) if side else likely
-    comparison = Comparison(compared, players.pop(compared), players.popitem()[1], controls)
+    comparison = Comparison(compared, players.pop(compared), players.popitem()[1], controls, mix)
     options.warn_of_training_seeds(named, all_seeds)
     if csv:
         options.claim_file(csv, "--csv")
-    total = len(comparison.players) * len(comparison.opponents) * len(all_seeds)
+    if html:
+        options.claim_page(html, "--html")
+    total = len(comparison.players) * (1 if mix else len(comparison.opponents)) * len(all_seeds)
     with options.progress(total) as advance, Games(config, store if reuse else None, advance) as games:
         report = comparison.run(games, all_seeds)
     if csv:
         write_csv(csv, list(_csv_rows(report)))
+    if html:
+        options.write_html(report, html)
     print(json.dumps(report) if as_json else "\n".join(_text(report)))
 
 

@@ -20,6 +20,7 @@ def league(
     seeds: options.Seeds = options.HELD_OUT_SEEDS,
     store: options.Store = options.STORE,
     reuse: options.Reuse = True,
+    html: options.Html = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Play a round robin with sides swapped, rate each player, and name a champion."""
@@ -34,9 +35,13 @@ def league(
     if len(tournament.players) < 2:
         raise BadInput("A league needs at least two players. Give --player more than once, or --run with checkpoints.")
     options.warn_of_training_seeds(named[-1 - len(player or ()) :], all_seeds)
+    if html:
+        options.claim_page(html, "--html")
     total = len(tournament.matchups) * len(all_seeds)
     with options.progress(total) as advance, Games(config, store if reuse else None, advance) as games:
         report = tournament.run(games, all_seeds)
+    if html:
+        options.write_html(report, html)
     print(json.dumps(report) if as_json else "\n".join(_text(report)))
 
 

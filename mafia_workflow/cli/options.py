@@ -4,11 +4,12 @@ import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from mafia_workflow.errors import BadInput, nearest
+from mafia_workflow.files import or_shipped
 
 if TYPE_CHECKING:
     from mafia_workflow.config import Config
@@ -29,6 +30,7 @@ Players = Annotated[list[str] | None, typer.Option(metavar="PLAYER", help=f"{PLA
 Seeds = Annotated[str, typer.Option(metavar="A:B", help="One game per seed. B is left out.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Store = Annotated[Path, typer.Option(metavar="DIR", help="Where finished model games are kept for reuse.")]
+Html = Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the result as a page.")]
 Reuse = Annotated[bool, typer.Option(help="Read and write the store.")]
 
 _SECTIONS = ("rules", "workflow_args", "model", "local", "hosted")
@@ -82,7 +84,7 @@ def warn_of_training_seeds(players: Sequence[str], seeds: range) -> None:
         # The run's seed file may be on another machine.
         if run := run_config(text):
             with suppress(BadInput):
-                if shared := sum(seed in seeds for seed in read_seeds(Path(run.dataset.train))):
+                if shared := sum(seed in seeds for seed in read_seeds(or_shipped(run.dataset.train))):
                     log.warning(
                         "%d of these seeds are training seeds of %s, so its result is not held out.", shared, text
                     )
@@ -104,6 +106,23 @@ def claim_file(path: Path, option: str) -> None:
         path.open("ab").close()
     except OSError as error:
         raise BadInput(f"{option}: {path} cannot be written: {error.strerror}.") from None
+
+
+def claim_page(path: Path, option: str) -> None:
+    """A page is made from other files, so one of ours may be written again."""
+    with suppress(OSError), path.open("rb") as file:
+        if b'<meta name="generator" content="mafia-workflow">' in file.read(256):
+            return
+    claim_file(path, option)
+
+
+def write_html(report: dict[str, Any], path: Path) -> None:
+    from mafia_workflow.viewer.library import Library
+    from mafia_workflow.viewer.page import write_page
+
+    library = Library()
+    library.add_report(path.stem, report)
+    write_page(library, path)
 
 
 @contextmanager

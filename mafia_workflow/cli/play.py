@@ -2,6 +2,9 @@
 
 import json
 import logging
+import re
+import secrets
+from contextlib import nullcontext
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
@@ -9,17 +12,22 @@ from typing import Annotated
 import typer
 
 from mafia_workflow.cli import options
-from mafia_workflow.errors import RunFailed
+from mafia_workflow.errors import BadInput, RunFailed
 
 log = logging.getLogger(__name__)
+
+_HUMAN_HELP = "With human, you take one seat of that side. With human:PLAYER, that player takes its other seats."
+_Player = Annotated[str, typer.Option(metavar="PLAYER", help=f"{options.PLAYER_HELP} {_HUMAN_HELP}")]
 
 
 def play(
     overrides: options.Overrides = None,
     preset: options.Preset = None,
-    town: Annotated[str, typer.Option(metavar="PLAYER", help=options.PLAYER_HELP)] = "random",
-    mafia: Annotated[str, typer.Option(metavar="PLAYER", help=options.PLAYER_HELP)] = "random",
-    seeds: options.Seeds = "0:1",
+    town: _Player = "random",
+    mafia: _Player = "random",
+    seeds: Annotated[
+        str | None, typer.Option(metavar="A:B", help="One game per seed. B is left out. By default, one game.")
+    ] = None,
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a trace of each game here.")] = None,
     as_json: options.AsJson = False,
 ) -> None:
@@ -33,17 +41,26 @@ def play(
     from mafia_workflow.workflow.tally import Tally
     from mafia_workflow.workflow.trace import append_traces, trace_of
 
-    config, all_seeds = options.game_settings(preset, overrides, [town, mafia]), seed_range(seeds)
+    people = [side for side, text in zip(Side, (town, mafia), strict=True) if text.lower().partition(":")[0] == "human"]
+    if len(people) > 1:
+        raise BadInput("Only one side can be `human`, or one terminal would show the secrets of both.")
+    town, mafia = (re.sub("(?i)^human(:|$)", "", text) or "random" for text in (town, mafia))
+    # The deal follows from the seed, so a person gets a new one each time.
+    all_seeds = seed_range(seeds or str(secrets.randbits(48) if people else 0))
+    config = options.game_settings(preset, overrides, [town, mafia])
     (town_spec,), (mafia_spec,) = options.specs([town], config, Side.TOWN), options.specs([mafia], config, Side.MAFIA)
     if out:
         options.claim_file(out, "--out")
     roster, tally, outage, size = Roster(config.local, config.hosted), Tally(), None, config.local.concurrent_games
-    with options.progress(len(all_seeds)) as advance:
+    size = 1 if people else size
+    with nullcontext(lambda _: None) if people else options.progress(len(all_seeds)) as advance:
         for start in range(0, len(all_seeds), size):
             matches = [
                 Match.between(config.game_rules, s, town_spec, mafia_spec) for s in all_seeds[start : start + size]
             ]
-            traces = play_matches(matches, roster, trace_of)
+            traces = play_matches(
+                [match.with_person(*people) for match in matches] if people else matches, roster, trace_of
+            )
             tally.add(traces)
             outage = outage or next((trace["outage"] for trace in traces if trace["outage"]), None)
             if out:

@@ -1,11 +1,18 @@
 """`mafia train`."""
 
+import tempfile
+import textwrap
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from mafia_workflow.cli.options import Overrides
+from mafia_workflow.cli.view import serve
+from mafia_workflow.errors import BadInput
+
+if TYPE_CHECKING:
+    from mafia_workflow.training.plan import Plan
 
 
 def train(
@@ -13,32 +20,49 @@ def train(
     config: Annotated[Path, typer.Option(metavar="FILE", help="The settings.")] = Path("configs/config.yaml"),
     backbone: Annotated[str | None, typer.Option(help="local, debug or trinity. Replaces the file's.")] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Check settings and seed files, and stop.")] = False,
+    with_logview: Annotated[bool, typer.Option("--with-logview", help="Open the debug backbone's games.")] = False,
 ) -> None:
     """Train a model with multi-step GRPO on whole games."""
     from mafia_workflow.config import dump_config, load_config
-    from mafia_workflow.training.local import trainer as local
     from mafia_workflow.training.monitors import check_installed
     from mafia_workflow.training.plan import Plan
+    from mafia_workflow.training.run import run
     from mafia_workflow.training.run_folder import RunFolder
     from mafia_workflow.training.trinity import trainer as trinity
 
     settings = load_config(config, [*(overrides or ()), *[f"backbone={backbone}"] * bool(backbone)])
+    if with_logview and settings.backbone != "debug":
+        raise BadInput(f"--with-logview needs --backbone debug. To follow a run, use: mafia view {settings.run_dir}")
     plan, folder = Plan.of(settings), RunFolder(settings)
     check_installed(settings)
     if dry_run:
         print(dump_config(settings) + (trinity.describe(plan) if settings.backbone == "trinity" else ""))
         print(f"# The settings are valid: {len(plan.train_seeds)} training seeds, {len(plan.eval_seeds)} held out.")
-        if settings.backbone != "debug" and folder.is_used():
-            print(f"# But {folder.path} is not empty, so a real run would need another run_dir.")
+        if settings.backbone != "debug" and (refusal := folder.refusal()):
+            print(textwrap.indent(f"But a real run would be refused. {refusal}", "# "))
     elif settings.backbone == "debug":
-        from mafia_workflow.training.debug import debug
-
-        for text in debug(plan):
-            print(text, flush=True)
+        _debug(plan, with_logview)
     else:
-        folder.check_unused()
-        print(_verdict((trinity if settings.backbone == "trinity" else local).train(plan, folder)))
-        print(f"The run is in {folder.path}")
+        summary = run(plan)
+        print(_verdict(summary))
+        if "champion" in summary:
+            print(f"The league's champion is step {summary['champion']}. It plays as run:{folder.path}@champion")
+        print(f"The run is in {folder.path}. See it with: mafia view {folder.path}")
+
+
+def _debug(plan: "Plan", with_logview: bool) -> None:
+    from mafia_workflow.training.debug import debug
+    from mafia_workflow.viewer.library import Library
+    from mafia_workflow.workflow.trace import append_traces
+
+    traces = []
+    for trace, text in debug(plan):
+        print(text, flush=True)
+        traces.append(trace)
+    if with_logview:
+        with tempfile.TemporaryDirectory() as scratch:
+            append_traces(path := Path(scratch, "debug"), traces)
+            serve(Library([path]))
 
 
 def _verdict(summary: dict[str, Any]) -> str:

@@ -12,11 +12,13 @@ from omegaconf.errors import OmegaConfBaseException
 from pydantic import BaseModel, ValidationError
 
 from mafia_workflow.config.schema import Config
+from mafia_workflow.config.yaml_file import read_yaml
 from mafia_workflow.errors import BadInput, nearest
-from mafia_workflow.files import read_text
+from mafia_workflow.files import or_shipped
 from mafia_workflow.rules.settings import RULE_NAMES
 
-MAX_FILE_BYTES = 2**20
+# Our own keys are two levels deep. Deeper ones are names, or belong to other libraries, and keep their case.
+_KEY_DEPTH = 2
 _COMMAND_LINE = "the command line"
 _PATH_VARIABLES = {
     "TRINITY_MODEL_PATH": "model.path",
@@ -26,15 +28,17 @@ _PATH_VARIABLES = {
 
 def load_config(path: str | Path | None = None, overrides: Sequence[str] = ()) -> Config:
     """The file, then the `TRINITY_*` path variables, then `key=value` overrides."""
-    values = _read(Path(path)) if path is not None else {}
-    sources = {"": str(path) if path is not None else _COMMAND_LINE}
+    values, places = read_yaml(or_shipped(path), _KEY_DEPTH) if path is not None else ({}, {})
+    sources = {"": str(path) if path is not None else _COMMAND_LINE, **places}
     for variable, key in _PATH_VARIABLES.items():
         if os.environ.get(variable):
             _put(values, key, os.environ[variable])
+            sources.pop(key, None)
             sources[key] = variable
     for override in overrides:
         key, value = _override(override)
         _put(values, key, value)
+        sources.pop(key, None)  # The last source that names a key is the one to blame.
         sources[key] = _COMMAND_LINE
     config = _with_phrases(_validated(values, sources))
     run_dir = Path(config.run_dir).expanduser()
@@ -46,7 +50,8 @@ def load_config(path: str | Path | None = None, overrides: Sequence[str] = ()) -
 def parse_config(source: Path | Mapping[str, Any]) -> Config:
     """Settings exactly as stored: the environment has no say."""
     if isinstance(source, Path):
-        return _validated(_read(source), {"": str(source)})
+        values, places = read_yaml(source, _KEY_DEPTH)
+        return _validated(values, {"": str(source), **places})
     return _validated(dict(source), {"": "the given settings"})
 
 
@@ -55,8 +60,8 @@ def _with_phrases(config: Config) -> Config:
     arguments = config.workflow_args
     if arguments.prompt_file is None:
         return config
-    path = Path(arguments.prompt_file).expanduser()
-    phrases = _read(path, key_depth=0)
+    path = or_shipped(arguments.prompt_file)
+    phrases, _ = read_yaml(path, key_depth=0)
     if (version := phrases.pop("version", 1)) != 1:
         raise BadInput(f"{path}: prompt file format {version} is not one that this release reads.")
     for key, phrase in phrases.items():
@@ -68,32 +73,6 @@ def _with_phrases(config: Config) -> Config:
 
 def dump_config(config: Config) -> str:
     return yaml.safe_dump(config.model_dump(mode="json"), sort_keys=False, allow_unicode=True)
-
-
-def _read(path: Path, key_depth: int = 2) -> dict[str, Any]:
-    text = read_text(path, MAX_FILE_BYTES).expandtabs(4)
-    try:
-        if not isinstance(yaml.compose(text, yaml.SafeLoader), yaml.MappingNode):
-            raise BadInput(f"{path}: expected lines of `key: value`, and found none.")
-        values = OmegaConf.to_container(OmegaConf.create(text), resolve=True)
-    except yaml.MarkedYAMLError as error:
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise BadInput(f"{path}{line}: {error.problem}.") from None
-    except (yaml.YAMLError, OmegaConfBaseException, RecursionError) as error:
-        raise BadInput(f"{path}: {' '.join(str(error).split())}") from None
-    return _lower_keys(values, str(path), key_depth)
-
-
-def _lower_keys(values: Any, source: str, depth: int) -> Any:
-    """Our own keys are two levels deep. Deeper ones belong to other libraries and keep their case."""
-    if not isinstance(values, dict) or depth == 0:
-        return values
-    lowered: dict[str, Any] = {}
-    for key, value in values.items():
-        if (name := str(key).lower()) in lowered:
-            raise BadInput(f"{source}: the key '{name}' is repeated.")
-        lowered[name] = _lower_keys(value, source, depth - 1)
-    return lowered
 
 
 def _override(text: str) -> tuple[str, Any]:
@@ -153,6 +132,8 @@ def _problem(detail: Any) -> tuple[str, str]:
         moved = [name for name in known if name.rpartition(".")[2] == key.rpartition(".")[2]]
         return key, f"no such setting. {nearest(key, moved if len(moved) == 1 else known, always=True)}"
     key = max((name for name in known if f"{key}.".startswith(f"{name}.")), key=len, default=key)
+    if detail["type"] == "missing":
+        return key, "is needed."
     if detail["type"] == "literal_error":
         choices = re.findall(r"'([^']*)'", detail["ctx"]["expected"])
         return key, f"{detail['input']!r} is not known. {nearest(str(detail['input']), choices)}"

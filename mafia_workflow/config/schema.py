@@ -3,7 +3,7 @@
 from functools import cached_property
 from typing import Annotated, Any, Literal, get_args, get_origin
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, field_validator
 
 from mafia_workflow.errors import BadInput, nearest
 from mafia_workflow.rules import Role, Rules, Side, preset
@@ -16,6 +16,25 @@ Natural = Annotated[int, Field(ge=0)]
 Positive = Annotated[float, Field(gt=0)]
 NonNegative = Annotated[float, Field(ge=0)]
 Text = Annotated[str, Field(min_length=1)]
+
+
+def _words(value: Any) -> Any:
+    words = value.split(",") if isinstance(value, str) else value
+    return [str(word).strip().lower() for word in words] if isinstance(words, list) else words
+
+
+def _equal_weights(value: Any) -> Any:
+    names = [value] if isinstance(value, str) else value
+    return dict.fromkeys(map(str, names), 1.0) if isinstance(names, list) else names
+
+
+# Each of these also takes a single name.
+Words = BeforeValidator(_words)
+Mix = Annotated[dict[Text, NonNegative], BeforeValidator(_equal_weights)]
+Weights = Annotated[dict[Text, float], BeforeValidator(_equal_weights), Field(min_length=1)]
+
+Decision = Literal["vote", "speech", "night", "reveal"]
+EVERY_DECISION: tuple[Decision, ...] = ("vote", "speech", "night")
 
 
 class Section(BaseModel):
@@ -38,16 +57,18 @@ class Dataset(Section):
 
 
 class Style(Section):
-    """How a model seat is prompted and how it answers."""
+    """Which decisions a model seat makes, how it is prompted and how it answers."""
 
     prompt: Literal["chat", "compact"] = "chat"
     answer: Literal["text", "choice"] = "text"
     language: Literal["en", "zh"] = "en"
     labels: Literal["names", "relative"] = "names"
     phrases: dict[str, str] = {}
+    decisions: Annotated[tuple[Decision, ...], Words, Field(min_length=1)] = EVERY_DECISION
+    delegate: Annotated[tuple[str, ...], Words] = ("random",)
 
     def __hash__(self) -> int:
-        return hash((self.prompt, self.answer, self.language, self.labels, *self.phrases))
+        return hash((self.prompt, self.answer, self.language, self.labels, self.decisions, len(self.phrases)))
 
 
 class WorkflowArgs(Style):
@@ -96,6 +117,7 @@ class Algorithm(Section):
     learning_rate: Positive = 1e-5
     total_steps: Count = 100
     save_interval_steps: Count = 50
+    keep_checkpoints: Annotated[int, Field(ge=2)] | None = None
     eval_interval_steps: Count = 50
     clip_low: Annotated[float, Field(gt=0, lt=1)] = 0.2
     clip_high: Positive = 0.28
@@ -104,10 +126,39 @@ class Algorithm(Section):
     length_normalisation: bool = False
     max_grad_norm: Positive = 1.0
     updates_per_step: Count = 1
+    entropy_coefficient: NonNegative = 0.0
+    refill_groups: Natural = 0
+    shuffle_rewards: bool = False
+
+
+class WarmStart(Section):
+    control: Annotated[tuple[str, ...], Words, Field(min_length=1)]
+    steps: Count = 20
+    learning_rate: Positive | None = None
+
+
+class Stage(Section):
+    mix: Mix
+    until_win_rate: Annotated[float, Field(ge=0, le=1)]
+
+
+class Opponents(Section):
+    """The curriculum's stages come first, and `mix` is played after the last of them."""
+
+    mix: Mix = {}
+    curriculum: tuple[Stage, ...] = ()
+    window_steps: Count = 5
+    pool_size: Count = 4
+
+
+class Reward(Section):
+    judges: Weights = {"win": 1.0}
 
 
 class Evaluation(Section):
     games: Natural = 32
+    controls: Annotated[tuple[str, ...], Words] = ("random", "babble")
+    league_games: Natural = 0
 
 
 class Local(Section):
@@ -173,8 +224,11 @@ class Config(Section):
     auxiliary_model: AuxiliaryModel = AuxiliaryModel()
     lora: Lora | None = Lora()
     algorithm: Algorithm = Algorithm()
+    warm_start: WarmStart | None = None
+    opponents: Opponents = Opponents()
+    reward: Reward = Reward()
     evaluation: Evaluation = Evaluation()
-    monitors: tuple[Literal["swanlab", "tensorboard", "wandb"], ...] = ("swanlab",)
+    monitors: Annotated[tuple[Literal["swanlab", "tensorboard", "wandb"], ...], Words] = ("swanlab",)
     local: Local = Local()
     hosted: Hosted = Hosted()
     debug: Debug = Debug()
@@ -188,11 +242,14 @@ class Config(Section):
             raise ValueError(f"format {version} is newer than this release reads. Upgrade mafia-workflow")
         return version
 
-    @field_validator("monitors", mode="before")
-    @classmethod
-    def _listed(cls, value: Any) -> Any:
-        names = [value] if isinstance(value, str) else value
-        return [str(name).lower() for name in names] if isinstance(names, list) else names
+    @property
+    def warm_steps(self) -> int:
+        return self.warm_start.steps if self.warm_start else 0
+
+    @property
+    def last_step(self) -> int:
+        """A warm start's steps are numbered first, and `total_steps` of GRPO follow."""
+        return self.warm_steps + self.algorithm.total_steps
 
     @cached_property
     def game_rules(self) -> Rules:

@@ -1,6 +1,7 @@
 """How each role played, read from traces. docs/evaluation.md defines the figures."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from typing import Any
 
 from mafia_workflow.players.hearing import claims_in, claims_to_investigate
@@ -65,15 +66,24 @@ def _moves(trace: Trace, name: str, roles: dict[str, Role]) -> dict[str, int]:
     }
 
 
-def _speeches(trace: Trace, name: str, roles: dict[str, Role]) -> dict[str, int]:
-    role, truths = roles[name], {Claim(Says.ROLE, role=roles[name])}
-    made: list[tuple[int, Claim, bool]] = []
-    for event in (event for event in trace["events"] if event.get("player") == name):
+def claims_by(trace: Trace, name: str, roles: dict[str, Role]) -> Iterator[tuple[int, Claim, bool]]:
+    """Each claim, with its place in the log, and whether it is true. A check that was never made is false."""
+    truths = {Claim(Says.ROLE, role=roles[name])}
+    for at, event in enumerate(trace["events"]):
+        if event.get("player") != name:
+            continue
         if event["kind"] == Kind.CHECK:
             truths.add(Claim(Says.GUILTY if event["is_mafia"] else Says.CLEAR, event["target"]))
         elif event["kind"] in (Kind.SPEECH, Kind.LAST_WORDS) and event.get("text"):
             for claim in claims_in(event["text"], tuple(roles)):
-                made.append((event["day"], claim, _as_in_cast(claim, role) in truths))
+                yield at, claim, _as_in_cast(claim, roles[name]) in truths
+
+
+def _speeches(trace: Trace, name: str, roles: dict[str, Role]) -> dict[str, int]:
+    role, made = (
+        roles[name],
+        [(trace["events"][at]["day"], claim, true) for at, claim, true in claims_by(trace, name, roles)],
+    )
     reveals = [day for day, claim, _ in made if role in INVESTIGATORS and claims_to_investigate(claim)]
     return {
         "investigators": role in INVESTIGATORS,

@@ -1,6 +1,6 @@
 """Candidates on the same seeds against each opponent, and the difference between each pair."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from itertools import combinations
 from typing import Any
@@ -11,6 +11,7 @@ from mafia_workflow.evaluation.record import Record
 from mafia_workflow.players.controls import CONTROLS
 from mafia_workflow.rules import Side
 from mafia_workflow.workflow.specs import PlayerSpec
+from mafia_workflow.workflow.trace import Trace
 
 REPORT_VERSION = 1
 
@@ -21,6 +22,8 @@ class Comparison:
     candidates: Sequence[PlayerSpec]
     opponents: Sequence[PlayerSpec]
     with_controls: bool = True
+    # Each seed meets one of the opponents, in turn, and their games are reported together.
+    mixed: bool = False
 
     @property
     def players(self) -> list[PlayerSpec]:
@@ -29,31 +32,35 @@ class Comparison:
 
     def run(self, games: Games, seeds: range) -> dict[str, Any]:
         results, differences = [], []
-        for opponent in self.opponents:
-            records = {}
+        for rivals in [self.opponents] if self.mixed else [[opponent] for opponent in self.opponents]:
+            records, opponent = {}, " + ".join(rival.label for rival in rivals)
             for player in self.players:
                 records[player], behaviour = Record(), Behaviour(self.side)
-                town, mafia = (player, opponent) if self.side is Side.TOWN else (opponent, player)
-                for trace in games.between(town, mafia, seeds):
+                for trace in self._traces(games, player, rivals, seeds):
                     records[player].add(trace, self.side)
                     behaviour.add(trace)
-                who = {"player": player.label, "opponent": opponent.label, "candidate": player in self.candidates}
+                who = {"player": player.label, "opponent": opponent, "candidate": player in self.candidates}
                 results.append(who | records[player].figures() | {"behaviour": behaviour.figures()})
             for first, second in combinations(self.players, 2):
                 if first in self.candidates:
                     # A later candidate is measured against an earlier one, and any candidate against a control.
                     player, baseline = (second, first) if second in self.candidates else (first, second)
-                    who = {"player": player.label, "baseline": baseline.label, "opponent": opponent.label}
+                    who = {"player": player.label, "baseline": baseline.label, "opponent": opponent}
                     differences.append(who | records[player].less(records[baseline]).figures())
         return report_head("mafia-eval", games, seeds) | {"side": self.side, "results": results, "pairs": differences}
 
+    def _traces(self, games: Games, player: PlayerSpec, rivals: Sequence[PlayerSpec], seeds: range) -> Iterator[Trace]:
+        for place, rival in enumerate(rivals):
+            town, mafia = (player, rival) if self.side is Side.TOWN else (rival, player)
+            yield from games.between(town, mafia, [seed for seed in seeds if seed % len(rivals) == place])
 
-def report_head(kind: str, games: Games, seeds: range) -> dict[str, Any]:
+
+def report_head(kind: str, games: Games, seeds: Sequence[int]) -> dict[str, Any]:
     return {
         "format": kind,
         "version": REPORT_VERSION,
         "rules": asdict(games.config.game_rules),
-        "seeds": [seeds.start, seeds.stop],
+        "seeds": [min(seeds), max(seeds) + 1],
         "games_played": games.played,
         "games_reused": games.reused,
     }

@@ -43,20 +43,20 @@ class Games(ExitStack):
         self._workers: Workers | None = None
         self._looked_for_ray = False
 
-    def between(self, town: PlayerSpec, mafia: PlayerSpec, seeds: range) -> Iterator[Trace]:
+    def between(self, town: PlayerSpec, mafia: PlayerSpec, seeds: Sequence[int]) -> Iterator[Trace]:
         """One trace for each seed, in no set order."""
         rules = self.config.game_rules
         # Controls play a game faster than it can be read back.
         scripted = town.kind == mafia.kind == "control"
         store = None if scripted or self._store is None else Store(self._store, self.config, town, mafia)
-        found = set()
+        wanted = set(seeds)
         for trace in store.read() if store else ():
-            if trace["seed"] in seeds and trace["seed"] not in found:
-                found.add(trace["seed"])
+            if trace["seed"] in wanted:
+                wanted.remove(trace["seed"])
                 self.reused += 1
                 self._advance(1)
                 yield trace
-        missing = [seed for seed in seeds if seed not in found]
+        missing = [seed for seed in seeds if seed in wanted]
         workers = None if scripted or not missing else self._ray()
         size = self.config.local.concurrent_games * (len(workers) if workers else 1)
         for start in range(0, len(missing), size):

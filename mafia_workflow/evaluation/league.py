@@ -38,14 +38,15 @@ class League:
         """Everyone meets everyone on both sides, itself included."""
         return list(product(self.entrants(Side.TOWN), self.entrants(Side.MAFIA)))
 
-    def run(self, games: Games, seeds: range) -> dict[str, Any]:
+    def run(self, games: Games, seeds: Sequence[int]) -> dict[str, Any]:
         scores, matrix = np.full((len(self.matchups), len(seeds)), np.nan), []
+        columns = {seed: column for column, seed in enumerate(seeds)}
         for row, (town, mafia) in zip(scores, self.matchups, strict=True):
             record = Record()
             for trace in games.between(town, mafia, seeds):
                 record.add(trace, Side.TOWN)
                 if trace["stop"] == Stop.FINISHED:
-                    row[seeds.index(trace["seed"])] = _TOWN_SCORE[trace["outcome"]]
+                    row[columns[trace["seed"]]] = _TOWN_SCORE[trace["outcome"]]
             matrix.append({"town": town.label, "mafia": mafia.label} | record.figures())
         labels = {side: [spec.label for spec in self.entrants(side)] for side in Side}
         ratings = _ratings(scores, labels)

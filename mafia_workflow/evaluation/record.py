@@ -1,7 +1,6 @@
 """One side's results over a set of games."""
 
 from collections import Counter
-from collections.abc import Hashable
 from typing import Any
 
 from mafia_workflow.evaluation.statistics import Difference, Rate, paired_difference, win_rate
@@ -13,7 +12,7 @@ from mafia_workflow.workflow.trace import Trace, roles_of
 class Record:
     def __init__(self) -> None:
         # None is a void game. It is neither a win nor a loss.
-        self.wins: dict[Hashable, bool | None] = {}
+        self.wins: dict[tuple[int, Side], bool | None] = {}
         self._counts = Counter(
             dict.fromkeys(("draws", "forfeits", "opponent_forfeits", "wins_after_opponent_forfeit"), 0)
         )
@@ -28,6 +27,16 @@ class Record:
             self._counts["forfeits"] += ours.count(True)
             self._counts["opponent_forfeits"] += ours.count(False)
             self._counts["wins_after_opponent_forfeit"] += won and False in ours
+
+    def to_json(self) -> dict[str, Any]:
+        return {"wins": [[*game, won] for game, won in self.wins.items()], "counts": dict(self._counts)}
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> "Record":
+        record = cls()
+        record.wins = {(seed, Side(side)): won for seed, side, won in data["wins"]}
+        record._counts.update(data["counts"])
+        return record
 
     @property
     def rate(self) -> Rate:

@@ -1,7 +1,7 @@
 """The one call that a seat makes to a model, wherever that model runs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 Message = dict[str, str]
@@ -20,6 +20,8 @@ class Tokens:
     logprobs: list[float]
     # Under `choice`, the ids that each reply token was sampled among. A lone id was forced.
     allowed: list[tuple[int, ...]] | None = None
+    # Under `choice`, by place in the reply: the log-probability of each allowed id, where there were several.
+    forks: dict[int, list[float]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +35,10 @@ class Completion:
     rendered: str = ""
     # Reasoning that the server returned apart from the text.
     reasoning: str = ""
+    # The text of each reply token.
+    pieces: tuple[str, ...] = ()
+    # Under `choice`, each option's probability. Options that the reply turned away from together are one entry.
+    chances: tuple[tuple[str, float], ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +48,8 @@ class Query:
     choices: tuple[str, ...] | None = None
     # This seat's last completion, if `messages` continue it.
     previous: Completion | None = None
+    # The reply to give, for a backend that is being taught.
+    dictated: str = ""
 
 
 class Backend(Protocol):

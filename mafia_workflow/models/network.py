@@ -1,11 +1,12 @@
 """One base model in this process, with any number of LoRA adapters on it."""
 
+import gc
 import json
 import logging
 import os
 import re
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 import safetensors.torch
 import torch
@@ -15,7 +16,7 @@ from torch import Tensor
 from transformers import AutoModelForCausalLM, GradientCheckpointingLayer
 
 from mafia_workflow.config.schema import Local, Lora
-from mafia_workflow.errors import BadInput
+from mafia_workflow.errors import BadInput, RunFailed
 from mafia_workflow.models import pretrained, small_products, tree_attention
 from mafia_workflow.models.checkpoint import Adapter
 from mafia_workflow.models.tree_attention import Branch, Layout
@@ -24,6 +25,20 @@ log = logging.getLogger(__name__)
 
 # Tested to use full attention in every layer and a plain linear head.
 _PACKABLE = ("llama", "qwen2", "qwen3", "qwen3_moe")
+_LORA_KEYS: tuple[str, ...] = (
+    "r",
+    "lora_alpha",
+    "target_modules",
+    "target_parameters",
+    "layers_to_transform",
+    "layers_pattern",
+)
+_LORA_KEYS += ("rank_pattern", "alpha_pattern", "use_rslora", "fan_in_fan_out")
+# The CPU and MPS allocators raise a plain RuntimeError.
+_NO_MEMORY = re.compile("out of memory|can't allocate memory|not enough memory")
+_SMALLEST_PASS = 32
+
+T = TypeVar("T")
 
 
 def pick_device(settings: Local) -> tuple[torch.device, torch.dtype]:
@@ -36,10 +51,23 @@ def pick_device(settings: Local) -> tuple[torch.device, torch.dtype]:
     return torch.device(name), torch.bfloat16 if half else torch.float32
 
 
+def _lora_config(adapter: Adapter) -> Any:
+    """Only the keys that shape a plain LoRA adapter. Some of PEFT's others name modules for it to import."""
+    try:
+        saved = json.loads(adapter.config)
+        return LoraConfig(task_type="CAUSAL_LM", **{key: saved[key] for key in _LORA_KEYS if key in saved})
+    except (ValueError, TypeError) as error:
+        raise BadInput(f"The adapter's settings cannot be read: {error}") from None
+
+
+def _is_out_of_memory(error: Exception) -> bool:
+    return isinstance(error, MemoryError | torch.OutOfMemoryError) or bool(_NO_MEMORY.search(str(error)))
+
+
 class Network:
     def __init__(self, path: str, settings: Local) -> None:
         self.path = path
-        self.settings = settings
+        self.settings, self.pass_tokens = settings, settings.pass_tokens
         self.device, self.dtype = pick_device(settings)
         if settings.deterministic and self.device.type == "cuda":
             os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
@@ -73,12 +101,19 @@ class Network:
 
     def load_adapter(self, name: str, adapter: Adapter) -> None:
         if self._peft is None or name not in self._peft.peft_config:
-            self._attach(name, LoraConfig.from_peft_type(**json.loads(adapter.config)))
-        weights = safetensors.torch.load(adapter.weights)
+            self._attach(name, _lora_config(adapter))
+        try:
+            weights = safetensors.torch.load(adapter.weights)
+        except safetensors.SafetensorError as error:
+            raise BadInput(f"The adapter's weights cannot be read: {error}") from None
         expected = self._weights(name)
         if {key: w.shape for key, w in weights.items()} != {key: w.shape for key, w in expected.items()}:
             raise BadInput(f"The adapter does not fit the model '{self.path}'.")
         set_peft_model_state_dict(self._peft, weights, adapter_name=name)
+
+    def drop_adapter(self, name: str) -> None:
+        self._peft.delete_adapter(name)
+        self._survey()
 
     def adapter(self, name: str) -> Adapter:
         config = self._peft.peft_config[name].to_dict() | {
@@ -111,6 +146,24 @@ class Network:
         for module in self._adapted:
             module._active_adapter = [adapter] if adapter else []
 
+    def within_memory(self, work: Callable[[], T]) -> T:
+        """Do work that can be done again. Each time that memory runs out, passes become half as large."""
+        while True:
+            try:
+                return work()
+            except (MemoryError, RuntimeError) as error:
+                if not _is_out_of_memory(error):
+                    raise
+            if self.pass_tokens <= _SMALLEST_PASS:
+                raise RunFailed(
+                    "Memory ran out, even in the smallest passes. Lower local.cache_mb or context_tokens, "
+                    "or set local.gradient_checkpointing."
+                )
+            self.pass_tokens //= 2
+            log.warning("Memory ran out. Passes now hold %d tokens.", self.pass_tokens)
+            gc.collect()
+            torch.cuda.empty_cache()
+
     def lay_out(self, branches: Sequence[Branch]) -> Layout:
         heads_per_key = self.config.num_attention_heads // self.config.num_key_value_heads
         return tree_attention.lay_out(branches, heads_per_key, self.dtype, self.device)
@@ -141,6 +194,9 @@ class Network:
             self._peft = get_peft_model(self.model, config, adapter_name=name)
         else:
             self._peft.add_adapter(name, config)
+        self._survey()
+
+    def _survey(self) -> None:
         adapted = {path: module for path, module in self.model.named_modules() if isinstance(module, BaseTunerLayer)}
         self._adapted = list(adapted.values())
         cut = min(int(found[1]) if (found := re.search(r"\.layers\.(\d+)\.", path)) else 0 for path in adapted)

@@ -86,7 +86,7 @@ class PrefixCache:
             self._warn_of_lost_history()
         below = {cursor.top: cursor.trunk.path for cursor in cursors}
         ends = [len(path) for path in below.values()]
-        if grown := self._top.tree.grow(adapter, list(below), ends, self.network.settings.pass_tokens):
+        if grown := self._top.tree.grow(adapter, list(below), ends, self.network.pass_tokens):
             rows = [slot for walk, (new, path) in grown for slot in below[walk][len(path) - len(new) : len(path)]]
             self.network.use(adapter)
             self._compute(self._top, [branch for _, branch in grown], self._trunk.outputs[rows])
@@ -110,7 +110,7 @@ class PrefixCache:
             self._trunk.layers, self._top.layers = network.trunk, network.top
             self.clear()
         ends = [len(walk.tokens) for walk in walks]
-        if grown := self._trunk.tree.grow(None, walks, ends, network.settings.pass_tokens):
+        if grown := self._trunk.tree.grow(None, walks, ends, network.pass_tokens):
             self._compute(self._trunk, [branch for _, branch in grown], None)
             self.work.trunk_tokens += sum(len(branch.tokens) for _, branch in grown)
         return grown

@@ -42,7 +42,8 @@ class _Job:
         # The draw is keyed, so a reply does not depend on what else is in the batch.
         point = chance.uniform(self.seed, len(self.tokens.reply)) * mass[-1]
         index = int(mass.searchsorted(point, "right") if self.backend.sampling.temperature else logprobs.argmax())
-        allowed = self.cursor.allowed
+        if allowed := self.cursor.allowed:
+            self.tokens.forks[len(self.tokens.reply)] = logprobs.tolist()
         self._append(allowed[index] if allowed else index, float(logprobs[index]))
         self.settle()
 
@@ -101,7 +102,7 @@ class Sampler:
         jobs = [job for job in self._running if job.backend.adapter == adapter]
         try:
             with torch.no_grad():
-                rows = self.scorer.logits(adapter, [job.cursor for job in jobs])
+                rows = self.network.within_memory(lambda: self.scorer.logits(adapter, [job.cursor for job in jobs]))
             distribution = cache(_distribution)
             for job, logits in zip(jobs, rows, strict=True):
                 if logits is not None:
@@ -137,4 +138,4 @@ class LocalBackend:
         before = query.previous.tokens.prompt if query.previous and query.previous.tokens else []
         cursor = Cursor(prompt.copy(), len(before) if prompt[: len(before)] == before else 0)
         await self.sampler.finish(_Job(self, query.seed, cursor, trie, tokens))
-        return self.template.completion(rendered, tokens)
+        return self.template.completion(rendered, tokens, query.choices or ())

@@ -22,10 +22,13 @@ class SeatModel(ChatModelBase):
         self.backend = backend
         self.seed = 0
         self.choices: tuple[str, ...] | None = None
+        self.dictated = ""
         self.messages: list[Message] = []
         self.completion: Completion | None = None
 
     async def __call__(self, messages: list[Message], **_: Any) -> ChatResponse:
-        completion = await self.backend.complete(Query(messages, self.seed, self.choices, self.completion))
+        completion = await self.backend.complete(
+            Query(messages, self.seed, self.choices, self.completion, self.dictated)
+        )
         self.messages, self.completion = messages, completion
         return ChatResponse(content=[TextBlock(type="text", text=completion.text)])

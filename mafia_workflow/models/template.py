@@ -1,5 +1,7 @@
 """Chat messages to token ids and back, without tokenising a sampled reply again."""
 
+import math
+import os
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import Any
@@ -25,6 +27,8 @@ class ChatTemplate:
         # Many seats ask the very same thing. What these return is shared, so nobody may change it.
         self._ids = lru_cache(maxsize=2**12)(self._encode)
         self._rendered = lru_cache(maxsize=2**10)(self._render)
+        self._piece = lru_cache(maxsize=2**14)(lambda token: self._decode([token]))
+        self._ways = lru_cache(maxsize=2**10)(self._ways_on)
         self.trie = lru_cache(maxsize=2**8)(self._trie)
 
     def prompt(self, query: Query) -> tuple[str, list[int]]:
@@ -48,16 +52,39 @@ class ChatTemplate:
             raise TooLong
         return text, ids
 
-    def completion(self, rendered: str, tokens: Tokens) -> Completion:
+    def completion(self, rendered: str, tokens: Tokens, choices: tuple[str, ...] = ()) -> Completion:
         stopped = bool(tokens.reply) and tokens.reply[-1] in self.stop_ids
         text = self._decode(tokens.reply[:-1] if stopped else tokens.reply)
-        return Completion(text, not stopped, len(tokens.prompt), len(tokens.reply), tokens, rendered)
+        shown = tuple(map(self._piece, tokens.reply)), self._chances(text, tokens, choices)
+        return Completion(text, not stopped, len(tokens.prompt), len(tokens.reply), tokens, rendered, "", *shown)
+
+    def _chances(self, text: str, tokens: Tokens, choices: tuple[str, ...]) -> tuple[tuple[str, float], ...]:
+        chances = []
+        for at, logprobs in tokens.forks.items():
+            so_far, ways = sum(tokens.logprobs[:at]), self._ways(choices, tuple(tokens.reply[:at]))
+            chances += [
+                (way, so_far + p) for (token, way), p in zip(ways, logprobs, strict=True) if token != tokens.reply[at]
+            ]
+        chances += [(text, sum(tokens.logprobs))] if chances else []
+        return tuple((way, round(math.exp(logprob), 4)) for way, logprob in chances)
+
+    def _ways_on(self, choices: tuple[str, ...], begun: tuple[int, ...]) -> list[tuple[int, str]]:
+        """Each token that can come next, in order, with the option it leads to, or the start that several share."""
+        ways: dict[int, list[str]] = {}
+        for choice in choices:
+            if tuple((ids := self.reply_ids(choice))[: len(begun)]) == begun:
+                ways.setdefault(ids[len(begun)], []).append(choice)
+        shared = {token: os.path.commonprefix(options) for token, options in ways.items()}  # noqa: RUF071 - not paths
+        return [(token, shared[token] + "…" * (len(ways[token]) > 1)) for token in sorted(ways)]
+
+    def reply_ids(self, text: str) -> list[int]:
+        return [*self._ids(text), self.end_of_turn]
 
     def _trie(self, choices: Sequence[str]) -> Trie:
         root: Trie = {}
         for choice in choices:
             node = root
-            for token in (*self._ids(choice), self.end_of_turn):
+            for token in self.reply_ids(choice):
                 node = node.setdefault(token, {})
         return root
 

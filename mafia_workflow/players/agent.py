@@ -11,6 +11,7 @@ from mafia_workflow.errors import BadInput
 from mafia_workflow.models.backend import Backend, Completion, Message, TooLong
 from mafia_workflow.models.seat_model import PlainFormatter, SeatModel
 from mafia_workflow.players.choosing import Unreadable
+from mafia_workflow.players.delegation import Script
 from mafia_workflow.players.player import Call, Reply
 from mafia_workflow.players.prompts import chatter_count, prompter_for
 from mafia_workflow.players.reader import read
@@ -18,7 +19,10 @@ from mafia_workflow.rules import Rules, View, chance
 
 
 class AgentPlayer:
-    """`order_key` orders the options in its prompts, and `sample_key` seeds its replies."""
+    """`order_key` orders the options in its prompts, and `sample_key` seeds its replies.
+
+    With a `teacher`, the model is handed that script's move as its reply, to be trained on.
+    """
 
     def __init__(
         self,
@@ -28,7 +32,9 @@ class AgentPlayer:
         style: Style,
         order_key: chance.Key,
         sample_key: chance.Key,
+        teacher: Script | None = None,
     ) -> None:
+        self._teacher = teacher
         self._prompter = prompter_for(style, rules)
         self._order_key, self._sample_key = order_key, sample_key
         self._model = SeatModel(backend)
@@ -42,12 +48,18 @@ class AgentPlayer:
 
     async def act(self, view: View) -> Reply:
         shown, back = self._prompter.as_shown(view)
-        reply = await self._reply(shown)
+        labels = back.names(shown.players) if back else ()
+        if self._teacher:
+            move = self._teacher.decide(view)
+            wording = self._prompter.wording(back.inverse().action(move) if back else move, shown)
+            self._model.dictated = wording if self._prompter.style.answer == "choice" else f"Answer: {wording}"
+            return Reply(move, call=(await self._reply(shown, labels)).call)
+        reply = await self._reply(shown, labels)
         if back is None:
             return reply
         return Reply(reply.action and back.action(reply.action), reply.mistake and back.text(reply.mistake), reply.call)
 
-    async def _reply(self, view: View) -> Reply:
+    async def _reply(self, view: View, labels: tuple[str, ...]) -> Reply:
         answers = self._prompter.answers(view)
         if not view.open_ended and len(answers) == 1:
             return Reply(view.legal_actions[0])
@@ -57,7 +69,7 @@ class AgentPlayer:
         completion = await self._ask(view)
         self._calls += 1
         self._seen = len(view.events)
-        call = self._record(completion)
+        call = self._record(completion, labels)
         # Some templates open the think block themselves, so the reply starts inside it.
         opened = "<think>" if completion.rendered.rstrip().endswith("<think>") and not constrained else ""
         try:
@@ -92,9 +104,9 @@ class AgentPlayer:
             raise asyncio.CancelledError
         return self._model.completion
 
-    def _record(self, completion: Completion) -> Call:
+    def _record(self, completion: Completion, labels: tuple[str, ...]) -> Call:
         messages = self._model.messages
         pairs = enumerate(zip(self._chat, messages[:-1], strict=False))
         kept = next((at for at, (old, new) in pairs if old != new), min(len(self._chat), len(messages) - 1))
         self._chat = [*messages, {"role": "assistant", "content": completion.text}]
-        return Call(kept, tuple(messages[kept:]), completion)
+        return Call(kept, tuple(messages[kept:]), completion, labels)

@@ -16,6 +16,9 @@ class Renaming:
     def inverse(self) -> "Renaming":
         return Renaming({new: old for old, new in self._names.items()})
 
+    def names(self, names: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple([self._names[name] for name in names])
+
     def text(self, text: str) -> str:
         return text and re.sub(
             name_pattern(self._old), lambda match: self._names[player_named(match[0], self._old)], text, flags=re.I
@@ -28,21 +31,18 @@ class Renaming:
         request = view.request and view.request._replace(options=tuple(map(self.action, view.request.options)))
         return view._replace(
             player=self._names[view.player],
-            players=self._all(view.players),
-            alive=self._all(view.alive),
+            players=self.names(view.players),
+            alive=self.names(view.alive),
             events=tuple(map(self._event, view.events)),
             request=request,
         )
-
-    def _all(self, names: tuple[str, ...]) -> tuple[str, ...]:
-        return tuple(self._names[name] for name in names)
 
     def _event(self, event: Event) -> Event:
         kind, day, player, target, text, role, is_mafia, players, ballots, outcome, audience = event
         names = self._names
         who = player and names[player], target and names[target]
         ballots = ballots and tuple((names[voter], names[choice]) for voter, choice in ballots)
-        players, audience = players and self._all(players), audience and self._all(audience)
+        players, audience = players and self.names(players), audience and self.names(audience)
         return Event(kind, day, *who, self.text(text), role, is_mafia, players, ballots, outcome, audience)
 
 

@@ -14,6 +14,8 @@ class Call:
     kept: int
     added: tuple[Message, ...]
     completion: Completion
+    # Under `labels: relative`, the real names of P1, P2 and so on.
+    labels: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

@@ -43,13 +43,14 @@ class Prompter:
     def _worded(self, view: View) -> dict[str, Action]:
         wordings: dict[str, Action] = {}
         for action in view.legal_actions:
-            wordings.setdefault(self._wording(action, view), action)
+            wordings.setdefault(self.wording(action, view), action)
         return wordings
 
     def update(self, view: View, seen: int, order_key: chance.Key) -> str:
         """The next message of a chat: what has happened since the first `seen` events, and the question."""
-        # The seat's own speech is already in the chat, as its reply.
-        news = (e for e in view.events[seen:] if e.kind is not Kind.SPEECH or e.player != view.player or e.target)
+        # A speech that the model made is already in the chat, as its reply.
+        author = view.player if "speech" in self.style.decisions else None
+        news = (e for e in view.events[seen:] if e.kind is not Kind.SPEECH or e.player != author or e.target)
         return self._message(view, self._lines(news, view), order_key)
 
     def recap(self, view: View, order_key: chance.Key, dropped: int = 0) -> str:
@@ -77,15 +78,15 @@ class Prompter:
         options = sorted(request.options, key=lambda o: order.index(o.target) if o.target else len(order))
         fields = {
             "targets": self.say.listed([option.target for option in options if option.target]),
-            "answers": self.say.listed([self._wording(option, view) for option in options]),
+            "answers": self.say.listed([self.wording(option, view) for option in options]),
             "credits": request.credits,
         }
-        question = self.say(f"ask.{request.ask}", **fields)
+        question = self.say("ask.reveal" if request.closed else f"ask.{request.ask}", **fields)
         if request.ask is Ask.SPEECH and fields["targets"]:
             question = f"{question} {self.say('ask.may_overpower', **fields)}".strip()
         return question
 
-    def _wording(self, action: Action, view: View) -> str:
+    def wording(self, action: Action, view: View) -> str:
         text = self.say.claim(view.menu[action.text]) if action.text else ""
         match action.verb:
             case Verb.OVERPOWER:

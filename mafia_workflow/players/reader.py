@@ -11,6 +11,9 @@ from mafia_workflow.players.statement import statement
 from mafia_workflow.rules import Action, Ask, Verb, View
 from mafia_workflow.rules.actions import PASS, SILENCE, SPOKEN
 
+MAX_REPLY_CHARACTERS = 2**20
+
+_CUT_OFF = "Your reply was cut off before it gave a whole answer. Be brief."
 _SILENT = re.compile(
     r"(I( will|['’]ll)? )?(pass|wait|silence|silent|nothing|say nothing|stay silent)|我?(跳过|不抢话|不发言)",
     re.IGNORECASE,
@@ -19,17 +22,21 @@ _SILENT = re.compile(
 
 def read(reply: str, cut_off: bool, view: View, answers: Mapping[str, Action]) -> Action:
     """`answers` are the wordings that the seat was offered. Legality is left to the rules."""
+    if len(reply) > MAX_REPLY_CHARACTERS:
+        raise Unreadable(_CUT_OFF)
     if not cut_off and reply in answers:
         return answers[reply]
     ask, spoken = view.turn.ask, any(option.verb in SPOKEN for option in view.turn.options)
     said = statement(reply, spoken)
     # A marked speech that lost its last words is still a speech. Anything else may be half a thought.
     if cut_off and not (view.open_ended and said and said.marked and said.text):
-        raise Unreadable("Your reply was cut off before it gave a whole answer. Be brief.")
+        raise Unreadable(_CUT_OFF)
     if said is None:
         raise Unreadable("Your reply held reasoning but no answer.")
     if (text := said.text) in answers:
         return answers[text]
+    if view.turn.closed:
+        return _one_of(text, answers)
     if spoken:
         return _talk(text, view) if ask is Ask.TALK else _speech(text, view, answers)
     if not bare(text):
@@ -42,6 +49,13 @@ def read(reply: str, cut_off: bool, view: View, answers: Mapping[str, Action]) -
     if PASS in view.turn.options and choosing.declines(text) and not choosing.declared(text, verb, view):
         return PASS
     return Action(verb, choosing.target(text, verb, view))
+
+
+def _one_of(text: str, answers: Mapping[str, Action]) -> Action:
+    for wording, action in answers.items():
+        if bare(text).casefold() == wording.casefold() or (not action.text and _SILENT.fullmatch(bare(text))):
+            return action
+    raise Unreadable("That is not one of the sentences that you may say.")
 
 
 def _talk(text: str, view: View) -> Action:

@@ -59,11 +59,12 @@ class Action(NamedTuple):
 
 
 class Request(NamedTuple):
-    """A turn. `options` leave `text` empty; the verbs in `SPOKEN` may fill it."""
+    """A turn. `options` leave `text` empty, and the verbs in `SPOKEN` may fill it, unless the turn is `closed`."""
 
     ask: Ask
     options: tuple[Action, ...]
     credits: int | None = None
+    closed: bool = False
 
     def targets(self, verb: Verb) -> tuple[str, ...]:
         return tuple(option.target for option in self.options if option.verb is verb and option.target)

@@ -33,14 +33,15 @@ class View(NamedTuple):
     @property
     def open_ended(self) -> bool:
         """Whether the turn takes free text, so that `legal_actions` cannot list every answer."""
-        return self.rules.speech == "free" and any(option.verb in SPOKEN for option in self.turn.options)
+        turn = self.turn
+        return self.rules.speech == "free" and not turn.closed and any(option.verb in SPOKEN for option in turn.options)
 
     @property
     def legal_actions(self) -> tuple[Action, ...]:
         """Each can be played as it is. In free speech, the spoken ones also take any text."""
         if self.request is None:
             return ()
-        if self.rules.speech == "free":
+        if self.rules.speech == "free" or self.request.closed:
             return self.request.options
         actions = []
         for option in self.request.options:

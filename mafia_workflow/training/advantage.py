@@ -4,6 +4,7 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import replace
 
+from mafia_workflow.rules import chance
 from mafia_workflow.training.samples import Rollout, Sample
 
 MIN_STD = 1e-4
@@ -27,11 +28,17 @@ def credited(samples: Sequence[Sample], advantage: float, length_normalisation: 
     return [replace(s, targets=targets, advantage=share) for s, targets in zip(samples, kept, strict=True)]
 
 
-def credit_group(group: Sequence[Rollout], length_normalisation: bool) -> list[list[Sample]]:
-    """The samples to train on, game by game. Each trace gains its `advantages`. Sides have separate baselines."""
+def credit_group(group: Sequence[Rollout], length_normalisation: bool, shuffle: bool = False) -> list[list[Sample]]:
+    """The samples to train on, game by game. Each trace gains its `advantages`. Sides have separate baselines.
+
+    `shuffle` deals the group's rewards out anew, so that they say nothing about the play.
+    """
     trained: list[list[Sample]] = [[] for _ in group]
     for side in group[0].trace["rewards"]:
         side_advantages = advantages([rollout.trace["rewards"][side] for rollout in group])
+        if shuffle:
+            dealt = iter(chance.shuffled([a for a in side_advantages if a is not None], group[0].trace["seed"], side))
+            side_advantages = [None if advantage is None else next(dealt) for advantage in side_advantages]
         for rollout, advantage, samples in zip(group, side_advantages, trained, strict=True):
             rollout.trace.setdefault("advantages", {})[side] = advantage
             if advantage is not None:

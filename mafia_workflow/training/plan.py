@@ -1,70 +1,20 @@
-"""Which games a run plays, and who sits in them. Every backbone follows the same plan."""
+"""Which games a run plays. Every backbone follows the same plan."""
 
-from dataclasses import dataclass
-from pathlib import Path
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 from mafia_workflow.config import Config
 from mafia_workflow.config.schema import Lora
 from mafia_workflow.errors import BadInput
-from mafia_workflow.rules import Role, Side
+from mafia_workflow.files import or_shipped
+from mafia_workflow.rules import chance
 from mafia_workflow.seeds import read_splits, step_seeds
+from mafia_workflow.training.seating import PAST, Seating
 from mafia_workflow.workflow.episode import Match
-from mafia_workflow.workflow.specs import PlayerSpec, names_a_player, parse_player
-
-
-@dataclass(frozen=True)
-class Seating:
-    config: Config
-    policy: PlayerSpec
-    auxiliary: PlayerSpec
-
-    @classmethod
-    def of(cls, config: Config) -> "Seating":
-        style, model = config.workflow_args.style, config.model
-        if names_a_player(model.path):
-            raise BadInput(f"model.path must be a model's name or folder, not the player '{model.path}'.")
-        if model.temperature == 0:
-            raise BadInput("model.temperature must be above 0, or the games of a group would all be the same.")
-        path = parse_player(f"hf:{model.path}", model.sampling, style).model
-        policy = PlayerSpec("policy", "provided", path, sampling=model.sampling, style=style)
-        other = config.auxiliary_model.path or model.path
-        frozen_sides = {role.side for role in config.game_rules.roles if role not in config.trainable_roles}
-        try:
-            auxiliary = parse_player(
-                other if names_a_player(other) else f"hf:{other}",
-                config.auxiliary_model.sampling,
-                style,
-                side=frozen_sides.pop() if len(frozen_sides) == 1 else None,
-            )
-        except BadInput as error:
-            raise BadInput(f"auxiliary_model.path: {error}") from None
-        return cls(config, policy, auxiliary)
-
-    def training_match(self, seed: int, step: int, group: int, rollout: int) -> Match:
-        config = self.config
-        return Match(
-            config.game_rules,
-            seed,
-            self._players(config.trainable_roles),
-            key=(config.seed, step, group, rollout),
-            trainable=config.trainable_roles,
-            ends_on_error=config.workflow_args.on_error == "end",
-            context={"phase": "train", "step": step, "group": group, "rollout": rollout},
-        )
-
-    def held_out_match(self, seed: int, step: int, side: Side) -> Match:
-        """The policy on one side. Its key leaves the step out, so before and after meet the same luck."""
-        roles = frozenset(role for role in self.config.trainable_roles if role.side == side)
-        context = {"phase": "eval", "step": step, "side": side}
-        return Match(self.config.game_rules, seed, self._players(roles), trainable=roles, context=context)
-
-    def _players(self, trainable: frozenset[Role]) -> dict[Role, PlayerSpec]:
-        # A control has no plan for the other side's seats, and there it plays as `random`.
-        random = PlayerSpec.control("random")
-        return {
-            role: self.policy if role in trainable else self.auxiliary if self.auxiliary.plays(role.side) else random
-            for role in self.config.game_rules.roles
-        }
+from mafia_workflow.workflow.judges import Rubric
+from mafia_workflow.workflow.specs import PlayerSpec, parse_player
 
 
 def required_lora(config: Config) -> Lora:
@@ -77,33 +27,70 @@ def required_lora(config: Config) -> Lora:
 class Plan:
     config: Config
     seating: Seating
+    rubric: Rubric
     train_seeds: list[int]
     eval_seeds: list[int]
+    league_seeds: list[int]
 
     @classmethod
     def of(cls, config: Config) -> "Plan":
         """Checks everything that can be checked without loading a model."""
         if config.backbone == "local":
             required_lora(config)
-        paths = (Path(path).expanduser() for path in (config.dataset.train, config.dataset.eval))
-        train, held_out = read_splits(*paths)
-        if config.evaluation.games > len(held_out):
-            raise BadInput(
-                f"evaluation.games is {config.evaluation.games}, but {config.dataset.eval} holds {len(held_out)} "
-                f"seeds. Lower it, or run `python prepare_data.py --split eval --num_seeds {config.evaluation.games}`."
-            )
-        return cls(config, Seating.of(config), train, held_out[: config.evaluation.games])
+        train, held_out = read_splits(or_shipped(config.dataset.train), or_shipped(config.dataset.eval))
+        for key, games in {"games": config.evaluation.games, "league_games": config.evaluation.league_games}.items():
+            if games > len(held_out):
+                raise BadInput(
+                    f"evaluation.{key} is {games}, but {config.dataset.eval} holds {len(held_out)} seeds. "
+                    f"Lower it, or run `python prepare_data.py --split eval --num_seeds {games}`."
+                )
+        seeds = train, held_out[: config.evaluation.games], held_out[: config.evaluation.league_games]
+        return cls(config, Seating.of(config), Rubric(config.reward.judges), *seeds)
 
-    def groups(self, step: int) -> list[list[Match]]:
-        algorithm = self.config.algorithm
-        return [
-            [self.seating.training_match(seed, step, group, rollout) for rollout in range(algorithm.group_size)]
-            for group, seed in enumerate(step_seeds(self.train_seeds, step, algorithm.batch_size))
-        ]
+    def groups(self, step: int, stage: int = 0, numbers: Sequence[int] | None = None) -> list[list[Match]]:
+        """Groups numbered past `batch_size` get seeds derived from the step's own, so later steps keep theirs.
+
+        A warm start compares no games, so there each has a seed to itself.
+        """
+        algorithm, pool = self.config.algorithm, self._pool(step)
+        rows, size = step_seeds(self.train_seeds, step, algorithm.batch_size), algorithm.group_size
+        if step <= self.config.warm_steps:
+            numbers, size = range(len(rows) * size), 1
+        groups = []
+        for number in range(len(rows)) if numbers is None else numbers:
+            seed = rows[number] if number < len(rows) else chance.number(rows[number % len(rows)], "extra", number)
+            groups.append([self.seating.training_match(seed, step, number, n, stage, pool) for n in range(size)])
+        return groups
 
     def held_out(self, step: int) -> list[Match]:
         sides = self.config.trainable_sides
         return [self.seating.held_out_match(seed, step, side) for seed in self.eval_seeds for side in sides]
 
+    def controls(self) -> dict[str, list[Match]]:
+        """The held-out games, with each control in the policy's seats. It must be able to take them all."""
+        sides, specs = self.config.trainable_sides, map(PlayerSpec.control, self.config.evaluation.controls)
+        return {
+            spec.label: [self.seating.held_out_match(seed, 0, side, spec) for seed in self.eval_seeds for side in sides]
+            for spec in specs
+            if self.eval_seeds and all(map(spec.plays, sides))
+        }
+
+    @property
+    def seeds_digest(self) -> str:
+        return hashlib.sha256(json.dumps([self.train_seeds, self.eval_seeds]).encode()).hexdigest()
+
     def is_due(self, step: int, interval: int) -> bool:
-        return step % interval == 0 or step == self.config.algorithm.total_steps
+        return step % interval == 0 or step in (self.config.warm_steps, self.config.last_step)
+
+    def pool_steps(self, step: int) -> list[int]:
+        """The checkpoints that `past` means in this step. Until there are enough, step 0 is among them."""
+        saved = [n for n in range(step) if self.is_due(n, self.config.algorithm.save_interval_steps)]
+        return saved[-self.config.opponents.pool_size :]
+
+    def checkpoint(self, step: int) -> PlayerSpec:
+        policy = self.seating.policy
+        spec = parse_player(f"run:{self.config.run_dir}@{step}", policy.sampling, policy.style)
+        return replace(spec, label=f"step {step}")
+
+    def _pool(self, step: int) -> list[PlayerSpec]:
+        return [self.checkpoint(saved) for saved in self.pool_steps(step)] if self.seating.uses(PAST) else []

@@ -1,59 +1,125 @@
 """The folder that a run writes, laid out the same on every backbone."""
 
 import json
-from collections.abc import Iterable
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
-from mafia_workflow.config import Config, dump_config
+from filelock import FileLock, Timeout
+
+from mafia_workflow.config import Config, dump_config, parse_config
 from mafia_workflow.errors import BadInput
-from mafia_workflow.files import write_whole
+from mafia_workflow.files import DISK_FULL, flush, write_whole
 from mafia_workflow.training.metrics import Metrics
 from mafia_workflow.workflow.trace import Trace, append_traces
 
 RUN_VERSION = 1
+_LOGS = _GAMES, _METRICS = "games.jsonl", "metrics.jsonl"
+_LOCK, _SETTINGS = ".lock", "config.yaml"
+# These may differ when a run resumes. Seed files are compared by their content.
+_INCIDENTAL = ("version", "run_dir", "dataset", "monitors", "hosted", "debug", "local", "evaluation.league_games")
+_INCIDENTAL_STEPS = ("algorithm.total_steps", "algorithm.eval_interval_steps", "algorithm.keep_checkpoints")
 
 
 class RunFolder:
     def __init__(self, config: Config) -> None:
-        self.config = config
         self.path = Path(config.run_dir)
+        # A folder is saved whole, so that `run:` finds the model from any working directory.
+        if (folder := Path(config.model.path).expanduser()).is_dir():
+            config = config.model_copy(
+                update={"model": config.model.model_copy(update={"path": str(folder.resolve())})}
+            )
+        self.config = config
 
-    def is_used(self) -> bool:
-        return self.path.exists() and (not self.path.is_dir() or any(self.path.iterdir()))
+    def refusal(self) -> str | None:
+        """Why these settings can neither start nor resume here."""
+        elsewhere = f"Choose another folder, as in run_dir={self.path}-2, or remove this one."
+        if not (self.path / _SETTINGS).is_file():
+            names = (path.name for path in self.path.iterdir()) if self.path.is_dir() else ["file"] * self.path.exists()
+            is_used = any(not name.startswith((_LOCK, f".{_SETTINGS}")) for name in names)
+            return f"run_dir: {self.path} is not empty, and is never overwritten. {elsewhere}" if is_used else None
+        if (self.path / "summary.json").exists():
+            return f"run_dir: {self.path} holds a finished run, and a run is never overwritten. {elsewhere}"
+        if self.config.backbone == "trinity":
+            return f"run_dir: {self.path} holds an unfinished run, and only the local backbone resumes. {elsewhere}"
+        before, now = _meaning(parse_config(self.path / _SETTINGS)), _meaning(self.config)
+        changes = [
+            f"  {key} was {before.get(key)}, and is now {now.get(key)}"
+            for key in before | now
+            if before.get(key) != now.get(key)
+        ]
+        opening = f"run_dir: {self.path} holds an unfinished run with other settings:"
+        return "\n".join([opening, *changes, f"Put them back to resume it. Or: {elsewhere}"]) if changes else None
 
-    def check_unused(self) -> None:
-        if self.is_used():
-            raise self._in_use()
+    @contextmanager
+    def claimed(self) -> Iterator[None]:
+        """The operating system drops the lock with the process, however that ends."""
+        lock, is_new = FileLock(self.path / _LOCK, timeout=0), not self.path.exists()
+        self._refuse()
+        try:
+            lock.acquire()
+        except Timeout:
+            raise BadInput(f"run_dir: another run is using {self.path} now.") from None
+        except OSError as error:
+            if error.errno in DISK_FULL:
+                raise
+            raise BadInput(f"run_dir: {self.path} cannot be written: {error.strerror}.") from None
+        try:
+            self._refuse()  # The lock's last holder may have just finished.
+            yield
+        finally:
+            if is_new and not (self.path / _SETTINGS).exists():
+                with suppress(OSError):
+                    (self.path / _LOCK).unlink()
+                    self.path.rmdir()
+            lock.release()
+
+    def _refuse(self) -> None:
+        if refusal := self.refusal():
+            raise BadInput(refusal)
 
     def create(self) -> None:
         """Called once the models have loaded, so that a failed start does not use up the folder."""
-        config = self.config
-        # A folder is saved whole, so that `run:` finds the model from any working directory.
-        if (folder := Path(config.model.path).expanduser()).is_dir():
-            model = config.model.model_copy(update={"path": str(folder.resolve())})
-            config = config.model_copy(update={"model": model})
-        try:
-            self.path.mkdir(parents=True, exist_ok=True)
-            # Exclusive creation settles a race between two runs.
-            with (self.path / "config.yaml").open("x", encoding="utf-8") as file:
-                file.write(dump_config(config))
-        except FileExistsError:
-            raise self._in_use() from None
-        except OSError as error:
-            raise BadInput(f"run_dir: {self.path} cannot be written: {error.strerror}.") from None
+        write_whole(self.path / _SETTINGS, dump_config(self.config))
 
     def add_games(self, traces: Iterable[Trace]) -> None:
-        append_traces(self.path / "games.jsonl", traces)
+        append_traces(self.path / _GAMES, traces)
 
     def add_metrics(self, step: int, metrics: Metrics) -> None:
-        with (self.path / "metrics.jsonl").open("a", encoding="utf-8") as file:
+        with (self.path / _METRICS).open("a", encoding="utf-8") as file:
             file.write(json.dumps({"version": RUN_VERSION, "step": step, **metrics}) + "\n")
 
-    def write_summary(self, summary: Metrics) -> None:
-        write_whole(self.path / "summary.json", json.dumps({"version": RUN_VERSION, **summary}, indent=2) + "\n")
+    def metrics(self) -> list[Metrics]:
+        return [json.loads(line) for line in (self.path / _METRICS).read_bytes().splitlines()]
 
-    def _in_use(self) -> BadInput:
-        return BadInput(
-            f"run_dir: {self.path} is not empty, and a run is never overwritten. "
-            f"Choose another folder, as in run_dir={self.path}-2, or remove this one."
-        )
+    def lengths(self) -> dict[str, int]:
+        """How far each log has been written, in bytes."""
+        return {name: (self.path / name).stat().st_size if (self.path / name).exists() else 0 for name in _LOGS}
+
+    def flush(self) -> None:
+        for name in _LOGS:
+            flush(self.path / name)
+
+    def cut_back(self, lengths: Mapping[str, int]) -> None:
+        """Drop what was logged after a checkpoint. Those steps are about to be played again."""
+        for name, length in self.lengths().items():
+            if length > lengths.get(name, 0):
+                os.truncate(self.path / name, lengths.get(name, 0))
+
+    def write(self, name: str, content: Metrics) -> None:
+        write_whole(self.path / name, json.dumps({"version": RUN_VERSION, **content}, indent=2) + "\n")
+
+
+def _meaning(config: Config) -> dict[str, Any]:
+    """Each setting that decides what a run learns, by its dotted key."""
+    values: dict[str, Any] = {"local.overlap": config.local.overlap}
+    for section, content in config.model_dump(mode="json", exclude={*_INCIDENTAL}).items():
+        inner = content if isinstance(content, dict) else None
+        values |= {section: content} if inner is None else {f"{section}.{key}": value for key, value in inner.items()}
+    # Checkpoints are where overlap pauses, and what `past` is drawn from.
+    mixes = (config.opponents.mix, *(stage.mix for stage in config.opponents.curriculum))
+    if not (config.local.overlap or any("past" in mix for mix in mixes)):
+        del values["algorithm.save_interval_steps"]
+    return {key: value for key, value in values.items() if key not in (*_INCIDENTAL, *_INCIDENTAL_STEPS)}

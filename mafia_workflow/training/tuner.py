@@ -10,12 +10,14 @@ from typing import Any
 import openai
 
 from mafia_workflow.config import Config, load_config
+from mafia_workflow.config.schema import Reward
 from mafia_workflow.errors import BadInput, Outage
 from mafia_workflow.models.backend import Completion, Query, TooLong
 from mafia_workflow.models.endpoint import completion_of, is_too_long
 from mafia_workflow.training.metrics import game_metrics
-from mafia_workflow.training.plan import Seating
+from mafia_workflow.training.seating import PAST, SELF, Seating
 from mafia_workflow.workflow.episode import Stop, play_episode
+from mafia_workflow.workflow.judges import Rubric, located
 from mafia_workflow.workflow.roster import Roster
 from mafia_workflow.workflow.trace import trace_of
 
@@ -72,6 +74,7 @@ class BoundWorkflow:
         if episode.stop is Stop.VOID:
             raise Outage(episode.outage)
         trace = trace_of(episode)
+        Rubric(self.config.reward.judges).score(trace)
         (reward,) = trace["rewards"].values()
         return WorkflowOutput(reward=reward, response=trace, metrics=game_metrics(trace))
 
@@ -83,8 +86,13 @@ def bind_workflow(config: str | Path | None = None, overrides: Sequence[str] = (
         raise BadInput("workflow_args.answer: `tune` knows no legal-answer mask. Use `text`.")
     if len(settings.trainable_sides) > 1:
         raise BadInput("workflow_args.trainable_target: `tune` takes one reward a game, so it trains one side.")
-    Seating.of(settings)
-    return BoundWorkflow(settings)
+    seating = Seating.of(settings)
+    if settings.opponents.curriculum or seating.uses(SELF) or seating.uses(PAST):
+        raise BadInput(
+            "opponents: `tune` knows no step and trains on every call, so it takes only a mix of frozen players."
+        )
+    Rubric(judges := {located(name): weight for name, weight in settings.reward.judges.items()})
+    return BoundWorkflow(settings.model_copy(update={"reward": Reward(judges=judges)}))
 
 
 async def run_mafia_workflow(

@@ -35,6 +35,7 @@ def play_matches(matches: Sequence[Match], roster: Roster, keep: Callable[[Episo
         finally:
             await roster.close()
 
+    roster.make_room(matches)
     return idle_loop.run(play_all())
 
 

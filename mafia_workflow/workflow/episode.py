@@ -2,14 +2,14 @@
 
 import asyncio
 from collections.abc import Callable, Coroutine, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any, TypeVar
 
 from mafia_workflow.errors import Outage
 from mafia_workflow.players.player import Call, Player
 from mafia_workflow.rules import Action, Ask, Game, Role, Rules, Ruling, Side, chance
-from mafia_workflow.workflow.specs import PlayerSpec
+from mafia_workflow.workflow.specs import HUMAN, PlayerSpec
 
 T = TypeVar("T")
 
@@ -25,10 +25,20 @@ class Match:
     trainable: frozenset[Role] = frozenset()
     ends_on_error: bool = False
     context: Mapping[str, Any] = field(default_factory=dict)
+    # The seat that a person takes, in place of its role's player.
+    person: str | None = None
 
     @classmethod
     def between(cls, rules: Rules, seed: int, town: PlayerSpec, mafia: PlayerSpec) -> "Match":
         return cls(rules, seed, {role: town if role.side is Side.TOWN else mafia for role in rules.roles})
+
+    def with_person(self, side: Side | None) -> "Match":
+        """In a seat of this side, or in any."""
+        seats = [name for name, role in Game(self.rules, self.seed).roles.items() if side in (None, role.side)]
+        return replace(self, person=chance.pick(seats, self.seed, "person"))
+
+    def player(self, name: str, role: Role) -> PlayerSpec:
+        return HUMAN if name == self.person else self.players[role]
 
 
 class Stop(StrEnum):
@@ -70,12 +80,15 @@ class Episode:
 Seating = Callable[[PlayerSpec, str, int, Match], Player]
 
 
-async def play_episode(match: Match, seat: Seating) -> Episode:
+async def play_episode(match: Match, seat: Seating, watch: Callable[[Episode], None] | None = None) -> Episode:
+    """`watch` is shown the game so far, before each round of moves."""
     game = Game(match.rules, match.seed)
-    specs = {name: match.players[role] for name, role in game.roles.items()}
+    specs = {name: match.player(name, role) for name, role in game.roles.items()}
     players = {name: seat(spec, name, place, match) for place, (name, spec) in enumerate(specs.items())}
     decisions: list[Decision] = []
     while not game.is_terminal:
+        if watch:
+            watch(Episode(match, game, decisions, Stop.FINISHED))
         at = len(game.events)
         # All the voters of a sealed ballot are asked at once, so that their model calls batch.
         views = [game.view(name) for name in game.requests]

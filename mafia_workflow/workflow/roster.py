@@ -2,12 +2,15 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
-from mafia_workflow.config.schema import Hosted, Local
+from mafia_workflow.config.schema import EVERY_DECISION, Hosted, Local
 from mafia_workflow.models.backend import Backend
+from mafia_workflow.models.checkpoint import Adapter
 from mafia_workflow.players.controls import CONTROLS
+from mafia_workflow.players.delegation import Delegating, Script
+from mafia_workflow.players.person import TerminalPerson
 from mafia_workflow.players.player import Player
 from mafia_workflow.rules import Rules, chance
 from mafia_workflow.workflow.episode import Match
@@ -16,6 +19,12 @@ from mafia_workflow.workflow.specs import PlayerSpec
 if TYPE_CHECKING:
     from mafia_workflow.models.endpoint import Endpoint
     from mafia_workflow.models.sampler import Sampler
+
+_MOST_ADAPTERS = 8
+
+
+def _adapter_name(adapter: Adapter) -> str:
+    return f"saved_{hashlib.sha256(adapter.weights).hexdigest()[:16]}"
 
 
 def options_key(seed: int) -> chance.Key:
@@ -35,8 +44,8 @@ def _chat_tokens(rules: Rules, spec: PlayerSpec) -> int:
 class Roster:
     """Its imports wait until a model is seated: they take seconds, and controls need none of them."""
 
-    def __init__(self, local: Local, hosted: Hosted) -> None:
-        self.local, self.hosted = local, hosted
+    def __init__(self, local: Local, hosted: Hosted, person: Callable[[], Player] = TerminalPerson) -> None:
+        self.local, self.hosted, self.person = local, hosted, person
         self.samplers: dict[str, Sampler] = {}
         self._backends: dict[PlayerSpec, Backend] = {}
         self._endpoints: list[Endpoint] = []
@@ -47,10 +56,29 @@ class Roster:
     def seat(self, spec: PlayerSpec, name: str, place: int, match: Match) -> Player:
         if spec.kind == "control":
             return CONTROLS[spec.model].seated(match.seed, place)
+        if spec.kind == "human":
+            return self.person()
         from mafia_workflow.players.agent import AgentPlayer
 
-        sample_key = (*match.key, match.seed, place)
-        return AgentPlayer(name, match.rules, self.backend(spec), spec.style, options_key(match.seed), sample_key)
+        style, keys = spec.style, (options_key(match.seed), (*match.key, match.seed, place))
+        teacher = Script(spec.teachers, match.seed, place) if spec.teachers else None
+        agent = AgentPlayer(name, match.rules, self.backend(spec), style, *keys, teacher)
+        if set(style.decisions) >= set(EVERY_DECISION):
+            return agent
+        return Delegating(agent, style.decisions, Script(style.delegate, match.seed, place))
+
+    def make_room(self, matches: Sequence[Match]) -> None:
+        """Unload the oldest checkpoints that these games do not need. Self-play brings ever new ones."""
+        saved = [spec for spec in self._backends if spec.adapter]
+        if len(saved) > _MOST_ADAPTERS:
+            needed = {spec.adapter for match in matches for spec in match.players.values()}
+            unneeded = {spec.adapter for spec in saved[:-_MOST_ADAPTERS]} - needed
+            for model, adapter in {
+                (spec.model, spec.adapter) for spec in saved if spec.adapter and spec.adapter in unneeded
+            }:
+                self.samplers[model].scorer.forget(_adapter_name(adapter))
+                self.samplers[model].network.drop_adapter(_adapter_name(adapter))
+            self._backends = {spec: backend for spec, backend in self._backends.items() if spec.adapter not in unneeded}
 
     def tables(self, matches: Sequence[Match]) -> int:
         """How many of these games to play at once. Chats that outgrew the cache would be computed every turn."""
@@ -89,8 +117,7 @@ class Roster:
     def _local(self, spec: PlayerSpec) -> Backend:
         from mafia_workflow.models.sampler import LocalBackend
 
-        sampler, name = self.sampler(spec.model), None
+        sampler = self.sampler(spec.model)
         if spec.adapter:
-            name = f"saved_{hashlib.sha256(spec.adapter.weights).hexdigest()[:16]}"
-            sampler.network.load_adapter(name, spec.adapter)
-        return LocalBackend(sampler, name, spec.sampling)
+            sampler.network.load_adapter(_adapter_name(spec.adapter), spec.adapter)
+        return LocalBackend(sampler, spec.adapter and _adapter_name(spec.adapter), spec.sampling)

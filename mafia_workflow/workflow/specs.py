@@ -1,6 +1,9 @@
 """Who plays: the meaning of `random`, `hf:MODEL`, `run:RUN_DIR[@STEP]` and `openai:MODEL@BASE_URL`."""
 
+import json
+import logging
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -9,10 +12,12 @@ from urllib.parse import urlsplit
 from mafia_workflow.config import Config, parse_config
 from mafia_workflow.config.schema import Sampling, Style
 from mafia_workflow.errors import BadInput, nearest
-from mafia_workflow.models.checkpoint import Adapter, read_adapter, saved_steps, step_folder
+from mafia_workflow.models.checkpoint import ADAPTER_FILES, Adapter, damage, read_adapter, saved_steps, step_folder
 from mafia_workflow.players.controls import CONTROLS, control_named
 from mafia_workflow.players.phrasebook import phrases_for
 from mafia_workflow.rules import Side
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -20,12 +25,14 @@ class PlayerSpec:
     """Plain data, so that it can be sent to a worker. A `provided` model is one that the backbone supplies."""
 
     label: str
-    kind: Literal["control", "local", "endpoint", "provided"]
+    kind: Literal["control", "local", "endpoint", "provided", "human"]
     model: str = ""
     base_url: str = ""
     adapter: Adapter | None = field(default=None, repr=False)
     sampling: Sampling = field(default_factory=Sampling)
     style: Style = field(default_factory=Style)
+    # In a warm start, the controls whose moves the model is handed.
+    teachers: tuple[str, ...] = ()
 
     @classmethod
     def control(cls, name: str) -> "PlayerSpec":
@@ -33,6 +40,9 @@ class PlayerSpec:
 
     def plays(self, side: Side) -> bool:
         return self.kind != "control" or CONTROLS[self.model].side in (None, side)
+
+
+HUMAN = PlayerSpec("human", "human")
 
 
 def names_a_player(text: str) -> bool:
@@ -46,6 +56,7 @@ def parse_player(text: str, sampling: Sampling, style: Style, side: Side | None 
         raise BadInput(f"The player '{text}' needs a model or a folder after the colon.")
     if style.phrases:
         phrases_for(style)  # Checks them now, and not in the middle of a game.
+    check_controls(style.delegate, "workflow_args.delegate")
     if scheme == "hf":
         return PlayerSpec(text, "local", _absolute_if_local(rest), sampling=sampling, style=style)
     if scheme == "run":
@@ -53,6 +64,8 @@ def parse_player(text: str, sampling: Sampling, style: Style, side: Side | None 
     if scheme == "openai":
         return _from_endpoint(rest, sampling, style)
     name = text.strip().lower()
+    if scheme.lower() == HUMAN.label:
+        raise BadInput("`human` takes one seat, in `mafia play` or on the live page of `mafia view`.")
     if name not in CONTROLS:
         raise BadInput(
             f"'{text}' is not a player. {nearest(name, CONTROLS)} "
@@ -60,6 +73,14 @@ def parse_player(text: str, sampling: Sampling, style: Style, side: Side | None 
         )
     control_named(name, side)
     return PlayerSpec.control(name)
+
+
+def check_controls(names: Sequence[str], key: str) -> None:
+    try:
+        for name in names:
+            control_named(name, None)
+    except BadInput as error:
+        raise BadInput(f"{key}: {error}") from None
 
 
 def _absolute_if_local(model: str) -> str:
@@ -88,10 +109,15 @@ def _from_endpoint(text: str, sampling: Sampling, style: Style) -> PlayerSpec:
 
 
 def _run_and_step(text: str) -> tuple[Path, int | None]:
-    match = re.fullmatch(r"(.+)@([0-9]{1,9})", text)
+    match = re.fullmatch(r"(.+)@([0-9]{1,9}|champion)", text)
     run_dir = Path(match[1] if match else text).expanduser()
     if not (run_dir / "config.yaml").is_file():
         raise BadInput(f"{run_dir} is not a run folder: it has no config.yaml.")
+    if match and match[2] == "champion":
+        try:
+            return run_dir, int(json.loads((run_dir / "summary.json").read_bytes())["champion"])
+        except (OSError, ValueError, LookupError, TypeError):
+            raise BadInput(f"{run_dir} has no champion. A run names one with evaluation.league_games.") from None
     return run_dir, int(match[2]) if match else None
 
 
@@ -101,12 +127,20 @@ def run_config(player: str) -> Config | None:
     return parse_config(_run_and_step(rest)[0] / "config.yaml") if scheme == "run" else None
 
 
+def _newest_whole(run_dir: Path, steps: Sequence[int]) -> int | None:
+    for step in reversed(steps):
+        if step == steps[0] or not (problem := damage(step_folder(run_dir, step), ADAPTER_FILES)):
+            return step
+        log.warning("%s is damaged: %s. The one before it plays.", step_folder(run_dir, step), problem)
+    return None
+
+
 def _from_run(text: str) -> PlayerSpec:
     """A checkpoint, prompted and sampled as in its run. Step 0 is the model before training."""
     run_dir, asked = _run_and_step(text)
     config = parse_config(run_dir / "config.yaml")
     steps = saved_steps(run_dir)
-    step = max(steps, default=None) if asked is None else asked
+    step = _newest_whole(run_dir, steps) if asked is None else asked
     if step is None or step not in (0, *steps):
         raise BadInput(f"{run_dir} has no such checkpoint. Its steps are: {', '.join(map(str, [0, *steps]))}.")
     folder = step_folder(run_dir, step)

@@ -14,13 +14,15 @@ from mafia_workflow.rules import Action, Game, Move, Role, Rules, replay
 from mafia_workflow.rules.settings import RULES_VERSION
 from mafia_workflow.workflow.episode import Decision, Episode
 from mafia_workflow.workflow.reward import rewards
+from mafia_workflow.workflow.trace_shape import flaw
 
 log = logging.getLogger(__name__)
 
 TRACE_FORMAT = "mafia-trace"
 TRACE_VERSION = 1
 
-_REQUIRED = ("seed", "context", "stop", "outcome", "rules", "seats", "ties", "orders", "events", "decisions")
+MAX_LINE_BYTES = 256 * 2**20
+_OPENING = b'{"format":"mafia-trace"'
 
 Trace = dict[str, Any]
 
@@ -42,7 +44,7 @@ def trace_of(episode: Episode) -> Trace:
             {
                 "name": name,
                 "role": role,
-                "player": match.players[role].label,
+                "player": match.player(name, role).label,
                 "trainable": role in match.trainable,
             }
             for name, role in game.roles.items()
@@ -68,6 +70,13 @@ def _decision(decision: Decision) -> dict[str, Any]:
 
 def _call(call: Call) -> dict[str, Any]:
     completion = call.completion
+    masks = completion.tokens and completion.tokens.allowed
+    details = {
+        "labels": call.labels,
+        "chances": completion.chances,
+        "tokens": completion.pieces,
+        "forced": [at for at, allowed in enumerate(masks or ()) if len(allowed) == 1],
+    }
     return {
         "kept": call.kept,
         "prompt": call.added,
@@ -77,6 +86,7 @@ def _call(call: Call) -> dict[str, Any]:
         "prompt_tokens": completion.prompt_tokens,
         "reply_tokens": completion.reply_tokens,
         "logprob": round(sum(completion.tokens.logprobs), 5) if completion.tokens else None,
+        **{name: detail for name, detail in details.items() if detail},
     }
 
 
@@ -89,29 +99,41 @@ def append_traces(path: Path, traces: Iterable[Trace]) -> None:
 
 def read_traces(path: str | Path) -> Iterator[Trace]:
     """Each game of a trace file. A last line that a crash cut short is skipped, with a notice."""
+    for number, line in enumerate(lines_of(path), 1):
+        if line.strip():
+            if trace := parse_trace(line, f"{path}, line {number}"):
+                yield trace
+            else:
+                log.warning("%s, line %d is cut short, so that game is left out.", path, number)
+
+
+def lines_of(path: str | Path, start: int = 0) -> Iterator[bytes]:
     try:
-        with Path(path).open("rb") as file:
-            for number, line in enumerate(file, 1):
-                if line.strip() and (trace := _parsed(line, f"{path}, line {number}")):
-                    yield trace
+        with Path(path).open("rb", buffering=2**20) as file:
+            if start:
+                file.seek(start)
+            while line := file.readline(MAX_LINE_BYTES):
+                if len(line) == MAX_LINE_BYTES:
+                    raise BadInput(f"{path}: a line is longer than the limit of {MAX_LINE_BYTES // 2**20} MiB.")
+                yield line
     except OSError as error:
         raise BadInput(f"{path}: {error.strerror}.") from None
 
 
-def _parsed(line: bytes, where: str) -> Trace | None:
+def parse_trace(line: bytes, where: str) -> Trace | None:
+    """None for a last line that was cut short."""
     try:
         trace = json.loads(line)
     except (ValueError, RecursionError):
-        if not line.endswith(b"\n") and line.startswith(b'{"format":"mafia-trace"'[: len(line)]):
-            log.warning("%s is cut short, so that game is left out.", where)
+        if not line.endswith(b"\n") and _OPENING.startswith(line.replace(b" ", b"")[: len(_OPENING)]):
             return None
         trace = None
     if not isinstance(trace, dict) or trace.get("format") != TRACE_FORMAT:
         raise BadInput(f"{where}: this is not a game trace.")
-    if trace.get("version") != TRACE_VERSION:
-        raise BadInput(f"{where}: trace format {trace.get('version')} is newer than this release reads.")
-    if missing := [name for name in _REQUIRED if name not in trace]:
-        raise BadInput(f"{where}: the trace has no '{missing[0]}'.")
+    if isinstance(version := trace.get("version"), int) and version > TRACE_VERSION:
+        raise BadInput(f"{where}: trace format {version} is newer than this release reads.")
+    if problem := flaw(trace) if version == TRACE_VERSION else "it has no format version":
+        raise BadInput(f"{where}: the trace is damaged: {problem}.")
     return trace
 
 

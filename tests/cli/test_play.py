@@ -1,3 +1,4 @@
+import itertools
 import json
 
 import pytest
@@ -71,3 +72,19 @@ def test_outside_training_an_illegal_move_forfeits_the_turn_and_play_goes_on(maf
 def test_bad_input_exits_2_and_names_the_cause(mafia, arguments, words):
     status, output, errors = mafia("play", *arguments)
     assert (status, output, words in errors) == (2, "", True)
+
+
+def test_a_person_takes_one_seat_and_reads_only_its_view(mafia, monkeypatch, tmp_path):
+    class Keyboard:
+        lines = itertools.cycle(["Bob or Carl", "Alice", "Bob", "Carl", "David", "Emily", "Fred"])
+
+        def readline(self):
+            return next(self.lines) + "\n"
+
+    monkeypatch.setattr("sys.stdin", Keyboard())
+    status, _, shown = mafia("play", "--town", "human:reveal", "--seeds", "3", "--json", "--out", tmp_path / "game")
+    (trace,) = read_traces(tmp_path / "game")
+    (seat,) = [seat for seat in trace["seats"] if seat["player"] == "human"]
+    assert (status, seat["role"] != "mafia", shown.count("Your role:")) == (0, True, 1)
+    assert f"You are {seat['name']}." in shown and "Tonight's victim" not in shown
+    assert {seat["player"] for seat in trace["seats"]} == {"human", "reveal", "random"}

@@ -3,6 +3,7 @@ import os
 import shutil
 import signal
 import sys
+import time
 
 import psutil
 import pytest
@@ -75,6 +76,8 @@ def test_a_run_folder_holds_its_settings_figures_games_and_a_changed_adapter(run
     }
     weights = safetensors.torch.load_file(folder / "checkpoints/step-000002/adapter_model.safetensors")
     assert all(weight.abs().max() > 0 for name, weight in weights.items() if "lora_B" in name)
+    assert [control["player"] for control in summary["controls"]] == ["random", "babble"]
+    assert '"finished": true' in (folder / "report.html").read_text()
     assert list(folder.glob("swanlab/run-*")) and list(folder.glob("tensorboard/events.*"))
 
 
@@ -94,19 +97,25 @@ def test_a_run_is_never_overwritten(run, mafia, tiny):
     assert (status, "never overwritten" in errors) == (2, True)
 
 
-def test_after_ray_start_it_joins_every_node_and_replaces_a_killed_worker(tiny, tmp_path):
+def test_after_ray_start_it_joins_every_node_and_replaces_a_killed_worker_and_node(tiny, tmp_path):
     settings = tiny_settings(tiny(), f"run_dir={tmp_path}", *SHORT, "workflow_args.trainable_target=mafia")
-    command = [sys.executable, "main.py", *settings, "algorithm.total_steps=4"]
+    command = [sys.executable, "main.py", *settings, "algorithm.total_steps=12"]
     with (
         ray_start(1, 1) as cluster,
-        process(command, lambda output: "step 1/4" in output, cluster, cwd=ROOT) as main,
+        process(command, lambda output: "step 1/12" in output, cluster, cwd=ROOT) as main,
     ):
         ours = [p for p in psutil.Process().children(recursive=True) if p.name().startswith("ray::Worker")]
         assert len(ours) == 2
         os.kill(ours[0].pid, signal.SIGKILL)
+        logged = len(lines(tmp_path / "metrics.jsonl"))
+        while len(lines(tmp_path / "metrics.jsonl")) < logged + 2 and main.poll() is None:
+            time.sleep(0.05)
+        raylets = [p for p in psutil.Process().children(recursive=True) if p.name() == "raylet"]
+        (second,) = [p for p in raylets if "--node_ip_address=127.0.0.3" in p.cmdline()]
+        second.kill()
         assert main.wait(300) == 0
     assert [(line["step"], line["voided"]) for line in lines(tmp_path / "metrics.jsonl")] == [
-        (n, 0) for n in (1, 2, 3, 4)
+        (n, 0) for n in range(1, 13)
     ]
     assert {side for game in read_traces(tmp_path / "games.jsonl") for side in game["rewards"]} == {"mafia"}
 

@@ -54,7 +54,13 @@ def main(model, run_dir, *settings, env):
 @pytest.fixture(scope="module")
 def run(model, cluster, tmp_path_factory):
     folder = tmp_path_factory.mktemp("run")
-    result = main(model, folder, "monitors=[swanlab,tensorboard,wandb]", env=cluster | {"WANDB_MODE": "offline"})
+    extras = [
+        "opponents={curriculum: [{mix: auxiliary, until_win_rate: 0}], window_steps: 1, mix: [auxiliary, babble]}"
+    ]
+    extras += ["reward.judges={win: 1, vote_accuracy: 0.5}", "algorithm.entropy_coefficient=0.01"]
+    result = main(
+        model, folder, "monitors=[swanlab,tensorboard,wandb]", *extras, env=cluster | {"WANDB_MODE": "offline"}
+    )
     assert result.returncode == 0, result.stderr
     return folder
 
@@ -83,6 +89,11 @@ def test_the_chosen_side_is_the_one_trained(run):
         ("detective", False),
         ("villager", False),
     }
+
+
+def test_the_curriculum_and_the_judges_reach_the_workflow(run):
+    assert [(line["stage"], "reward/vote_accuracy" in line) for line in metrics_of(run)] == [(0, True), (1, True)]
+    assert "babble" in {seat["player"] for game in games_of(run, 2) for seat in game["seats"]}
 
 
 def test_a_groups_games_differ(run):

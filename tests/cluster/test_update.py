@@ -200,3 +200,13 @@ def test_once_a_worker_has_built_our_loss_verl_saves_a_whole_lora_adapter(tiny, 
     finally:
         torch.distributed.destroy_process_group()
     torch.testing.assert_close(safetensors.torch.load(saved), expected)
+
+
+def test_on_average_the_entropy_bonus_has_the_gradient_of_the_entropy():
+    logits = torch.tensor([[0.0, 1.0, -1.0]], requires_grad=True)
+    logprobs = logits.log_softmax(-1)
+    (expected,) = torch.autograd.grad(0.3 * (logprobs.exp() * logprobs).sum(), logits, retain_graph=True)
+    # Each token once, weighted by how often it would be sampled.
+    inputs = {"old_log_probs": logprobs.detach(), "response_mask": torch.ones(1, 3), "returns": logprobs.detach().exp()}
+    loss, _ = StepMeanPPO(entropy_coefficient=0.3, **CLIPS)(logprob=logprobs, advantages=torch.zeros(1, 3), **inputs)
+    torch.testing.assert_close(torch.autograd.grad(loss, logits)[0], expected, atol=1e-5, rtol=0)

@@ -123,3 +123,10 @@ def test_the_table_says_in_words_what_is_not_established_and_csv_has_the_figures
 def test_text_in_csv_cannot_become_a_formula(tmp_path):
     write_csv(tmp_path / "out.csv", [{"player": "=1+1", "difference": -0.5}])
     assert (tmp_path / "out.csv").read_text().splitlines()[1] == "'=1+1,-0.5"
+
+
+def test_a_mix_shares_the_seeds_among_the_opponents(report):
+    players = ["--town", "random", "--town", "reveal", "--mafia", "random", "--mafia", "bluff", "--no-controls"]
+    mixed, apart = (report("eval", *players, "--seeds", "0:400", *flag)["results"] for flag in (["--mix"], []))
+    assert [(result["opponent"], result["games"]) for result in mixed] == [("random + bluff", 400)] * 2
+    assert apart[3]["win_rate"] + 0.1 < mixed[1]["win_rate"] < apart[1]["win_rate"] - 0.1

@@ -13,6 +13,7 @@ from mafia_workflow.models.backend import Query, TooLong
 from mafia_workflow.models.network import Network
 from mafia_workflow.models.sampler import LocalBackend, Sampler
 from mafia_workflow.workflow.episode import together
+from tests.support import run_python
 
 RULES = {"role": "system", "content": "Town wins when no Mafia is left. " * 8}
 
@@ -98,3 +99,23 @@ def test_an_ordinary_event_loop_works_too(tiny):
 def test_a_missing_model_folder_is_one_clear_line(tmp_path):
     with pytest.raises(BadInput, match="does not exist"):
         backend_on(str(tmp_path / "nothing"))
+
+
+def test_the_chances_of_a_choice_cover_every_option(tiny):
+    choices = ("Alice", "Bob", "I suspect Bob", "I trust Bob")
+    completions = complete(backend_on(tiny()), [query("Vote.", seed, choices) for seed in range(100)])
+    exact = {c.text: math.exp(sum(c.tokens.logprobs)) for c in completions}
+    for completion in completions:
+        assert sum(chance for _, chance in completion.chances) == pytest.approx(1, abs=1e-3)
+        for way, chance in completion.chances:
+            assert chance == pytest.approx(
+                sum(p for text, p in exact.items() if text.startswith(way.rstrip("…"))), abs=1e-3
+            )
+
+
+def test_a_model_that_cannot_be_downloaded_is_one_line(tmp_path):
+    offline = {"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path)}
+    result = run_python(
+        "-c", "from mafia_workflow.cli import main; main()", "play", "--town", "hf:no/such-model", env=offline
+    )
+    assert (result.returncode, len(result.stderr.splitlines()), "no/such-model" in result.stderr) == (2, 1, True)

@@ -93,7 +93,7 @@ def test_a_seat_is_one_sample_and_merging_does_not_change_the_gradient(tiny, ans
 def test_the_packed_gradient_equals_that_of_plain_peft_on_the_saved_checkpoint(tiny, tmp_path, architecture, settings):
     lab = Lab(tiny(architecture), CHAT, *settings)
     batch = samples(lab.episodes())
-    folder = write_checkpoint(tmp_path, 1, lab.state.adapter, lab.state.optimiser)
+    folder = write_checkpoint(tmp_path, 1, lab.state.adapter, {})
     plain = PeftModel.from_pretrained(
         AutoModelForCausalLM.from_pretrained(tiny(architecture)), folder, is_trainable=True
     )

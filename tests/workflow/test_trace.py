@@ -1,12 +1,17 @@
 import json
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from mafia_workflow.errors import BadInput
 from mafia_workflow.rules import Event
+from mafia_workflow.viewer.scene import whole_game
 from mafia_workflow.workflow.episode import Match
+from mafia_workflow.workflow.story import story
+from mafia_workflow.workflow.tally import Tally
 from mafia_workflow.workflow.trace import append_traces, conversations, read_traces, replay_trace, trace_of
-from tests.support import VARIANTS, FakeBackend, control, episodes, fake_player, first_option
+from tests.support import ROOT, VARIANTS, FakeBackend, control, episodes, fake_player, first_option
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
@@ -31,3 +36,39 @@ def test_a_torn_last_line_is_skipped_and_foreign_or_newer_files_are_named(tmp_pa
         path.write_text(json.dumps(content) + "\n")
         with pytest.raises(BadInput, match=f"line 1: .*{words}"):
             list(read_traces(path))
+
+
+def _places(value, path=()):
+    yield path
+    for key, inner in value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ():
+        yield from _places(inner, (*path, key))
+
+
+SAMPLE = (ROOT / "tests/fixtures/v1/run/games.jsonl").read_bytes().splitlines()[0]
+ODD = st.sampled_from([..., None, True, -1, 1.5, 10**30, "", "Bob", "<b>", [], [[]], ["Bob"], {}, {"kind": "end"}])
+
+
+@settings(max_examples=400)
+@given(place=st.sampled_from(list(_places(json.loads(SAMPLE)))[1:]), value=ODD)
+def test_a_changed_trace_is_refused_by_line_or_can_be_shown(tmp_path_factory, place, value):
+    parent = trace = json.loads(SAMPLE)
+    for key in place[:-1]:
+        parent = parent[key]
+    if value is ...:
+        del parent[place[-1]]
+    else:
+        parent[place[-1]] = value
+    (path := tmp_path_factory.getbasetemp() / "changed.jsonl").write_text(json.dumps(trace) + "\n")
+    try:
+        (read,) = read_traces(path)
+    except BadInput as error:
+        assert f"{path}, line 1" in str(error)
+    else:
+        assert story(read) and whole_game(read) and Tally().add([read]).games == 1
+        assert all(prompt is not None for _, prompt in conversations(read))
+
+
+@given(cut=st.integers(1, len(SAMPLE) - 1))
+def test_a_file_cut_anywhere_keeps_its_whole_games(tmp_path_factory, cut):
+    (path := tmp_path_factory.getbasetemp() / "cut.jsonl").write_bytes(SAMPLE + b"\n" + SAMPLE[:cut])
+    assert len(list(read_traces(path))) == 1

@@ -1,6 +1,7 @@
-"""One GRPO update of a LoRA adapter."""
+"""One update of a LoRA adapter: GRPO, or in a warm start, cross-entropy on a control's replies."""
 
 import logging
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -34,42 +35,49 @@ class Learner:
         self.weights = network.parameters(POLICY)
         self._optimiser = torch.optim.AdamW(self.weights, config.algorithm.learning_rate, weight_decay=0.0)
 
-    def learn(self, samples: Sequence[Sample]) -> Metrics:
+    def learn(self, samples: Sequence[Sample], imitate: bool = False) -> Metrics:
         """The figures are those of the first update, when the weights are still the ones that played."""
         if not samples:
             return {"trained_tokens": 0, "learner_tokens": 0}
-        updates = [self._update(samples) for _ in range(self.config.algorithm.updates_per_step)]
+        warm = self.config.warm_start if imitate else None
+        self._optimiser.param_groups[0]["lr"] = (warm and warm.learning_rate) or self.config.algorithm.learning_rate
+        updates = [self._update(samples, imitate) for _ in range(self.config.algorithm.updates_per_step)]
         return updates[0]
 
-    def _update(self, samples: Sequence[Sample]) -> Metrics:
-        metrics = self.accumulate(samples)
+    def _update(self, samples: Sequence[Sample], imitate: bool) -> Metrics:
+        metrics = self.network.within_memory(lambda: self.accumulate(samples, imitate))
         norm = torch.nn.utils.clip_grad_norm_(self.weights, self.config.algorithm.max_grad_norm)
-        if not norm.isfinite():
-            log.warning("The gradient is not finite, so this update is skipped.")
+        if not (norm.isfinite() and math.isfinite(metrics["loss"])):
+            log.warning("The loss or its gradient is not finite, so this update is skipped.")
             return {"trained_tokens": 0, "learner_tokens": metrics["learner_tokens"], "updates_skipped": 1}
         self._optimiser.step()
         self.scorer.forget(POLICY)
         return metrics | {"grad_norm": norm.item()}
 
-    def accumulate(self, samples: Sequence[Sample]) -> Metrics:
+    def accumulate(self, samples: Sequence[Sample], imitate: bool = False) -> Metrics:
         """Leave the gradient of the step's loss on the weights. How it is cut into passes changes nothing."""
         self._optimiser.zero_grad()
-        bundles = pack(samples, self.config.local.pass_tokens) if self.network.packable else one_by_one(samples)
+        bundles = pack(samples, self.network.pass_tokens) if self.network.packable else one_by_one(samples)
         trained = sum(len(sample.targets) for sample in samples)
         sums: dict[str, float] = defaultdict(float)
-        computed, gap = 0, 0.0
+        computed, gaps = 0, []
         for bundle in bundles:
-            references = self._references(bundle)
+            references = self._references(bundle, wanted=not imitate)
             forward = Forward(self.scorer, POLICY, bundle.stem)
             for batch, reference in zip(bundle.passes, references, strict=True):
-                terms = self._terms(forward, batch, reference)
+                terms = self._copying_terms(forward, batch) if imitate else self._terms(forward, batch, reference)
                 (terms["loss"].sum() / trained).backward()
-                gap = max(gap, terms.pop("gap").max().item())
+                gaps += [terms.pop("gap").max().item()] if "gap" in terms else []
                 for name, values in terms.items():
                     sums[name] += values.sum().item() / trained
             forward.backward_through_stem()
             computed += bundle.stem.size + sum(batch.size for batch in bundle.passes)
-        return {**sums, "logprob_gap": gap, "trained_tokens": trained, "learner_tokens": computed}
+        gap = {"logprob_gap": max(gaps)} if gaps else {}
+        return {**sums, **gap, "trained_tokens": trained, "learner_tokens": computed}
+
+    def _copying_terms(self, forward: Forward, batch: Pass) -> dict[str, Tensor]:
+        logprob, entropy = score(forward, batch, self.config.model.temperature)
+        return {"loss": -logprob, "entropy": entropy}
 
     def _terms(self, forward: Forward, batch: Pass, reference: Tensor | None) -> dict[str, Tensor]:
         """Figures for each target of a pass."""
@@ -77,15 +85,15 @@ class Learner:
         played = self._row([target.logprob for sample in batch.samples for target in sample.targets])
         advantage = self._row([sample.advantage for sample in batch.samples for _ in sample.targets])
         logprob, entropy = score(forward, batch, self.config.model.temperature)
-        loss = policy_loss(logprob, played, advantage, algorithm)
+        loss = policy_loss(logprob, played, advantage, algorithm) - algorithm.entropy_coefficient * entropy
         terms = {"loss": loss, "entropy": entropy, "gap": (logprob - played).abs()}
         if reference is not None:
             terms["kl"] = kl_estimate(logprob, reference)
             terms["loss"] = loss + algorithm.kl_coefficient * terms["kl"]
         return terms
 
-    def _references(self, bundle: Bundle) -> Sequence[Tensor | None]:
-        if not self.config.algorithm.kl_coefficient:
+    def _references(self, bundle: Bundle, wanted: bool) -> Sequence[Tensor | None]:
+        if not (wanted and self.config.algorithm.kl_coefficient):
             return [None] * len(bundle.passes)
         with torch.no_grad():
             forward = Forward(self.scorer, None, bundle.stem)

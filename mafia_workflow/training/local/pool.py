@@ -11,8 +11,8 @@ from mafia_workflow.models.checkpoint import Adapter
 from mafia_workflow.ray_workers import Workers
 from mafia_workflow.training.local.worker import State, Worker
 from mafia_workflow.training.metrics import Metrics
-from mafia_workflow.training.plan import Seating
 from mafia_workflow.training.samples import Rollout, Sample
+from mafia_workflow.training.seating import Seating
 from mafia_workflow.workflow.arena import share_out
 from mafia_workflow.workflow.episode import Match
 
@@ -44,9 +44,9 @@ class Pool:
         return share_out(groups, self._players, Rollout.of, ray.put(adapter), round)
 
     def begin_learning(
-        self, samples: Sequence[Sample], state: State, round: Hashable
+        self, samples: Sequence[Sample], state: State, round: Hashable, imitate: bool
     ) -> Callable[[], tuple[State, Metrics]]:
-        results = self._learner.begin("learn", [(samples, state, round)])
+        results = self._learner.begin("learn", [(samples, state, round, imitate)])
         return lambda: _insist(results())[0]
 
 

@@ -50,6 +50,5 @@ def _scores(head: Head, outputs: Tensor, ids: Tensor | None, picked: Tensor, tem
     if ids is not None:
         logits = logits.masked_fill(ids < 0, -1e9)
     logprobs = logits.log_softmax(-1)
-    with torch.no_grad():
-        entropies = -(logprobs.exp() * logprobs).sum(-1)
+    entropies = -(logprobs.exp() * logprobs).sum(-1)
     return torch.stack([logprobs.gather(1, picked[:, None])[:, 0], entropies])

@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING
 
 from mafia_workflow.models.checkpoint import Adapter
 from mafia_workflow.training.metrics import Metrics
-from mafia_workflow.training.plan import Seating
 from mafia_workflow.training.samples import Rollout, Sample
+from mafia_workflow.training.seating import Seating
 from mafia_workflow.workflow.arena import play_matches
 from mafia_workflow.workflow.episode import Match
 from mafia_workflow.workflow.roster import Roster
@@ -38,12 +38,16 @@ class Worker:
     @cached_property
     def learner(self) -> "Learner":
         # Imported here, so that the process which only directs the workers never loads PyTorch.
+        from mafia_workflow.models.dictation import Dictation
         from mafia_workflow.models.sampler import LocalBackend
         from mafia_workflow.training.local.learner import POLICY, Learner
 
         policy = self.seating.policy
         sampler = self.roster.sampler(policy.model)
-        self.roster.provide(policy, LocalBackend(sampler, POLICY, policy.sampling))
+        backend = LocalBackend(sampler, POLICY, policy.sampling)
+        self.roster.provide(policy, backend)
+        if self.seating.config.warm_start:
+            self.roster.provide(self.seating.pupil, Dictation(backend.template))
         return Learner(sampler.scorer, self.seating.config)
 
     @property
@@ -54,8 +58,9 @@ class Worker:
     def start(self) -> tuple[State, str, bool]:
         """Load the models. Returns the state before training, the device in words, and whether it is deterministic."""
         network = self.learner.network
-        if self.seating.auxiliary.kind != "control":
-            self.roster.backend(self.seating.auxiliary)
+        for spec in (self.seating.auxiliary, *self.seating.opponents.values()):
+            if spec.kind != "control":
+                self.roster.backend(spec)
         device = f"{network.device.type}, {str(network.dtype).removeprefix('torch.')}"
         return self._state(), device, self.is_deterministic
 
@@ -63,11 +68,13 @@ class Worker:
         self._prepare(adapter, round)
         return play_matches(matches, self.roster, Rollout.of)
 
-    def learn(self, samples: Sequence[Sample], state: State, round: Hashable) -> tuple[State, Metrics]:
+    def learn(
+        self, samples: Sequence[Sample], state: State, round: Hashable, imitate: bool = False
+    ) -> tuple[State, Metrics]:
         self._prepare(state.adapter, round)
         self.learner.load_optimiser_state(state.optimiser)
         began = time.monotonic()
-        metrics = self.learner.learn(samples) | {"learner_seconds": time.monotonic() - began}
+        metrics = self.learner.learn(samples, imitate) | {"learner_seconds": time.monotonic() - began}
         return self._state(), metrics
 
     def _prepare(self, adapter: Adapter, round: Hashable) -> None:

@@ -106,8 +106,9 @@ class WholeStep(DefaultSampleStrategy):
 class StepMeanPPO(PPOPolicyLossFn):
     """Trinity's PPO loss, as a weighted sum. Trinity picks a batch's fields by these parameters' names."""
 
-    def __init__(self, backend: str = "verl", **options: Any) -> None:
+    def __init__(self, backend: str = "verl", entropy_coefficient: float = 0.0, **options: Any) -> None:
         super().__init__(backend, **options)
+        self.entropy_coefficient = entropy_coefficient
         if backend == "verl":
             # Each verl worker builds the loss, and runs no other code of ours.
             verl_lora.repair()
@@ -115,9 +116,13 @@ class StepMeanPPO(PPOPolicyLossFn):
     def __call__(
         self, logprob: Tensor, old_logprob: Tensor, action_mask: Tensor, advantages: Tensor, returns: Tensor, **_: Any
     ) -> tuple[Tensor, Metrics]:
-        return self._summed(logprob, old_logprob, action_mask, advantages * returns)
+        return self._summed(logprob, old_logprob, action_mask, advantages, returns)
 
-    def _summed(self, logprob: Tensor, old: Tensor, mask: Tensor, weighted: Tensor) -> tuple[Tensor, Metrics]:
+    def _summed(
+        self, logprob: Tensor, old: Tensor, mask: Tensor, advantages: Tensor, weights: Tensor
+    ) -> tuple[Tensor, Metrics]:
+        # A Tinker service gives no entropy. A token's surprise, as an advantage, has the same gradient on average.
+        weighted = (advantages - self.entropy_coefficient * logprob.detach()) * weights
         mean, metrics = PPOPolicyLossFn.__call__(
             self, logprob=logprob, old_logprob=old, action_mask=mask, advantages=weighted
         )
@@ -140,7 +145,7 @@ class StepMeanPPOWithKL(StepMeanPPO):
         ref_logprob: Tensor,
         **_: Any,
     ) -> tuple[Tensor, Metrics]:
-        loss, metrics = self._summed(logprob, old_logprob, action_mask, advantages * returns)
+        loss, metrics = self._summed(logprob, old_logprob, action_mask, advantages, returns)
         kl = (kl_estimate(logprob, ref_logprob) * returns).sum()
         loss = loss + self.kl_coefficient * kl
         return loss, metrics | {"step_loss": loss.item(), "kl": kl.item()}

@@ -11,10 +11,8 @@ from safetensors import safe_open
 
 from mafia_workflow.config import Config
 from mafia_workflow.errors import RunFailed
-from mafia_workflow.models.checkpoint import new_checkpoint
+from mafia_workflow.models.checkpoint import ADAPTER_FILES, new_checkpoint
 from mafia_workflow.training.trinity.translation import job_folder, tinker_url
-
-_ADAPTER_FILES = ("adapter_config.json", "adapter_model.safetensors")
 
 
 def is_saved(config: Config, step: int) -> bool:
@@ -38,7 +36,7 @@ def publish(config: Config, step: int, base_model: str) -> None:
 
 def _complete_adapter_config(folder: Path, base_model: str) -> None:
     """SkyRL names no target modules. PEFT would then load only its default ones, and drop the rest."""
-    config_path, weights_path = (folder / name for name in _ADAPTER_FILES)
+    config_path, weights_path = (folder / name for name in ADAPTER_FILES)
     with safe_open(weights_path, "numpy") as weights:
         names = weights.keys()
     adapter = json.loads(config_path.read_text()) | {
@@ -68,5 +66,5 @@ def _download(url: str, remote_path: str, folder: Path) -> None:
     address = client.get_checkpoint_archive_url(run, checkpoint).result().url
     with urllib.request.urlopen(address, timeout=300) as reply, tarfile.open(fileobj=reply, mode="r|*") as archive:
         for member in archive:
-            if (name := Path(member.name).name) in _ADAPTER_FILES and (content := archive.extractfile(member)):
+            if (name := Path(member.name).name) in ADAPTER_FILES and (content := archive.extractfile(member)):
                 (folder / name).write_bytes(content.read())

@@ -45,8 +45,9 @@ class Lockstep:
         self._await(explorer.sync_weight.remote(), trainer.sync_weight.remote(), limit=limit)
         self._training = trainer.train.remote()
 
-    def play(self, matches: Sequence[Match]) -> list[Trace]:
+    def play(self, matches: Sequence[Match], stage: int) -> list[Trace]:
         """The next step's games. Their samples go on to the trainer."""
+        self._await(self._mailbox.set_stage.remote(stage))
         self._await(self._explorer.explore_step.remote())
         self._await(self._explorer.finish_current_steps.remote())
         return self._traces(matches)

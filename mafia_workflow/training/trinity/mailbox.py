@@ -17,6 +17,13 @@ _NAME = "mafia-mailbox"
 class _Mailbox:
     def __init__(self) -> None:
         self._letters: list[Letter] = []
+        self._stage = 0
+
+    def set_stage(self, stage: int) -> None:
+        self._stage = stage
+
+    def stage(self) -> int:
+        return self._stage
 
     def post(self, letter: Letter) -> None:
         self._letters.append(letter)
@@ -33,6 +40,11 @@ def open_mailbox() -> Any:
 def post(letter: Letter) -> Any:
     """A reference that resolves once the letter has arrived."""
     return ray.get_actor(_NAME).post.remote(letter)
+
+
+def current_stage() -> Any:
+    """A reference to the stage of the curriculum, which is the one thing that travels the other way."""
+    return ray.get_actor(_NAME).stage.remote()
 
 
 class MailboxMonitor(Monitor):

@@ -5,6 +5,7 @@ from typing import Any
 
 from mafia_workflow.errors import BadInput
 from mafia_workflow.training.plan import Plan
+from mafia_workflow.training.seating import PAST
 
 # A step is one batch of games and one update, in lockstep. These would break that, or our run folder.
 _RESERVED = {
@@ -49,6 +50,12 @@ def refuse_what_trinity_cannot_do(plan: Plan) -> None:
         "algorithm.updates_per_step": config.algorithm.updates_per_step > 1 and "Trinity makes one. Set it to 1.",
         "auxiliary_model.path": auxiliary.adapter
         and "Trinity cannot load an adapter as the auxiliary. Give a folder of merged weights.",
+        "algorithm.refill_groups": config.algorithm.refill_groups and "Trinity reads a fixed number of groups a step.",
+        "algorithm.shuffle_rewards": config.algorithm.shuffle_rewards and "this check needs the local backbone.",
+        "warm_start": config.warm_start
+        and "Trinity makes only GRPO updates. Start warm on the local backbone, and export merged weights.",
+        "opponents": (plan.seating.uses(PAST) or any(s.kind == "local" for s in plan.seating.opponents.values()))
+        and "Trinity has engines only for `self` and `auxiliary`. Mix those with controls and endpoints.",
         "cluster.tinker_url": config.cluster.tinker_url and not tinker and "it needs cluster.tinker: true.",
     }
     engines = {"model": config.model} | ({"auxiliary_model": auxiliary.sampling} if auxiliary.kind == "local" else {})

@@ -12,7 +12,8 @@ from mafia_workflow import ray_cluster
 from mafia_workflow.files import write_whole
 from mafia_workflow.seeds import step_seeds
 from mafia_workflow.training.advantage import credit_group
-from mafia_workflow.training.journal import Journal, open_journal
+from mafia_workflow.training.curriculum import Curriculum
+from mafia_workflow.training.journal import Bookmark, Journal, open_journal
 from mafia_workflow.training.metrics import Metrics
 from mafia_workflow.training.plan import Plan
 from mafia_workflow.training.run_folder import RunFolder
@@ -20,6 +21,9 @@ from mafia_workflow.training.samples import Rollout
 from mafia_workflow.training.trinity import checkpoints, preflight, schema
 from mafia_workflow.training.trinity.budget import Budget
 from mafia_workflow.training.trinity.translation import HELD_OUT, Settings, job_folder, translate
+from mafia_workflow.workflow.arena import play_matches
+from mafia_workflow.workflow.roster import Roster
+from mafia_workflow.workflow.trace import trace_of
 
 if TYPE_CHECKING:
     from mafia_workflow.training.trinity.lockstep import Lockstep
@@ -44,7 +48,7 @@ def train(plan: Plan, folder: RunFolder) -> Metrics:
     with ray_cluster.connect(environment, namespace=settings["ray_namespace"], log_to_driver=False):
         preflight.after_joining(Budget.of(settings))
         schema.parsed(settings)
-        with open_journal(folder, started) as journal:
+        with open_journal(folder, started, Bookmark()) as journal:
             journal.doing("starting")
             _write_inputs(plan, settings)
             from mafia_workflow.training.trinity.lockstep import Lockstep
@@ -52,12 +56,13 @@ def train(plan: Plan, folder: RunFolder) -> Metrics:
             with closing(Lockstep(schema.validated(settings))) as trinity:
                 trinity.start()
                 _run_steps(plan, trinity, journal)
-            return journal.finish()
+            return journal.summary()
 
 
 def _run_steps(plan: Plan, trinity: "Lockstep", journal: Journal) -> None:
     config, algorithm = plan.config, plan.config.algorithm
     unpublished: list[int] = []
+    curriculum = Curriculum(config)
 
     def evaluate(step: int) -> Metrics:
         journal.doing("held-out games")
@@ -67,14 +72,19 @@ def _run_steps(plan: Plan, trinity: "Lockstep", journal: Journal) -> None:
         while unpublished and (finished or checkpoints.is_saved(config, unpublished[0])):
             checkpoints.publish(config, unpublished.pop(0), plan.seating.policy.model)
 
+    # Trinity's engines can be reached only from inside its workflow.
+    if plan.seating.auxiliary.kind != "local":
+        for name, matches in plan.controls().items():
+            journal.control(name, play_matches(matches, Roster(config.local, config.hosted), trace_of))
     evaluate(0)
     for step in range(1, algorithm.total_steps + 1):
         journal.doing("playing")
-        began, size = time.monotonic(), algorithm.group_size
-        traces = trinity.play([match for group in plan.groups(step) for match in group])
+        began, size, stage = time.monotonic(), algorithm.group_size, curriculum.stage(step)
+        traces = trinity.play([match for group in plan.groups(step, stage) for match in group], stage)
         for start in range(0, len(traces), size):
             credit_group([Rollout(trace, []) for trace in traces[start : start + size]], False)
-        metrics = journal.games(traces)
+        metrics = journal.games(traces) | {"stage": stage}
+        curriculum.win_rates[step] = metrics["win_rate"]
         journal.doing("learning")
         played, figures = time.monotonic(), trinity.learn(step)
         metrics |= {"rollout_seconds": played - began, "learner_seconds": time.monotonic() - played}

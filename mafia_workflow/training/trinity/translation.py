@@ -11,6 +11,7 @@ from mafia_workflow.rules.discussion import CREDITS
 from mafia_workflow.training.plan import Plan
 from mafia_workflow.training.trinity.budget import Budget
 from mafia_workflow.training.trinity.refusals import refuse_what_trinity_cannot_do
+from mafia_workflow.workflow.judges import located
 
 Settings = dict[str, Any]
 
@@ -67,6 +68,8 @@ def _ours(plan: Plan) -> Settings:
     travelling["model"]["path"] = plan.seating.policy.model
     if plan.seating.auxiliary.kind == "local":
         travelling["auxiliary_model"]["path"] = plan.seating.auxiliary.model
+
+    travelling["reward"]["judges"] = {located(name): weight for name, weight in config.reward.judges.items()}
 
     def tasks(name: str) -> Settings:
         return {"name": name, "path": str(folder / "tasks" / name), "workflow_args": {"settings": travelling}}
@@ -161,6 +164,7 @@ def _algorithm(config: Config) -> Settings:
             "clip_range_high": algorithm.clip_high,
             "clip_ratio_c": algorithm.dual_clip,
             "loss_agg_mode": "token-mean",
+            "entropy_coefficient": algorithm.entropy_coefficient,
             **({"kl_coefficient": algorithm.kl_coefficient} if with_kl else {}),
         },
         "loss_agg_mode": "token-mean",

@@ -1,0 +1,57 @@
+# The model makes every Town decision: a warm start, and then GRPO against Mafia that lies. See docs/results.md.
+version: 1
+run_dir: runs/learn_town
+
+workflow_args:
+  trainable_target: town
+  prompt: compact
+  answer: choice
+  labels: relative
+  prompt_file: configs/prompts/brief.yaml
+
+rules:
+  discussion_rounds: 1
+  speech: claims
+
+model:
+  path: HuggingFaceTB/SmolLM2-135M-Instruct
+  max_reply_tokens: 48
+
+auxiliary_model:
+  path: random
+
+lora:
+  rank: 8
+  top_layers: 4
+
+warm_start:
+  control: coordinated
+  steps: 40
+  learning_rate: 3.0e-3
+
+opponents:
+  curriculum:
+    - {mix: random, until_win_rate: 0.6} # The warm start plays this stage too.
+  window_steps: 2
+  mix: {random: 2, bluff: 2, counterclaim: 1}
+
+reward:
+  judges: {win: 1, vote_accuracy: 2} # One vote seldom changes the result, so the win alone cannot turn a bloc.
+
+algorithm:
+  group_size: 8
+  batch_size: 12
+  learning_rate: 6.0e-4
+  entropy_coefficient: 0.1
+  total_steps: 80
+  save_interval_steps: 20
+  eval_interval_steps: 20
+
+evaluation:
+  games: 50
+  controls: [random, coordinated]
+
+local:
+  concurrent_games: 256
+  cache_mb: 6144
+  deterministic: false # The frozen layers then keep their cache from step to step.

@@ -1,0 +1,123 @@
+"""A trace file as datasets of games, found without reading each game in full, and kept up with as it grows."""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from mafia_workflow.errors import BadInput
+from mafia_workflow.rules import Role, Ruling, Side
+from mafia_workflow.workflow.episode import Stop
+from mafia_workflow.workflow.trace import TRACE_FORMAT, TRACE_VERSION, Trace, lines_of, parse_trace
+
+# As we write a trace, all that a row needs comes before this. Inside a JSON string, its quotes would be escaped.
+_END_OF_HEAD = b',"ties":'
+_WARNED = re.compile(rb'"ruling": ?"%b"' % Ruling.WARNED.encode())
+
+
+class Row(NamedTuple):
+    seed: str  # As text, because a browser rounds whole numbers past 2**53.
+    result: str
+    illegal: bool
+    note: str
+    line: int
+    offset: int
+
+
+@dataclass
+class Dataset:
+    name: str
+    rows: list[Row] = field(default_factory=list)
+
+
+class TraceFile:
+    def __init__(self, path: Path, start: int = 0) -> None:
+        self.path, self._start = path, start
+        self._forget()
+        self.refresh()
+
+    def _forget(self) -> None:
+        self.datasets: dict[str, Dataset] = {}
+        self.notice: str | None = None
+        self._read, self._lines, self._last = self._start, 0, b""
+
+    def refresh(self) -> None:
+        # A run that resumes cuts its file back, and writes on from there.
+        if self._last and next(lines_of(self.path, self._read - len(self._last)), b"") != self._last:
+            self._forget()
+        self.notice = None
+        for line in lines_of(self.path, self._read):
+            if line.strip():
+                if (head := self._head(line)) is None:
+                    self.notice = f"The last line of {self.path.name} is cut short, so that game is left out."
+                    return
+                name = _dataset_name(head)
+                row = _row(head, bool(_WARNED.search(line)), self._lines + 1, self._read)
+                self.datasets.setdefault(name, Dataset(name)).rows.append(row)
+            self._read, self._lines, self._last = self._read + len(line), self._lines + 1, line
+
+    def _head(self, line: bytes) -> Trace | None:
+        if self.datasets and line.endswith(b"}\n") and (end := line.find(_END_OF_HEAD)) > 0:
+            try:
+                head = json.loads(line[:end] + b"}")
+                _dataset_name(head), _row(head, False, 0, 0)
+                if (head["format"], head["version"]) == (TRACE_FORMAT, TRACE_VERSION):
+                    return head
+            except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+                pass  # The full reader says what is wrong.
+        return parse_trace(line, f"{self.path}, line {self._lines + 1}")
+
+    def game(self, row: Row) -> Trace:
+        where = f"{self.path}, line {row.line}"
+        if (trace := parse_trace(next(lines_of(self.path, row.offset), b""), where)) is None:
+            raise BadInput(f"{where}: the game is no longer there.")
+        return trace
+
+    def matching(self, dataset: Dataset, text: str) -> Iterator[int]:
+        """The places of the games in which a speech or a reply holds this text, in any letter case."""
+        wanted = text.lower()
+        written = json.dumps(wanted, ensure_ascii=False)[1:-1]
+        with self.path.open("rb") as file:
+            for place, row in enumerate(dataset.rows):
+                file.seek(row.offset)
+                line = file.readline().decode(errors="replace")
+                if (written in line.lower() or "\\u" in line) and wanted in _words(json.loads(line)).lower():
+                    yield place
+
+
+def newest_part(path: Path, size: int) -> TraceFile:
+    """The games in about the last `size` bytes, and at least one."""
+    end = path.stat().st_size
+    while (start := end - size) > 0:
+        if (start := start + len(next(lines_of(path, start)))) < end:
+            return TraceFile(path, start)
+        size *= 2
+    return TraceFile(path)
+
+
+def _words(trace: Trace) -> str:
+    replies = (decision["call"]["reply"] for decision in trace["decisions"] if decision["call"])
+    return "\n".join([*(event.get("text", "") for event in trace["events"]), *replies])
+
+
+def _dataset_name(head: dict[str, Any]) -> str:
+    context = head["context"]
+    if context.get("phase") == "eval":
+        return f"held out, step {context.get('step')}, as {context.get('side')}"
+    if "phase" in context:
+        return "warm start" if context["phase"] == "warm_start" else "training"
+    sides: dict[Side, set[str]] = {side: set() for side in Side}
+    for seat in head["seats"]:
+        sides[Role(seat["role"]).side].add(seat["player"])
+    return " against ".join(" and ".join(sorted(players)) for players in sides.values())
+
+
+def _row(head: dict[str, Any], illegal: bool, line: int, offset: int) -> Row:
+    context = head["context"]
+    note = ", ".join(
+        f"{key} {context[key]}" for key in ("step", "group", "rollout") if "group" in context and key in context
+    )
+    result = head["outcome"] if head["stop"] == Stop.FINISHED else head["stop"]
+    return Row(str(head["seed"]), result, illegal, note, line, offset)

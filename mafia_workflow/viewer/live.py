@@ -1,0 +1,140 @@
+"""One game at a time, played in a thread while the page watches. A person's browser can take one seat."""
+
+import asyncio
+import logging
+import secrets
+import threading
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+from mafia_workflow.config import Config
+from mafia_workflow.config.schema import Style
+from mafia_workflow.errors import BadInput, RunFailed
+from mafia_workflow.models.idle_loop import IdleLoop
+from mafia_workflow.players.controls import CONTROLS
+from mafia_workflow.players.player import Reply
+from mafia_workflow.players.prompts import prompter_for
+from mafia_workflow.players.rules_text import rules_text
+from mafia_workflow.rules import Action, Rules, Side, Verb, View
+from mafia_workflow.rules.actions import SPOKEN
+from mafia_workflow.viewer.scene import one_seat, whole_game
+from mafia_workflow.workflow.episode import Episode, Match, play_episode
+from mafia_workflow.workflow.roster import Roster
+from mafia_workflow.workflow.specs import PlayerSpec
+from mafia_workflow.workflow.trace import trace_of
+
+log = logging.getLogger(__name__)
+
+_SEATS = {"town": Side.TOWN, "mafia": Side.MAFIA, "any": None}
+
+
+class Live:
+    """The page chooses among these games and players by name, so it can start nothing else."""
+
+    def __init__(self, config: Config, games: Mapping[str, Rules], players: list[PlayerSpec]) -> None:
+        self._games = games
+        self._players = {spec.label: spec for spec in (*map(PlayerSpec.control, CONTROLS), *players)}
+        self._roster = Roster(config.local, config.hosted)
+        self._session: _Session | None = None
+
+    def menu(self) -> dict[str, list[str]]:
+        sides = {side.value: [name for name, spec in self._players.items() if spec.plays(side)] for side in Side}
+        return {"preset": list(self._games), **sides, "seat": ["none", *_SEATS]}
+
+    def start(self, choice: Mapping[str, Any]) -> dict[str, Any]:
+        for key, offered in self.menu().items():
+            if choice.get(key) not in offered:
+                raise BadInput(f"{key}: choose from {', '.join(offered)}.")
+        self.stop()
+        # The deal follows from the seed, so the page neither picks it nor learns it before the end.
+        match = Match.between(
+            self._games[choice["preset"]], secrets.randbits(52), *(self._players[choice[s]] for s in Side)
+        )
+        self._session = _Session(
+            match.with_person(_SEATS[choice["seat"]]) if choice["seat"] in _SEATS else match, self._roster
+        )
+        return self.state()
+
+    def state(self) -> dict[str, Any]:
+        return self._session.state() if self._session else {}
+
+    def move(self, answer: Mapping[str, Any]) -> dict[str, Any]:
+        if self._session is None:
+            raise BadInput("No game is being played.")
+        self._session.move(answer)
+        return self.state()
+
+    def stop(self) -> None:
+        if self._session:
+            self._session.stop()
+
+
+class _Session:
+    def __init__(self, match: Match, roster: Roster) -> None:
+        self._match, self._roster, roster.person = match, roster, lambda: self
+        self._id = secrets.token_hex(8)
+        self._shown: dict[str, Any] = {}
+        self._turn: tuple[dict[str, Any], tuple[Action, ...], asyncio.Future[Action]] | None = None
+        self._loop = IdleLoop()
+        self._task = self._loop.create_task(self._play())
+        self._thread = threading.Thread(target=self._run, daemon=True)
+        self._thread.start()
+
+    def state(self) -> dict[str, Any]:
+        turn = self._turn
+        return {"id": self._id, **self._shown, "turn": turn and turn[0]}
+
+    def stop(self) -> None:
+        with suppress(RuntimeError):  # The game is over, and its loop is closed.
+            self._loop.call_soon_threadsafe(self._task.cancel)
+        self._thread.join()
+
+    def _run(self) -> None:
+        with suppress(asyncio.CancelledError):
+            self._loop.run_until_complete(self._task)
+        self._loop.close()
+
+    async def _play(self) -> None:
+        try:
+            episode = await play_episode(self._match, self._roster.seat, self._watch)
+            self._shown = {"game": whole_game(trace_of(episode)), "over": True, "you": self._match.person}
+        except Exception as error:
+            ours = isinstance(error, BadInput | RunFailed)
+            log.error("The live game failed: %s", error, exc_info=not ours)
+            self._shown = {"over": True, "error": str(error) if ours else "The game failed. The terminal says why."}
+        finally:
+            await self._roster.close()
+
+    def _watch(self, episode: Episode) -> None:
+        person, rules = self._match.person, self._match.rules
+        game = one_seat(episode.game.view(person)) if person else whole_game(trace_of(episode))
+        self._shown = {"game": game, "you": person, "rules": rules_text(rules, prompter_for(Style(), rules).say, None)}
+
+    async def act(self, view: View) -> Reply:
+        options = view.legal_actions
+        turn = {
+            "id": secrets.token_hex(8),
+            "ask": view.turn.ask,
+            "credits": view.turn.credits,
+            "limit": view.rules.speech_limit,
+        }
+        offered = [{"label": _label(o, view), "takes_text": view.open_ended and o.verb in SPOKEN} for o in options]
+        self._turn = turn | {"options": offered}, options, (answer := self._loop.create_future())
+        return Reply(await answer)
+
+    def move(self, answer: Mapping[str, Any]) -> None:
+        if self._turn is None or answer.get("turn") != self._turn[0]["id"]:
+            raise BadInput("That turn is over.")
+        (turn, options, future), place, text = self._turn, answer.get("option"), answer.get("text", "")
+        if type(place) is not int or not 0 <= place < len(options) or not isinstance(text, str):
+            raise BadInput("A move is the number of an option, with any speech as text.")
+        action = options[place]._replace(text=text) if turn["options"][place]["takes_text"] else options[place]
+        self._turn = None
+        self._loop.call_soon_threadsafe(future.set_result, action)
+
+
+def _label(action: Action, view: View) -> str:
+    if view.open_ended and action.verb in (Verb.SPEAK, Verb.TALK):
+        return f"Propose {action.target}" if action.target else "Speak"
+    return prompter_for(Style(), view.rules).wording(action, view)

@@ -1,0 +1,77 @@
+"""The figures of a run, an evaluation or a league, as the page takes them."""
+
+import json
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from mafia_workflow.config import parse_config
+from mafia_workflow.errors import BadInput
+from mafia_workflow.files import read_text
+from mafia_workflow.workflow.trace import lines_of
+
+Report = dict[str, Any]
+
+_VERSION = 1
+_MAX_BYTES = 64 * 2**20
+_NEEDS = {
+    "mafia-eval": ("side", "seeds", "results", "pairs"),
+    "mafia-league": ("seeds", "ratings", "matrix", "champion"),
+}
+# Settings that can hold no path, address or text of the user's.
+_SHAREABLE = ("algorithm", "lora", "warm_start", "evaluation", "rules", "seed", "backbone")
+
+
+def run_report(folder: Path) -> Report:
+    metrics = []
+    for number, line in enumerate(lines_of(path) if (path := folder / "metrics.jsonl").exists() else (), 1):
+        if line.endswith(b"\n"):  # The run may be in the middle of its last line.
+            metrics.append(_parsed(line, f"{path}, line {number}"))
+    summary, held_out, league = (_optional(folder / f"{name}.json") for name in ("summary", "held_out", "league"))
+    return {
+        "format": "mafia-run",
+        "finished": summary is not None,
+        "settings": parse_config(folder / "config.yaml").model_dump(mode="json"),
+        "metrics": metrics,
+        "summary": summary or held_out,
+        "league": league,
+    }
+
+
+def saved_report(path: Path) -> Report | None:
+    """What `mafia eval --json` or `mafia league --json` printed. None for any other file."""
+    report = None
+    with suppress(BadInput, ValueError, RecursionError):
+        if b"mafia-trace" not in next(lines_of(path), b"")[:64]:
+            report = json.loads(read_text(path, _MAX_BYTES))
+    if not isinstance(report, dict) or str(report.get("format")) not in _NEEDS:
+        return None
+    _check_version(report, str(path))
+    if missing := [key for key in _NEEDS[report["format"]] if key not in report]:
+        raise BadInput(f"{path}: the report has no '{missing[0]}'.")
+    return report
+
+
+def aggregate(report: Report) -> Report:
+    """A run's figures, without anything that names a folder, a model, an endpoint or a prompt."""
+    if report["format"] != "mafia-run":
+        return report
+    metrics = [{key: value for key, value in line.items() if "/" not in key} for line in report["metrics"]]
+    return report | {"settings": {key: report["settings"][key] for key in _SHAREABLE}, "metrics": metrics}
+
+
+def _optional(path: Path) -> Report | None:
+    return _parsed(read_text(path, _MAX_BYTES), str(path)) if path.exists() else None
+
+
+def _parsed(text: str | bytes, where: str) -> Report:
+    with suppress(json.JSONDecodeError, UnicodeDecodeError, RecursionError):
+        if isinstance(content := json.loads(text, parse_constant=lambda _: None), dict):
+            _check_version(content, where)
+            return content
+    raise BadInput(f"{where}: this is not a JSON object.")
+
+
+def _check_version(content: Report, where: str) -> None:
+    if content.get("version") != _VERSION:
+        raise BadInput(f"{where}: format {content.get('version')} is newer than this release reads.")

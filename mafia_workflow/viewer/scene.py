@@ -1,0 +1,43 @@
+"""A game as the page draws it: its events with their narration, claims and mentions."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from mafia_workflow.config.schema import Style
+from mafia_workflow.evaluation.behaviour import claims_by
+from mafia_workflow.players.hearing import claims_heard
+from mafia_workflow.players.names import names_in
+from mafia_workflow.players.narration import narrate
+from mafia_workflow.players.prompts import prompter_for
+from mafia_workflow.rules import Event, Kind, Rules, View
+from mafia_workflow.workflow.trace import Trace, roles_of
+
+Scene = dict[str, Any]
+
+
+def whole_game(trace: Trace) -> Scene:
+    rules, roles = Rules(**trace["rules"]), roles_of(trace)
+    events = _told(list(map(Event.from_json, trace["events"])), rules, tuple(roles))
+    for name in roles:
+        for at, claim, is_true in claims_by(trace, name, roles):
+            events[at].setdefault("claims", []).append({"text": claim.sentence(rules), "true": is_true})
+    kept = ("context", "stop", "outcome", "outage", "rewards", "advantages", "reward_parts", "seats", "decisions")
+    return {"seed": str(trace["seed"]), "events": events, **{key: trace[key] for key in kept if key in trace}}
+
+
+def one_seat(view: View) -> Scene:
+    """Made from a view and nothing else, so it is safe to send to that seat's player."""
+    events = _told(view.events, view.rules, view.players)
+    for told, event in zip(events, view.events, strict=True):
+        if heard := list(claims_heard(view._replace(events=(event,)))):
+            told["claims"] = [{"text": each.claim.sentence(view.rules)} for each in heard]
+    return {"me": view.player, "seats": [{"name": name} for name in view.players], "events": events, "decisions": []}
+
+
+def _told(events: Sequence[Event], rules: Rules, players: tuple[str, ...]) -> list[dict[str, Any]]:
+    say, told = prompter_for(Style(), rules).say, []
+    for event in events:
+        told.append(event.to_json() | {"line": narrate(event, say, rules, players)})
+        if event.text and event.kind in (Kind.SPEECH, Kind.LAST_WORDS):
+            told[-1]["mentions"] = names_in(event.text, players)
+    return told

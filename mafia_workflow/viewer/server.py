@@ -1,0 +1,111 @@
+"""The viewer's server. It listens on loopback, has no route that takes a path, and answers only its own page."""
+
+import json
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from http import HTTPStatus
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any
+from urllib.parse import parse_qsl, urlsplit
+
+from mafia_workflow.errors import BadInput
+from mafia_workflow.viewer.library import Library
+from mafia_workflow.viewer.live import Live
+from mafia_workflow.viewer.page import page
+
+_MAX_BODY_BYTES = 2**17
+
+Route = Callable[[dict[str, Any]], Any]
+
+
+class Viewer(ThreadingHTTPServer):
+    def __init__(self, library: Library, live: Live, port: int) -> None:
+        self.live, self.page = live, page().encode()
+        try:
+            super().__init__(("127.0.0.1", port), _Handler)
+        except OSError as error:
+            raise BadInput(f"--port {port}: {error.strerror}. Choose another, or 0 for any free one.") from None
+        self.url = f"http://127.0.0.1:{self.server_port}/"
+        self.one_at_a_time = threading.Lock()
+        self.routes: dict[tuple[str, str], Route] = {
+            ("GET", "/api/catalogue"): lambda _: library.catalogue() | {"live": live.menu()},
+            ("GET", "/api/rows"): lambda given: library.rows(given["dataset"]),
+            ("GET", "/api/game"): lambda given: library.game(given["dataset"], int(given["place"])),
+            ("GET", "/api/search"): lambda given: library.search(given["dataset"], given["text"]),
+            ("GET", "/api/report"): lambda given: library.reports[int(given["place"])][1](),
+            ("GET", "/api/live"): lambda _: live.state(),
+            ("POST", "/api/live/start"): live.start,
+            ("POST", "/api/live/move"): live.move,
+        }
+
+    def server_close(self) -> None:
+        self.live.stop()
+        super().server_close()
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: Viewer
+    timeout = 30
+
+    def do_GET(self) -> None:
+        url = urlsplit(self.path)
+        route = self.server.routes.get((self.command, url.path))
+        if not self._is_from_our_page(is_api=url.path != "/"):
+            self._fail(HTTPStatus.FORBIDDEN, "Only this viewer's own page, on 127.0.0.1 or localhost, is answered.")
+        elif (self.command, url.path) == ("GET", "/"):
+            self._send(HTTPStatus.OK, self.server.page, "text/html")
+        elif route is None:
+            self._fail(HTTPStatus.NOT_FOUND, "There is no such route.")
+        else:
+            self._answer(route, url.query)
+
+    do_POST = do_GET
+
+    def _is_from_our_page(self, is_api: bool) -> bool:
+        """Another site can point its own name at loopback, or send a request from the user's browser."""
+        host = self.headers.get("Host", "")
+        # Any port, so that a tunnel may use another.
+        return (
+            (host.rpartition(":")[0] or host) in ("127.0.0.1", "localhost")
+            and self.headers.get("Origin", f"http://{host}") == f"http://{host}"
+            and not (is_api and self.headers.get("Sec-Fetch-Site", "none") not in ("none", "same-origin"))
+        )
+
+    def _answer(self, route: Route, query: str) -> None:
+        try:
+            given = self._body() if self.command == "POST" else dict(parse_qsl(query, keep_blank_values=True))
+            with self.server.one_at_a_time:
+                result = route(given)
+        except BadInput as error:
+            self._fail(HTTPStatus.BAD_REQUEST, str(error))
+        except (LookupError, ValueError):
+            self._fail(HTTPStatus.NOT_FOUND, "There is no such dataset, game or report.")
+        else:
+            self._send(HTTPStatus.OK, json.dumps(result).encode())
+
+    def _body(self) -> dict[str, Any]:
+        with suppress(ValueError, RecursionError):
+            size = int(self.headers.get("Content-Length", ""))
+            if self.headers.get_content_type() == "application/json" and 0 < size <= _MAX_BODY_BYTES:
+                body = json.loads(self.rfile.read(size))
+                if isinstance(body, dict):
+                    return body
+        raise BadInput(f"The body must be a JSON object of at most {_MAX_BODY_BYTES} bytes.")
+
+    def _fail(self, status: HTTPStatus, message: str) -> None:
+        self._send(status, json.dumps({"error": message}).encode())
+
+    def _send(self, status: HTTPStatus, body: bytes, kind: str = "application/json") -> None:
+        with suppress(ConnectionError):
+            self.send_response(status)
+            self.send_header("Content-Type", f"{kind}; charset=utf-8")
+            self.send_header("Content-Length", str(len(body)))
+            self.send_header("Cache-Control", "no-store")
+            self.send_header("X-Content-Type-Options", "nosniff")
+            self.send_header("X-Frame-Options", "DENY")
+            self.end_headers()
+            self.wfile.write(body)
+
+    def log_message(self, format: str, *args: Any) -> None:
+        """The page polls, so a line for each request would bury the terminal."""

@@ -1,0 +1,54 @@
+// One game at one step: its table, its log and its inspector.
+
+class Board {
+  constructor({ onFollow, onStep } = {}) {
+    Object.assign(this, { onFollow, onStep });
+    this.phase = el("b", { class: "phase" });
+    this.title = el("span", { class: "title" });
+    this.stage = el("div", { class: "stage" });
+    this.caption = el("p", { class: "caption", "aria-live": "polite" });
+    this.scene = el("div", { class: "scene" }, el("div", { class: "sky" }, this.phase, this.title), this.stage, this.caption);
+    this.log = el("ol", { class: "log panel", "aria-label": "Events so far" });
+    this.inspector = el("aside", { class: "inspector panel", "aria-label": "Inspector" });
+    this.element = el("div", { class: "board" }, this.scene, this.log, this.inspector);
+    new ResizeObserver(() => this.stage.clientWidth !== this.width && requestAnimationFrame(() => this.drawStage())).observe(this.stage);
+  }
+
+  // `marked` is the place in the log at which this game first differs from the one beside it.
+  show(game, step, perspective, { title = "", marked = null } = {}) {
+    const known = knowledge(game, step, perspective);
+    this.shown = { game, known, perspective };
+    this.scene.classList.toggle("night", known.night);
+    fill(this.phase, known.day ? `${known.night ? "☾ Night" : "☀︎ Day"} ${known.day}` : "The deal");
+    fill(this.title, title);
+    fill(this.caption, this.captionOf(game, known, perspective));
+    this.drawStage();
+    this.drawLog(known, marked);
+    drawInspector(this.inspector, game, known, perspective);
+  }
+
+  captionOf(game, known, perspective) {
+    if (known.at === stepsOf(game, perspective).at(-1)) {
+      if (game.stop === "void") return `The game is void: ${game.outage}`;
+      if (game.stop === "policy_error") return "The game ends here: a trainable seat gave no legal move.";
+    }
+    const votes = tally((known.now?.ballots ?? []).map(([, target]) => target));
+    if (votes.length) return `${known.now.kind === "kill" ? "To kill" : "Votes"}: ${votes.map((pair) => pair.join(" ")).join(" · ")}`;
+    return arrowsOf(known.now).length ? [privateTag(known.now), known.now.line] : privateTag(known.now ?? {});
+  }
+
+  drawStage() {
+    this.width = this.stage.clientWidth;
+    if (this.shown && this.width) drawStage(this.stage, this.shown.game, this.shown.known, this.shown.perspective, this.onFollow);
+  }
+
+  drawLog(known, marked) {
+    const events = known.events.filter((event) => event.kind !== "role");
+    const differing = marked == null ? null : events.find((event) => event.at >= marked);
+    fill(this.log, events.map((event) => el("li", {
+      class: [event.kind, event.at === known.at && "now", event.kind === "speech" && !event.text && "quiet"].filter(Boolean).map((name) => `is-${name}`).join(" "),
+      onclick: () => this.onStep?.(event.at),
+    }, event === differing && el("span", { class: "tag differs" }, "≠ first difference"), privateTag(event), eventInWords(event))));
+    this.log.scrollTop = this.log.scrollHeight;
+  }
+}
