@@ -33,7 +33,7 @@ opponents:
   curriculum:
     - {mix: random, until_win_rate: 0.6} # The warm start plays this stage too.
   window_steps: 2
-  mix: {random: 2, bluff: 2, counterclaim: 1}
+  mix: {random: 4, bluff: 1, counterclaim: 1} # With more liars, it learns to vote out every claimant.
 
 reward:
   judges: {win: 1, vote_accuracy: 2} # One vote seldom changes the result, so the win alone cannot turn a bloc.
@@ -41,9 +41,9 @@ reward:
 algorithm:
   group_size: 8
   batch_size: 12
-  learning_rate: 6.0e-4
+  learning_rate: 5.0e-4
   entropy_coefficient: 0.1
-  total_steps: 80
+  total_steps: 60
   save_interval_steps: 20
   eval_interval_steps: 20
 

@@ -20,9 +20,8 @@ from tests.training.in_process import SMALL, outcome_of
 
 # A run with all the state there is: a warm start, a curriculum, a pool of checkpoints and held-out games.
 STATEFUL = ["warm_start={control: coordinated, steps: 2}", "algorithm.total_steps=5", "algorithm.refill_groups=2"]
-STATEFUL += [
-    "opponents={curriculum: [{mix: random, until_win_rate: 0.01}], window_steps: 2, mix: {past: 3, bluff: 1}, pool_size: 1}"
-]
+STATEFUL += ["opponents={curriculum: [{mix: random, until_win_rate: 0.01}], window_steps: 2}"]
+STATEFUL += ["opponents={mix: {past: 3, bluff: 1}, pool_size: 1}"]
 STATEFUL += ["algorithm.save_interval_steps=2", "algorithm.eval_interval_steps=3", "evaluation.games=4"]
 
 

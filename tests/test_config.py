@@ -63,7 +63,8 @@ def test_a_mistake_names_the_file_the_key_and_the_nearest_right_name(tmp_path, t
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_an_untidy_file_reads_like_a_clean_one(tmp_path, encoding):
-    untidy = "Run_Dir: läufe/狼人\r\n\r\nALGORITHM:\r\n\tLearning_Rate: 1e-6\r\n\tgroup_size: '4'\r\nrules:\r\n\tplayers: \"7\"\r\n\tSpeech: Claims\r\n"
+    untidy = "Run_Dir: läufe/狼人\r\n\r\nALGORITHM:\r\n\tLearning_Rate: 1e-6\r\n\tgroup_size: '4'\r\n"
+    untidy += 'rules:\r\n\tplayers: "7"\r\n\tSpeech: Claims\r\n'
     (path := tmp_path / "réglages 设置.yaml").write_bytes(untidy.encode(encoding))
     config = load_config(path)
     assert (config.run_dir, config.algorithm.learning_rate, config.algorithm.group_size) == ("läufe/狼人", 1e-6, 4)

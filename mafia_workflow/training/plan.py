@@ -88,8 +88,9 @@ class Plan:
         return saved[-self.config.opponents.pool_size :]
 
     def checkpoint(self, step: int) -> PlayerSpec:
-        policy = self.seating.policy
-        spec = parse_player(f"run:{self.config.run_dir}@{step}", policy.sampling, policy.style)
+        spec = policy = replace(self.seating.policy, kind="local")
+        if step:
+            spec = parse_player(f"run:{self.config.run_dir}@{step}", policy.sampling, policy.style)
         return replace(spec, label=f"step {step}")
 
     def _pool(self, step: int) -> list[PlayerSpec]:

@@ -5,8 +5,15 @@ from typing import Any
 from pydantic import BaseModel, NonNegativeInt, StrictInt, ValidationError
 
 from mafia_workflow.errors import BadInput
-from mafia_workflow.rules import Action, Ask, Event, Outcome, Role, Rules, Ruling, Side
+from mafia_workflow.rules import Action, Ask, Event, Kind, Outcome, Role, Rules, Ruling, Side
 from mafia_workflow.workflow.episode import Stop
+
+_NEEDS = {
+    Kind.ROLE: ("player", "role"),
+    Kind.CHECK: ("player", "target", "is_mafia"),
+    Kind.END: ("outcome",),
+    **dict.fromkeys((Kind.DEATH, Kind.SHOT, Kind.VOTED_OUT), ("target",)),
+}
 
 
 class _Seat(BaseModel):
@@ -69,6 +76,9 @@ def flaw(trace: dict[str, Any]) -> str | None:
     parts = [*trace["events"], *(decision["action"] or {} for decision in trace["decisions"])]
     if not all(isinstance(part, dict) for part in parts):
         return "each event and action must be an object"
+    for event, written in zip(shaped.events, trace["events"], strict=True):
+        if None in written.values() or not all(name in written for name in _NEEDS.get(event.kind, ())):
+            return f"a field of a {event.kind} event is missing or null"
     named = {decision.player for decision in shaped.decisions}
     for event in shaped.events:
         named.update(event.players, event.audience or (), *event.ballots, filter(None, (event.player, event.target)))

@@ -10,7 +10,7 @@ from mafia_workflow.training.local.forward import Forward
 from mafia_workflow.training.local.packing import inputs_of, pack
 from mafia_workflow.training.local.scoring import score
 from mafia_workflow.training.samples import Sample, Target
-from tests.training.test_learner import CHAT, Lab, samples
+from tests.training.lab import CHAT, Lab, samples
 
 
 def test_a_shared_prefix_is_computed_once_however_many_passes_need_it(tiny):

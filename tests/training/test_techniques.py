@@ -1,6 +1,7 @@
 """Delegation, refill, entropy, warm starts, opponents, self-play and judges, through the real loop."""
 
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 
@@ -10,6 +11,7 @@ from mafia_workflow.training.exploration import ExplorationWatch
 from mafia_workflow.workflow.judges import vote_accuracy
 from mafia_workflow.workflow.trace import conversations, roles_of
 from tests.training.in_process import Run
+from tests.training.lab import Lab, samples
 
 EVERY = "workflow_args.decisions=[vote,speech,night]"
 
@@ -52,10 +54,12 @@ def test_refill_plays_new_seeds_until_the_batch_is_full_or_the_bound_is_met(run)
     assert [line["groups"] for line in bounded.metrics] == [7, 7]
 
 
-def test_an_entropy_bonus_keeps_choices_open(run):
-    settings = ["algorithm.total_steps=6", "model.temperature=0.2"]
-    plain, bonus = (run(*settings, f"algorithm.entropy_coefficient={c}").train().metrics for c in (0, 20))
-    assert bonus[-1]["reply_entropy"] > plain[-1]["reply_entropy"] + 0.1
+def test_with_no_advantage_an_entropy_bonus_opens_up_the_choices(tiny):
+    lab = Lab(tiny(), "algorithm.entropy_coefficient=0.1", "algorithm.learning_rate=1e-3")
+    batch = [replace(sample, advantage=0.0) for sample in samples(lab.episodes())]
+    before, after = (lab.learner.learn(batch) for _ in range(2))
+    assert before["loss"] == pytest.approx(-0.1 * before["entropy"], rel=1e-4)
+    assert after["entropy"] > before["entropy"] + 1e-3
 
 
 def test_a_collapse_is_warned_of_once():

@@ -16,8 +16,10 @@ ENDINGS = {"town": "Town wins", "mafia": "win.", "draw": "draw"}
 MARKUP = """</script><img src=x onerror="document.title='hacked'"> <b>&amp;</b> {{script}}"""
 OVERLAPS = """() => {
   const boxes = [...document.querySelectorAll('.seat, .middle, .caption, .sky')].map((e) => e.getBoundingClientRect());
-  const meet = (a, b) => Math.min(a.right, b.right) - Math.max(a.left, b.left) > 1 && Math.min(a.bottom, b.bottom) - Math.max(a.top, b.top) > 1;
-  return boxes.some((a, n) => boxes.slice(0, n).some((b) => meet(a, b))) || document.documentElement.scrollWidth > innerWidth;
+  const meet = (a, b) => Math.min(a.right, b.right) - Math.max(a.left, b.left) > 1
+    && Math.min(a.bottom, b.bottom) - Math.max(a.top, b.top) > 1;
+  return boxes.some((a, n) => boxes.slice(0, n).some((b) => meet(a, b)))
+    || document.documentElement.scrollWidth > innerWidth;
 }"""
 
 
