@@ -43,7 +43,8 @@ algorithm:
   batch_size: 12
   learning_rate: 5.0e-4
   entropy_coefficient: 0.1
-  total_steps: 60
+  total_steps: 120
+  anneal_steps: 60
   save_interval_steps: 20
   eval_interval_steps: 20
 

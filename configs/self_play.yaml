@@ -4,8 +4,8 @@ run_dir: runs/self_play
 
 workflow_args:
   trainable_target: both
-  decisions: [vote]
-  delegate: coordinated # It plays only Town, so as Mafia the model makes every decision.
+  decisions: [vote, night]
+  delegate: [coordinated, random] # They speak for Town and for Mafia.
   prompt: compact
   answer: choice
   labels: relative
@@ -27,21 +27,21 @@ lora:
   top_layers: 4
 
 opponents:
-  mix: {self: 1, past: 1, assassin: 2, reveal: 3}
+  mix: {self: 2, past: 1, assassin: 1, coordinated: 1}
   pool_size: 2
 
 algorithm:
   group_size: 8
-  batch_size: 24
+  batch_size: 20
   learning_rate: 1.0e-3
   entropy_coefficient: 0.03
-  total_steps: 60
-  save_interval_steps: 20
-  eval_interval_steps: 20
+  total_steps: 45
+  save_interval_steps: 15
+  eval_interval_steps: 15
 
 evaluation:
   games: 100
-  league_games: 100
+  league_games: 150
 
 local:
   concurrent_games: 256

@@ -127,6 +127,7 @@ class Algorithm(Section):
     max_grad_norm: Positive = 1.0
     updates_per_step: Count = 1
     entropy_coefficient: NonNegative = 0.0
+    anneal_steps: Natural = 0
     refill_groups: Natural = 0
     shuffle_rewards: bool = False
 

@@ -118,6 +118,8 @@ def _meaning(config: Config) -> dict[str, Any]:
     for section, content in config.model_dump(mode="json", exclude={*_INCIDENTAL}).items():
         inner = content if isinstance(content, dict) else None
         values |= {section: content} if inner is None else {f"{section}.{key}": value for key, value in inner.items()}
+    if config.algorithm.anneal_steps:
+        values["the step at which annealing ends"] = config.last_step
     # Checkpoints are where overlap pauses, and what `past` is drawn from.
     mixes = (config.opponents.mix, *(stage.mix for stage in config.opponents.curriculum))
     if not (config.local.overlap or any("past" in mix for mix in mixes)):

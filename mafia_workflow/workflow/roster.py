@@ -120,4 +120,4 @@ class Roster:
         sampler = self.sampler(spec.model)
         if spec.adapter:
             sampler.network.load_adapter(_adapter_name(spec.adapter), spec.adapter)
-        return LocalBackend(sampler, spec.adapter and _adapter_name(spec.adapter), spec.sampling)
+        return LocalBackend(sampler, _adapter_name(spec.adapter) if spec.adapter else None, spec.sampling)

@@ -13,6 +13,7 @@ from mafia_workflow.config import Config
 from mafia_workflow.models.checkpoint import Adapter
 from mafia_workflow.models.prefix_cache import PlainScorer, PrefixCache
 from mafia_workflow.training.local.forward import Forward
+from mafia_workflow.training.local.lesson import Lesson
 from mafia_workflow.training.local.packing import Bundle, Pass, one_by_one, pack
 from mafia_workflow.training.local.scoring import score
 from mafia_workflow.training.loss import kl_estimate, policy_loss
@@ -27,7 +28,7 @@ POLICY = "policy"
 
 class Learner:
     def __init__(self, scorer: PrefixCache | PlainScorer, config: Config) -> None:
-        self.scorer, self.config = scorer, config
+        self.scorer, self.config, self._lesson = scorer, config, Lesson.of(config)
         self.network = network = scorer.network
         network.new_adapter(POLICY, required_lora(config), config.seed)
         if config.local.gradient_checkpointing:
@@ -35,17 +36,17 @@ class Learner:
         self.weights = network.parameters(POLICY)
         self._optimiser = torch.optim.AdamW(self.weights, config.algorithm.learning_rate, weight_decay=0.0)
 
-    def learn(self, samples: Sequence[Sample], imitate: bool = False) -> Metrics:
+    def learn(self, samples: Sequence[Sample], lesson: Lesson | None = None) -> Metrics:
         """The figures are those of the first update, when the weights are still the ones that played."""
         if not samples:
             return {"trained_tokens": 0, "learner_tokens": 0}
-        warm = self.config.warm_start if imitate else None
-        self._optimiser.param_groups[0]["lr"] = (warm and warm.learning_rate) or self.config.algorithm.learning_rate
-        updates = [self._update(samples, imitate) for _ in range(self.config.algorithm.updates_per_step)]
+        self._lesson = lesson or Lesson.of(self.config)
+        self._optimiser.param_groups[0]["lr"] = self._lesson.learning_rate
+        updates = [self._update(samples) for _ in range(self.config.algorithm.updates_per_step)]
         return updates[0]
 
-    def _update(self, samples: Sequence[Sample], imitate: bool) -> Metrics:
-        metrics = self.network.within_memory(lambda: self.accumulate(samples, imitate))
+    def _update(self, samples: Sequence[Sample]) -> Metrics:
+        metrics = self.network.within_memory(lambda: self.accumulate(samples))
         norm = torch.nn.utils.clip_grad_norm_(self.weights, self.config.algorithm.max_grad_norm)
         if not (norm.isfinite() and math.isfinite(metrics["loss"])):
             log.warning("The loss or its gradient is not finite, so this update is skipped.")
@@ -54,13 +55,13 @@ class Learner:
         self.scorer.forget(POLICY)
         return metrics | {"grad_norm": norm.item()}
 
-    def accumulate(self, samples: Sequence[Sample], imitate: bool = False) -> Metrics:
+    def accumulate(self, samples: Sequence[Sample]) -> Metrics:
         """Leave the gradient of the step's loss on the weights. How it is cut into passes changes nothing."""
         self._optimiser.zero_grad()
         bundles = pack(samples, self.network.pass_tokens) if self.network.packable else one_by_one(samples)
         trained = sum(len(sample.targets) for sample in samples)
         sums: dict[str, float] = defaultdict(float)
-        computed, gaps = 0, []
+        computed, gaps, imitate = 0, [], self._lesson.imitate
         for bundle in bundles:
             references = self._references(bundle, wanted=not imitate)
             forward = Forward(self.scorer, POLICY, bundle.stem)
@@ -85,7 +86,7 @@ class Learner:
         played = self._row([target.logprob for sample in batch.samples for target in sample.targets])
         advantage = self._row([sample.advantage for sample in batch.samples for _ in sample.targets])
         logprob, entropy = score(forward, batch, self.config.model.temperature)
-        loss = policy_loss(logprob, played, advantage, algorithm) - algorithm.entropy_coefficient * entropy
+        loss = policy_loss(logprob, played, advantage, algorithm) - self._lesson.entropy_coefficient * entropy
         terms = {"loss": loss, "entropy": entropy, "gap": (logprob - played).abs()}
         if reference is not None:
             terms["kl"] = kl_estimate(logprob, reference)

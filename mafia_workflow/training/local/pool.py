@@ -9,6 +9,7 @@ import ray
 from mafia_workflow.errors import BadInput, Outage, RunFailed
 from mafia_workflow.models.checkpoint import Adapter
 from mafia_workflow.ray_workers import Workers
+from mafia_workflow.training.local.lesson import Lesson
 from mafia_workflow.training.local.worker import State, Worker
 from mafia_workflow.training.metrics import Metrics
 from mafia_workflow.training.samples import Rollout, Sample
@@ -44,9 +45,9 @@ class Pool:
         return share_out(groups, self._players, Rollout.of, ray.put(adapter), round)
 
     def begin_learning(
-        self, samples: Sequence[Sample], state: State, round: Hashable, imitate: bool
+        self, samples: Sequence[Sample], state: State, round: Hashable, lesson: Lesson
     ) -> Callable[[], tuple[State, Metrics]]:
-        results = self._learner.begin("learn", [(samples, state, round, imitate)])
+        results = self._learner.begin("learn", [(samples, state, round, lesson)])
         return lambda: _insist(results())[0]
 
 

@@ -10,6 +10,7 @@ from mafia_workflow.errors import RunFailed
 from mafia_workflow.training.curriculum import Curriculum
 from mafia_workflow.training.journal import Bookmark, Journal, open_journal
 from mafia_workflow.training.local.batches import Batch, play_batch
+from mafia_workflow.training.local.lesson import Lesson
 from mafia_workflow.training.local.saving import Checkpoints, Snapshot
 from mafia_workflow.training.metrics import Metrics, win_rate_of
 from mafia_workflow.training.plan import Plan
@@ -79,7 +80,7 @@ class _Loop:
             deaths = pool.deaths
             batch, self._ahead = self._ahead or self._play(step, attempt, staleness=0), None
             self.journal.doing("learning")
-            learnt = pool.begin_learning(batch.samples, self.state, (step, attempt), step <= config.warm_steps)
+            learnt = pool.begin_learning(batch.samples, self.state, (step, attempt), Lesson.of(config, step))
             # Nothing is in flight at a checkpoint, so a checkpoint is all that the rest of the run depends on.
             if config.local.overlap and not self.plan.is_due(step, config.algorithm.save_interval_steps):
                 self._ahead = self._play(step + 1, attempt, staleness=1)

@@ -11,6 +11,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from mafia_workflow.models.checkpoint import Adapter
+from mafia_workflow.training.local.lesson import Lesson
 from mafia_workflow.training.metrics import Metrics
 from mafia_workflow.training.samples import Rollout, Sample
 from mafia_workflow.training.seating import Seating
@@ -69,12 +70,12 @@ class Worker:
         return play_matches(matches, self.roster, Rollout.of)
 
     def learn(
-        self, samples: Sequence[Sample], state: State, round: Hashable, imitate: bool = False
+        self, samples: Sequence[Sample], state: State, round: Hashable, lesson: Lesson | None = None
     ) -> tuple[State, Metrics]:
         self._prepare(state.adapter, round)
         self.learner.load_optimiser_state(state.optimiser)
         began = time.monotonic()
-        metrics = self.learner.learn(samples, imitate) | {"learner_seconds": time.monotonic() - began}
+        metrics = self.learner.learn(samples, lesson) | {"learner_seconds": time.monotonic() - began}
         return self._state(), metrics
 
     def _prepare(self, adapter: Adapter, round: Hashable) -> None:

@@ -51,6 +51,8 @@ def refuse_what_trinity_cannot_do(plan: Plan) -> None:
         "auxiliary_model.path": auxiliary.adapter
         and "Trinity cannot load an adapter as the auxiliary. Give a folder of merged weights.",
         "algorithm.refill_groups": config.algorithm.refill_groups and "Trinity reads a fixed number of groups a step.",
+        "algorithm.anneal_steps": config.algorithm.anneal_steps
+        and "Trinity has its own schedules. Set trinity.algorithm.optimizer.lr_scheduler_type.",
         "algorithm.shuffle_rewards": config.algorithm.shuffle_rewards and "this check needs the local backbone.",
         "warm_start": config.warm_start
         and "Trinity makes only GRPO updates. Start warm on the local backbone, and export merged weights.",
