@@ -1,4 +1,4 @@
-# A laptop run: SmolLM2-135M plays Town against its frozen self. docs/settings.md explains every key.
+# A laptop run: SmolLM2-135M makes every Town decision, against its frozen self. docs/settings.md explains every key.
 version: 1
 backbone: local
 run_dir: runs/quickstart
@@ -14,10 +14,13 @@ workflow_args:
   # A model this small cannot follow a reply format, so it gets short prompts and picks among legal answers.
   prompt: compact
   answer: choice
+  labels: relative
+  prompt_file: configs/prompts/brief.yaml
 
 rules:
   discussion_rounds: 1
   speech: claims
+  overpower: false
 
 model:
   path: HuggingFaceTB/SmolLM2-135M-Instruct
@@ -29,15 +32,16 @@ auxiliary_model:
 
 lora:
   rank: 8
-  top_layers: 8
+  top_layers: 4
 
 algorithm:
   group_size: 8
-  batch_size: 2
-  learning_rate: 4.0e-4
-  total_steps: 8
-  save_interval_steps: 4
-  eval_interval_steps: 8
+  batch_size: 6
+  learning_rate: 1.5e-3
+  total_steps: 32
+  save_interval_steps: 8
+  eval_interval_steps: 32
 
 evaluation:
-  games: 32
+  games: 64
+  controls: [random]

@@ -20,7 +20,7 @@ ROOT = Path(__file__).parent.parent
 # The tests' own game and sizes, so that tuning the default config changes none of them.
 PLAIN = ["workflow_args.labels=names", "workflow_args.prompt_file=null", "rules.overpower=true", "lora.top_layers=8"]
 PLAIN += ["algorithm.group_size=8", "algorithm.batch_size=2", "algorithm.refill_groups=0", "evaluation.games=32"]
-PLAIN += ["algorithm.learning_rate=4e-4", "algorithm.entropy_coefficient=0", "reward.judges=win"]
+PLAIN += ["algorithm.learning_rate=4e-4", "algorithm.entropy_coefficient=0", "evaluation.controls=[random,babble]"]
 
 VARIANTS = {
     "mafia6": preset("mafia6"),

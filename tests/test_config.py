@@ -74,7 +74,7 @@ def test_an_untidy_file_reads_like_a_clean_one(tmp_path, encoding):
 def test_outside_the_checkout_the_shipped_configs_and_seeds_are_found(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     plan = Plan.of(load_config("configs/learn_votes.yaml"))
-    assert (len(plan.train_seeds), plan.config.workflow_args.phrases["ask.vote"]) == (300, "Vote?")
+    assert (len(plan.train_seeds), plan.config.workflow_args.phrases["compact.ask.vote"]) == (300, "Vote?")
 
 
 def test_a_bad_override_is_blamed_on_the_command_line():
