@@ -27,18 +27,17 @@ lora:
   top_layers: 4
 
 opponents:
-  mix: {self: 1, past: 1, assassin: 1, coordinated: 3}
+  mix: {self: 2, past: 1, assassin: 1, coordinated: 1}
   pool_size: 2
 
 algorithm:
   group_size: 8
-  batch_size: 24
+  batch_size: 20
   learning_rate: 1.0e-3
-  entropy_coefficient: 0.05
-  total_steps: 70
-  anneal_steps: 30
-  save_interval_steps: 35
-  eval_interval_steps: 35
+  entropy_coefficient: 0.03
+  total_steps: 45
+  save_interval_steps: 15
+  eval_interval_steps: 15
 
 evaluation:
   games: 100

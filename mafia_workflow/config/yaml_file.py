@@ -1,5 +1,6 @@
 """A YAML file as plain values, with the line of each key. A file past the limits is refused before it is built."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,9 @@ MAX_VALUES = 10_000
 
 def read_yaml(path: Path, key_depth: int) -> tuple[dict[str, Any], dict[str, str]]:
     """The values, with keys in lower case down to `key_depth`, and where each of those keys stands."""
-    text = read_text(path, MAX_FILE_BYTES).expandtabs(4)
+    text = read_text(path, MAX_FILE_BYTES)
+    # A tab is one level, as wide as the file's own.
+    text = text.expandtabs(min(map(len, re.findall(r"(?m)^ +(?=[^\s#])", text)), default=2))
     try:
         _check_size(text, path)
         if not isinstance(root := yaml.compose(text, yaml.SafeLoader), yaml.MappingNode):

@@ -4,6 +4,7 @@ import json
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -70,10 +71,11 @@ class RunFolder:
             self._refuse()  # The lock's last holder may have just finished.
             yield
         finally:
-            if is_new and not (self.path / _SETTINGS).exists():
+            if not (self.path / _SETTINGS).exists():  # A failed start leaves nothing behind.
                 with suppress(OSError):
                     (self.path / _LOCK).unlink()
-                    self.path.rmdir()
+                    if is_new:
+                        self.path.rmdir()
             lock.release()
 
     def _refuse(self) -> None:
@@ -115,9 +117,10 @@ class RunFolder:
 def _meaning(config: Config) -> dict[str, Any]:
     """Each setting that decides what a run learns, by its dotted key."""
     values: dict[str, Any] = {"local.overlap": config.local.overlap}
-    for section, content in config.model_dump(mode="json", exclude={*_INCIDENTAL}).items():
+    for section, content in config.model_dump(mode="json", exclude={*_INCIDENTAL, "rules"}).items():
         inner = content if isinstance(content, dict) else None
         values |= {section: content} if inner is None else {f"{section}.{key}": value for key, value in inner.items()}
+    values |= {f"rules.{name}": value for name, value in asdict(config.game_rules).items()}
     if config.algorithm.anneal_steps:
         values["the step at which annealing ends"] = config.last_step
     # Checkpoints are where overlap pauses, and what `past` is drawn from.

@@ -53,6 +53,8 @@ def refuse_what_trinity_cannot_do(plan: Plan) -> None:
         "algorithm.refill_groups": config.algorithm.refill_groups and "Trinity reads a fixed number of groups a step.",
         "algorithm.anneal_steps": config.algorithm.anneal_steps
         and "Trinity has its own schedules. Set trinity.algorithm.optimizer.lr_scheduler_type.",
+        "algorithm.keep_checkpoints": config.algorithm.keep_checkpoints
+        and "ours are links to Trinity's files, so pruning them would free nothing. Save less often.",
         "algorithm.shuffle_rewards": config.algorithm.shuffle_rewards and "this check needs the local backbone.",
         "warm_start": config.warm_start
         and "Trinity makes only GRPO updates. Start warm on the local backbone, and export merged weights.",
