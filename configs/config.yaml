@@ -38,9 +38,9 @@ algorithm:
   group_size: 8
   batch_size: 6
   learning_rate: 1.5e-3
-  total_steps: 32
-  save_interval_steps: 8
-  eval_interval_steps: 32
+  total_steps: 28
+  save_interval_steps: 7
+  eval_interval_steps: 28
 
 evaluation:
   games: 64

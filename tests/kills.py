@@ -1,6 +1,6 @@
 """Kills a real training run at random moments, and checks each time that it resumes to the uninterrupted result.
 
-python -m tests.kills [KILLS]
+python -m tests.kills [KILLS [SEED]]
 """
 
 import random
@@ -76,11 +76,11 @@ def _marked(mark):
     return found
 
 
-def main(kills):
+def main(kills=20, seed=0):
     from tests.tiny import build
 
     with tempfile.TemporaryDirectory() as folder:
-        trials, dice = Trials(build(Path(folder, "model")), folder), random.Random(0)
+        trials, dice = Trials(build(Path(folder, "model")), folder), random.Random(seed)
         expected = trials.finish("steady")
         for name in map(str, range(kills)):
             steps = dice.randint(-1, 6)
@@ -94,4 +94,4 @@ def main(kills):
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 20)
+    main(*map(int, sys.argv[1:]))

@@ -8,7 +8,7 @@ from typing import Any
 from mafia_workflow.bench.baseline import Baseline
 from mafia_workflow.bench.counting import Tree, head_flops, layer_flops
 from mafia_workflow.config import Config
-from mafia_workflow.errors import BadInput, RunFailed
+from mafia_workflow.errors import BadInput
 from mafia_workflow.models.backend import Tokens
 from mafia_workflow.models.prefix_cache import Work
 from mafia_workflow.rules import Ruling
@@ -19,14 +19,15 @@ from mafia_workflow.training.samples import Rollout, Sample, samples_of
 from mafia_workflow.training.seating import Seating
 from mafia_workflow.workflow.arena import play_matches
 from mafia_workflow.workflow.episode import Episode
+from mafia_workflow.workflow.trace import Trace
 
-_SEEDS_TO_TRY = 20
 _WARM_UP_SEED = 999
 
 
 @dataclass(frozen=True)
 class Played:
     episodes: list[Episode]
+    traces: list[Trace]
     samples: list[Sample]
     seconds: float
     work: Work
@@ -57,9 +58,18 @@ class Step:
         scorer.work, began = Work(), perf_counter()
         matches = [self._seating.training_match(s, 1, g, n) for g, s in enumerate(seeds) for n in range(size)]
         games = play_matches(matches, self._worker.roster, lambda episode: (episode, Rollout.of(episode)))
-        groups = ([rollout for _, rollout in games[start : start + size]] for start in range(0, len(games), size))
+        groups = [[rollout for _, rollout in games[start : start + size]] for start in range(0, len(games), size)]
+        # Every other game is called a win. A group with equal rewards would give neither learner any work.
+        for place, (_, rollout) in enumerate(games):
+            rollout.trace["rewards"] = dict.fromkeys(rollout.trace["rewards"], float(place % 2))
         samples = [sample for group in groups for game in credit_group(group, False) for sample in game]
-        played = Played([episode for episode, _ in games], samples, perf_counter() - began, scorer.work)
+        played = Played(
+            [episode for episode, _ in games],
+            [rollout.trace for _, rollout in games],
+            samples,
+            perf_counter() - began,
+            scorer.work,
+        )
         scorer.work = Work()
         return played
 
@@ -68,12 +78,8 @@ class Step:
         return self.learner.learn(played.samples), perf_counter() - began
 
 
-def compare(step: Step, first_seed: int, one_in: int, matmul_rate: float) -> dict[str, Any]:
-    """On the first seed whose group has unequal rewards, since no learner would run for the others."""
-    adapter, network = step.learner.adapter(), step.network
-    attempts = (step.play([seed]) for seed in range(first_seed, first_seed + _SEEDS_TO_TRY))
-    if (played := next((played for played in attempts if played.samples), None)) is None:
-        raise RunFailed(f"In {_SEEDS_TO_TRY} groups, no game had another reward than the rest of its group.")
+def compare(step: Step, seed: int, one_in: int, matmul_rate: float) -> dict[str, Any]:
+    adapter, network, played = step.learner.adapter(), step.network, step.play([seed])
     learnt, learner_seconds = step.learn(played)
 
     calls: dict[bool, list[Tokens]] = {True: [], False: []}
@@ -88,7 +94,9 @@ def compare(step: Step, first_seed: int, one_in: int, matmul_rate: float) -> dic
     flops = len(network.trunk) * layer_flops(network, trunk) + head_flops(network, free_played + 2 * free_trained)
     flops += len(network.top) * (layer_flops(network, top) + layer_flops(network, trained, backward=True))
 
-    rollouts = [Rollout(Rollout.of(episode).trace, samples_of(episode, merge=False)) for episode in played.episodes]
+    rollouts = [
+        Rollout(trace, samples_of(e, merge=False)) for trace, e in zip(played.traces, played.episodes, strict=True)
+    ]
     baseline = Baseline(step.config, adapter, one_in)
     plain = {
         "rollout": baseline.play(played.episodes),

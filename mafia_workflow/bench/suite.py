@@ -19,10 +19,10 @@ REPORT_VERSION = 1
 HEADLINE = ("step_speedup", "token_overhead", "flops_utilisation", "calls_per_decision", "overhead_ms")
 
 _COMMON = ["lora.top_layers=4", "algorithm.group_size=4", "workflow_args.answer=choice"]
-_COMMON += ["model.max_reply_tokens=48", "auxiliary_model.max_reply_tokens=48", "workflow_args.on_error=forfeit"]
+_COMMON += ["model.max_reply_tokens=24", "auxiliary_model.max_reply_tokens=24", "workflow_args.on_error=forfeit"]
 _GAMES = {
     "mafia6": ["rules.speech=claims"],
-    "werewolf7": ["workflow_args.preset=werewolf7"],
+    "werewolf7": ["workflow_args.preset=werewolf7", "rules.max_days=1"],
 }
 _SCALING = [
     "rules.speech=claims",
@@ -44,6 +44,7 @@ def run(overrides: Sequence[str], one_in: int) -> dict[str, Any]:
         step = Step(config)
         rate = matmul_rate(step.network)
         report[name] = compare(step, config.seed, one_in, rate)
+        log.info("Ours was %.1f times as fast.", report[name]["step_speedup"])
         report["machine"] = {
             "model": config.model.path,
             "device": str(step.network.device),

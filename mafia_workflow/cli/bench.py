@@ -16,7 +16,7 @@ def bench(
     overrides: options.Overrides = None,
     one_in: Annotated[
         int, typer.Option(min=1, metavar="N", help="Time one in N of the baseline's batches, and scale up. 1 is all.")
-    ] = 8,
+    ] = 16,
     as_json: options.AsJson = False,
 ) -> None:
     """Measure the speed of a training step against a plain implementation. Run it on an idle machine."""

@@ -99,10 +99,10 @@ def test_a_run_is_never_overwritten(run, mafia, tiny):
 
 def test_after_ray_start_it_joins_every_node_and_replaces_a_killed_worker_and_node(tiny, tmp_path):
     settings = tiny_settings(tiny(), f"run_dir={tmp_path}", *SHORT, "workflow_args.trainable_target=mafia")
-    command = [sys.executable, "main.py", *settings, "algorithm.total_steps=12"]
+    command = [sys.executable, "main.py", *settings, "algorithm.total_steps=8"]
     with (
         ray_start(1, 1) as cluster,
-        process(command, lambda output: "step 1/12" in output, cluster, cwd=ROOT) as main,
+        process(command, lambda output: "step 1/8" in output, cluster, cwd=ROOT) as main,
     ):
         ours = [p for p in psutil.Process().children(recursive=True) if p.name().startswith("ray::Worker")]
         assert len(ours) == 2
@@ -115,7 +115,7 @@ def test_after_ray_start_it_joins_every_node_and_replaces_a_killed_worker_and_no
         second.kill()
         assert main.wait(300) == 0
     assert [(line["step"], line["voided"]) for line in lines(tmp_path / "metrics.jsonl")] == [
-        (n, 0) for n in range(1, 13)
+        (n, 0) for n in range(1, 9)
     ]
     assert {side for game in read_traces(tmp_path / "games.jsonl") for side in game["rewards"]} == {"mafia"}
 

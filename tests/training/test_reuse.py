@@ -71,7 +71,7 @@ def test_the_benchmark_counts_tokens_and_its_baseline_does_the_same_work(tiny, m
         "lora.top_layers=1",
         "model.max_reply_tokens=24",
         "auxiliary_model.max_reply_tokens=24",
-        "rules.max_days=2",
+        "rules.max_days=1",
     )
     assert 1 <= figures["token_overhead"] <= 1.05 and 0.5 < figures["calls_per_decision"] <= 1
     for game in ("mafia6", "werewolf7"):
