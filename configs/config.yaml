@@ -24,10 +24,12 @@ rules:
 
 model:
   path: HuggingFaceTB/SmolLM2-135M-Instruct
+  temperature: 0.5 # Fewer different speeches, so far more of each game is a prefix that is already computed.
   max_reply_tokens: 48
 
 auxiliary_model:
   path: null # null is the model above with its adapter off. A control's name, such as random, also works.
+  temperature: 0.5
   max_reply_tokens: 48
 
 lora:
@@ -36,11 +38,11 @@ lora:
 
 algorithm:
   group_size: 8
-  batch_size: 6
-  learning_rate: 1.5e-3
-  total_steps: 28
-  save_interval_steps: 7
-  eval_interval_steps: 28
+  batch_size: 8
+  learning_rate: 1.0e-3
+  total_steps: 12
+  save_interval_steps: 4
+  eval_interval_steps: 12
 
 evaluation:
   games: 64

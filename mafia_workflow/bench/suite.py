@@ -28,6 +28,7 @@ _SCALING = [
     "rules.speech=claims",
     "rules.discussion_rounds=1",
     "workflow_args.prompt=compact",
+    "rules.max_days=1",
     "algorithm.batch_size=1",
 ]
 
