@@ -99,7 +99,7 @@ def test_a_checkpoint_brings_its_rules_and_changed_weights_are_not_reused(mafia,
     assert json.loads(output)["rules"]["speech"] == "claims"
     assert "2 of these seeds are training seeds" in errors
     assert json.loads(mafia(*command)[1])["games_reused"] == 2
-    shutil.copy(run / "checkpoints/step-000002/adapter_model.safetensors", run / "checkpoints/step-000001")
+    shutil.copytree(run / "checkpoints/step-000002", run / "checkpoints/step-000001", dirs_exist_ok=True)
     assert json.loads(mafia(*command)[1])["games_reused"] == 0
 
 

@@ -118,4 +118,5 @@ def test_a_model_that_cannot_be_downloaded_is_one_line(tmp_path):
     result = run_python(
         "-c", "from mafia_workflow.cli import main; main()", "play", "--town", "hf:no/such-model", env=offline
     )
-    assert (result.returncode, len(result.stderr.splitlines()), "no/such-model" in result.stderr) == (2, 1, True)
+    (line,) = result.stderr.strip().splitlines()
+    assert (result.returncode, "no/such-model" in line) == (2, True)
