@@ -61,7 +61,12 @@ def build(folder, architecture="llama", template=CHAT, vocabulary=small_vocabula
     }
     config = transformers.AutoConfig.for_model(architecture, vocab_size=len(tokenizer), **shape, **ids)
     torch.manual_seed(0)
-    transformers.AutoModelForCausalLM.from_config(config).save_pretrained(folder)
+    model = transformers.AutoModelForCausalLM.from_config(config)
+    # Biases start at 0 and norms at 1, which would hide one that is left out.
+    for weight in model.parameters():
+        if weight.dim() == 1 and architecture != "llama":
+            weight.data += 0.2 * torch.randn_like(weight)
+    model.save_pretrained(folder)
     tokenizer.save_pretrained(folder)
     return str(folder)
 

@@ -3,15 +3,28 @@
 import random
 from collections.abc import Callable
 from importlib.util import find_spec
+from statistics import median
 from time import process_time
 
 from mafia_workflow.rules import Game, preset
 
-_GAMES = 2000
-_REPEATS = 5
+_GAMES = 500
+_REPEATS = 21
+
+Play = Callable[[int], int]
 
 
-def ours() -> float:
+def measure() -> dict[str, float | None]:
+    """Actions a second, dealing included. The engines take turns, so that both meet the same load."""
+    engines = {"engine": _ours()} | ({"textarena": _textarena()} if find_spec("textarena") else {})
+    runs = [{name: _rate(play, repeat) for name, play in engines.items()} for repeat in range(_REPEATS)]
+    return {
+        f"{name}_steps_per_second": median(run[name] for run in runs) if name in engines else None
+        for name in ("engine", "textarena")
+    }
+
+
+def _ours() -> Play:
     rules, dice = preset("mafia6"), random.Random(0)
 
     def play(seed: int) -> int:
@@ -21,13 +34,11 @@ def ours() -> float:
             actions += 1
         return actions
 
-    return _actions_per_second(play)
+    return play
 
 
-def textarena() -> float | None:
-    """TextArena's SecretMafia with six players and no wrappers, if it is installed."""
-    if not find_spec("textarena"):
-        return None
+def _textarena() -> Play:
+    """TextArena's SecretMafia with six players and no wrappers."""
     from textarena.envs.SecretMafia.env import SecretMafiaEnv
 
     dice = random.Random(0)
@@ -42,14 +53,10 @@ def textarena() -> float | None:
             actions += 1
         return actions
 
-    return _actions_per_second(play)
+    return play
 
 
-def _actions_per_second(play: Callable[[int], int]) -> float:
-    """The median of several runs, dealing included."""
-    rates = []
-    for repeat in range(_REPEATS):
-        began = process_time()
-        actions = sum(map(play, range(repeat * _GAMES, (repeat + 1) * _GAMES)))
-        rates.append(actions / (process_time() - began))
-    return sorted(rates)[_REPEATS // 2]
+def _rate(play: Play, repeat: int) -> float:
+    began = process_time()
+    actions = sum(map(play, range(repeat * _GAMES, (repeat + 1) * _GAMES)))
+    return actions / (process_time() - began)

@@ -37,7 +37,7 @@ def run(overrides: Sequence[str], one_in: int) -> dict[str, Any]:
     configs = {name: load_config(None, [*_COMMON, *game, *overrides]) for name, game in _GAMES.items()}
     log.info("Timing the bare engine.")
     report: dict[str, Any] = {"format": "mafia-bench", "version": REPORT_VERSION}
-    report |= {"engine_steps_per_second": engines.ours(), "textarena_steps_per_second": engines.textarena()}
+    report |= engines.measure()
     log.info("Timing a step, and one %d times as large.", scaling.FACTOR)
     report["scaling"] = scaling.measure(load_config(None, [*_COMMON, *_SCALING, *overrides]))
     for name, config in configs.items():

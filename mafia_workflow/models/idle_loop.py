@@ -49,5 +49,12 @@ def when_idle(chore: Callable[[], None]) -> None:
 
 
 def run(work: Coroutine[Any, Any, T]) -> T:
+    # The task itself returns nothing. Python 3.11's Runner prints it, result and all, as it restores a signal handler.
+    results: list[T] = []
+
+    async def keep() -> None:
+        results.append(await work)
+
     with asyncio.Runner(loop_factory=IdleLoop) as runner:
-        return runner.run(work)
+        runner.run(keep())
+    return results[0]

@@ -19,6 +19,7 @@ from mafia_workflow.config.schema import Local, Lora
 from mafia_workflow.errors import BadInput, RunFailed
 from mafia_workflow.models import pretrained, small_products, tree_attention
 from mafia_workflow.models.checkpoint import Adapter
+from mafia_workflow.models.frozen_layer import FrozenLayer, rotation
 from mafia_workflow.models.tree_attention import Branch, Layout
 
 log = logging.getLogger(__name__)
@@ -79,11 +80,12 @@ class Network:
         self.packable = self.config.model_type in _PACKABLE and not getattr(self.config, "sliding_window", None)
         if self.packable:
             tree_attention.install(self.model)
-            small_products.install(self.model.model.layers)
+            self._packs = small_products.install(self.model.model.layers)
         else:
             log.warning("%s cannot share prefixes, so each sequence runs by itself, which is slower.", path)
         self._peft: Any = None
         self._adapted: list[Any] = []
+        self._frozen: dict[int, FrozenLayer] = {}
         # The layers below every adapter, and the rest.
         self.trunk, self.top = range(self.config.num_hidden_layers), range(0)
 
@@ -171,11 +173,17 @@ class Network:
     def run(self, layers: range, layout: Layout, inputs: Tensor | None) -> Tensor:
         """The hidden state of each token of a pass after these layers. With no inputs, it starts from the tokens."""
         body = self.model.model
-        hidden = (body.embed_tokens(layout.tokens) if inputs is None else inputs)[None]
-        rotation = body.rotary_emb(hidden, position_ids=layout.positions[None])
+        hidden = body.embed_tokens(layout.tokens) if inputs is None else inputs
+        angles = body.rotary_emb(hidden, position_ids=layout.positions[None])
+        cos, sin = rotation(*angles)
         for layer in layers:
-            hidden = body.layers[layer](hidden, position_embeddings=rotation, layout=layout)
-        return hidden[0]
+            if layer in self.top:
+                hidden = body.layers[layer](hidden[None], position_embeddings=angles, layout=layout).squeeze(0)
+                continue
+            if layer not in self._frozen:
+                self._frozen[layer] = FrozenLayer(body.layers[layer], self._packs)
+            hidden = self._frozen[layer](hidden, cos, sin, layout)
+        return hidden
 
     def head(self, hidden: Tensor, ids: Tensor | None = None) -> Tensor:
         """Logits for each row of `hidden`: for the whole vocabulary, or only for that row of `ids`."""

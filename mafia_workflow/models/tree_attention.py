@@ -92,7 +92,7 @@ def _blocks(branches: Sequence[Branch], hardware: str) -> Iterator[list[Branch]]
 def _visibility(block: Sequence[Branch]) -> tuple[np.ndarray, np.ndarray]:
     """The nodes that a block can see, and which of its tokens sees which."""
     paths = [np.asarray(branch.path) for branch in block]
-    visible = np.unique(np.concatenate(paths))
+    visible = np.flatnonzero(np.bincount(np.concatenate(paths)))
     sees = np.zeros((sum(len(branch.tokens) for branch in block), len(visible)), dtype=bool)
     top = 0
     for branch, path in zip(block, paths, strict=True):
@@ -108,36 +108,39 @@ def _attend(
     layout: Layout | None = options.pop("layout", None)
     if layout is None:
         return sdpa_attention_forward(module, query, key, value, attention_mask, **options)
-    key, value = key[0].transpose(0, 1), value[0].transpose(0, 1)
+    query, key, value = (heads[0].transpose(0, 1) for heads in (query, key, value))
+    return attend(layout, module.layer_idx, query, key, value, options["scaling"])[None], None
+
+
+def attend(layout: Layout, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
+    """The inputs are by token, head and channel. The output has a row for each token."""
     length, key_heads, width = key.shape
     keys: Any
     values: Any
     if layout.store is None:
-        if layout.made is not None and module.layer_idx not in layout.made:
-            layout.made[module.layer_idx] = torch.stack([key, value]).contiguous()
+        if layout.made is not None and layer not in layout.made:
+            layout.made[layer] = torch.stack([key, value]).contiguous()
         if layout.earlier:
-            earlier_keys, earlier_values = layout.earlier[module.layer_idx]
+            earlier_keys, earlier_values = layout.earlier[layer]
             key, value = torch.cat([earlier_keys, key]), torch.cat([earlier_values, value])
         # One gather for all blocks, because each gather costs a full-size gradient.
         every, sizes = torch.cat(layout.keys), [len(nodes) for nodes in layout.keys]
         keys, values = key.index_select(0, every).split(sizes), value.index_select(0, every).split(sizes)
     else:
-        kept_keys, kept_values = layout.store[module.layer_idx]
+        kept_keys, kept_values = layout.store[layer]
         kept_keys.index_copy_(0, layout.nodes, key)
         kept_values.index_copy_(0, layout.nodes, value)
         keys = (kept_keys.index_select(0, nodes) for nodes in layout.keys)
         values = (kept_values.index_select(0, nodes) for nodes in layout.keys)
     # Query heads that share a key head become extra rows, so no key is copied per head.
-    rows = query[0].reshape(key_heads, -1, length, width).transpose(1, 2).reshape(1, key_heads, -1, width)
+    rows = query.reshape(length, key_heads, -1, width).transpose(0, 1).reshape(1, key_heads, -1, width)
     blocks = zip(rows.split([len(mask) for mask in layout.masks], 2), keys, values, layout.masks, strict=True)
     outputs = [
-        scaled_dot_product_attention(
-            q, k.transpose(0, 1)[None], v.transpose(0, 1)[None], mask, scale=options.get("scaling")
-        )
+        scaled_dot_product_attention(q, k.transpose(0, 1)[None], v.transpose(0, 1)[None], mask, scale=scale)
         for q, k, v, mask in blocks
     ]
     output = torch.cat(outputs, 2).reshape(key_heads, length, -1, width)
-    return output.transpose(0, 1).reshape(1, length, -1, width), None
+    return output.transpose(0, 1).reshape(length, -1)
 
 
 def install(model: Any) -> None:
