@@ -1,6 +1,7 @@
 """A set of Ray actors that can each be replaced. Import it only inside `ray_cluster.connect`."""
 
 import logging
+import os
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from typing import Any
@@ -60,7 +61,8 @@ class Workers:
 
     def _actor(self, share: dict[str, float]) -> Any:
         # Ray would otherwise give a worker that holds a GPU and no cores a single thread.
-        threads = {"env_vars": {"OMP_NUM_THREADS": str(int(share["num_cpus"]) or 4)}}
+        cores = str(int(share["num_cpus"]) or 4)
+        threads = {"env_vars": {"OMP_NUM_THREADS": os.environ.get("OMP_NUM_THREADS") or cores}}
         return ray.remote(self._kind).options(**share, runtime_env=threads).remote(*self._arguments)
 
     def _has_shrunk(self) -> bool:

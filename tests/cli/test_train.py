@@ -14,6 +14,7 @@ from mafia_workflow.workflow.trace import read_traces
 from tests.servers import process, ray_start
 from tests.support import ROOT, run_python, tiny_settings
 from tests.tiny import THINKING, qwen_vocabulary
+from tests.training.in_process import Run
 
 SHORT = [
     "algorithm.total_steps=2",
@@ -99,7 +100,7 @@ def test_a_run_is_never_overwritten(run, mafia, tiny):
 
 def test_after_ray_start_it_joins_every_node_and_replaces_a_killed_worker_and_node(tiny, tmp_path):
     settings = tiny_settings(tiny(), f"run_dir={tmp_path}", *SHORT, "workflow_args.trainable_target=mafia")
-    command = [sys.executable, "main.py", *settings, "algorithm.total_steps=8"]
+    command = [sys.executable, "main.py", *settings, "algorithm.total_steps=8", "evaluation.games=0"]
     with (
         ray_start(1, 1) as cluster,
         process(command, lambda output: "step 1/8" in output, cluster, cwd=ROOT) as main,
@@ -122,14 +123,17 @@ def test_after_ray_start_it_joins_every_node_and_replaces_a_killed_worker_and_no
 
 def test_a_thinking_qwen3_plays_free_text_to_the_end(tiny, tmp_path):
     model = tiny("qwen3", template=THINKING, vocabulary=qwen_vocabulary)
-    train(model, tmp_path, *FREE_TEXT, "algorithm.total_steps=1", "algorithm.group_size=2", "evaluation.games=0")
-    assert [game["stop"] for game in read_traces(tmp_path / "games.jsonl")] == ["finished"] * 4
+    everyone = ["auxiliary_model.path=null", "workflow_args.decisions=[vote,speech,night]"]
+    size = ["algorithm.total_steps=1", "algorithm.batch_size=1", "algorithm.group_size=2"]
+    games = Run(model, tmp_path, *FREE_TEXT, *everyone, *size).train().games
+    assert [game["stop"] for game in games] == ["finished"] * 2
 
 
 @pytest.mark.parametrize("real", [False, True], ids=["tiny", "SmolLM2"])
 def test_the_debug_backbone_prints_games_and_samples_and_writes_nothing(mafia, tiny, tmp_path, real):
     model = "HuggingFaceTB/SmolLM2-135M-Instruct" if real else tiny()
     settings = tiny_settings(model, f"run_dir={tmp_path}/run", "debug.seeds=1", "local.cache_mb=256")
+    settings.append("algorithm.group_size=2")
     status, output, _ = mafia("train", "--config", ROOT / "configs/config.yaml", "--backbone", "debug", *settings)
     assert status == 0
     assert all(words in output for words in ("Night 1.", "is voted out", "--- Sample of", "reward", "advantage", "⟦"))

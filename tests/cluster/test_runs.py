@@ -38,7 +38,9 @@ def cluster(model, tmp_path_factory):
     command += ["--database-url", f"sqlite:///{folder}/db"]
     command += ["--backend-config", json.dumps({"max_lora_adapters": 4, "max_lora_rank": 8})]
     tinker = {"TINKER_BASE_URL": f"http://127.0.0.1:{port}", "TINKER_API_KEY": "tml-dummy"}
-    server = process(command, lambda output: "Uvicorn running" in output, {"JAX_PLATFORMS": "cpu"}, cwd=folder)
+    # For a model this small, compiling takes far longer than running.
+    jax = {"JAX_PLATFORMS": "cpu", "JAX_DISABLE_MOST_OPTIMIZATIONS": "1"}
+    server = process(command, lambda output: "Uvicorn running" in output, jax, cwd=folder)
     with server, ray_start(16, env=tinker) as ray:
         yield ray | tinker
 
