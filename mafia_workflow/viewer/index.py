@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,7 +15,9 @@ from mafia_workflow.workflow.trace import TRACE_FORMAT, TRACE_VERSION, Trace, li
 
 # As we write a trace, all that a row needs comes before this. Inside a JSON string, its quotes would be escaped.
 _END_OF_HEAD = b',"ties":'
-_WARNED = re.compile(rb'"ruling": ?"%b"' % Ruling.WARNED.encode())
+_WARNED = Ruling.WARNED.encode()
+_RULED_WARNED = re.compile(rb'"ruling": ?"%b"' % _WARNED)
+_SIDES = {role.value: role.side for role in Role}
 
 
 class Row(NamedTuple):
@@ -50,24 +53,25 @@ class TraceFile:
         self.notice = None
         for line in lines_of(self.path, self._read):
             if line.strip():
-                if (head := self._head(line)) is None:
+                if (entry := self._entry(line)) is None:
                     self.notice = f"The last line of {self.path.name} is cut short, so that game is left out."
                     return
-                name = _dataset_name(head)
-                row = _row(head, bool(_WARNED.search(line)), self._lines + 1, self._read)
+                name, row = entry
                 self.datasets.setdefault(name, Dataset(name)).rows.append(row)
             self._read, self._lines, self._last = self._read + len(line), self._lines + 1, line
 
-    def _head(self, line: bytes) -> Trace | None:
+    def _entry(self, line: bytes) -> tuple[str, Row] | None:
+        """A game's dataset and row, or None for a torn last line."""
+        illegal, place = _WARNED in line and bool(_RULED_WARNED.search(line)), (self._lines + 1, self._read)
         if self.datasets and line.endswith(b"}\n") and (end := line.find(_END_OF_HEAD)) > 0:
             try:
                 head = json.loads(line[:end] + b"}")
-                _dataset_name(head), _row(head, False, 0, 0)
                 if (head["format"], head["version"]) == (TRACE_FORMAT, TRACE_VERSION):
-                    return head
+                    return _dataset_name(head), _row(head, illegal, *place)
             except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
                 pass  # The full reader says what is wrong.
-        return parse_trace(line, f"{self.path}, line {self._lines + 1}")
+        trace = parse_trace(line, f"{self.path}, line {self._lines + 1}")
+        return None if trace is None else (_dataset_name(trace), _row(trace, illegal, *place))
 
     def game(self, row: Row) -> Trace:
         where = f"{self.path}, line {row.line}"
@@ -108,10 +112,12 @@ def _dataset_name(head: dict[str, Any]) -> str:
         return f"held out, step {context.get('step')}, as {context.get('side')}"
     if "phase" in context:
         return "warm start" if context["phase"] == "warm_start" else "training"
-    sides: dict[Side, set[str]] = {side: set() for side in Side}
-    for seat in head["seats"]:
-        sides[Role(seat["role"]).side].add(seat["player"])
-    return " against ".join(" and ".join(sorted(players)) for players in sides.values())
+    return _pairing(frozenset([(_SIDES[seat["role"]], seat["player"]) for seat in head["seats"]]))
+
+
+@lru_cache(maxsize=256)
+def _pairing(players: frozenset[tuple[Side, str]]) -> str:
+    return " against ".join(" and ".join(sorted(name for own, name in players if own is side)) for side in Side)
 
 
 def _row(head: dict[str, Any], illegal: bool, line: int, offset: int) -> Row:
