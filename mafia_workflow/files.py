@@ -30,7 +30,7 @@ def or_shipped(path: str | Path) -> Path:
     root = package / "shipped" if (package / "shipped").is_dir() else package.parent
     if not (root / path).is_file():
         return path
-    log.info("There is no %s here, so the one that comes with mafia-workflow is used.", path)
+    log.warning("There is no %s here, so the one that comes with mafia-workflow is used.", path)
     return root / path
 
 

@@ -22,13 +22,19 @@ def write_seeds(directory: Path, split: str, count: int) -> Path:
         raise BadInput(f"--num_seeds must be from 1 to {MAX_SEEDS}, not {count}.")
     start = EVAL_START if split == "eval" else 0
     path = directory / f"{split}.jsonl"
-    write_whole(path, "".join(f'{{"seed": {seed}}}\n' for seed in range(start, start + count)))
+    if path.is_file() and (text := read_text(path, MAX_FILE_BYTES)) != _counted_from(start, text.count("\n")):
+        raise BadInput(f"{path} holds seeds of your own, so it is kept. Move it, or choose another --output_dir.")
+    write_whole(path, _counted_from(start, count))
     return path
+
+
+def _counted_from(start: int, count: int) -> str:
+    return "".join(f'{{"seed": {seed}}}\n' for seed in range(start, start + count))
 
 
 def read_seeds(path: Path) -> list[int]:
     if not path.exists():
-        raise BadInput(f"{path}: no such seed file. `python prepare_data.py` writes the default ones.")
+        raise BadInput(f"{path}: no such seed file. `mafia prepare-data` writes the default ones.")
     lines: dict[int, int] = {}
     for number, line in enumerate(read_text(path, MAX_FILE_BYTES).split("\n"), 1):
         # Files joined with `cat` carry a byte-order mark at each seam.

@@ -1,6 +1,6 @@
 import pytest
 
-from mafia_workflow.config import dump_config, load_config
+from mafia_workflow.config import dump_config, load_config, parse_config
 from mafia_workflow.config.loading import setting_names
 from mafia_workflow.errors import BadInput
 from mafia_workflow.training.plan import Plan
@@ -52,6 +52,8 @@ def test_every_shipped_config_loads_and_survives_being_saved(path, tmp_path, mon
         ("seed: !!python/object/apply:os.getpid []", ["line 1"]),
         ("seed: [1", ["line"]),
         ("", ["found none"]),
+        ("lora:\n#  rank: 8", ["line 1", "lora is empty"]),
+        ("opponents: {mix: {random: 1, Random: 3}}", ["opponents.mix", "twice"]),
     ],
 )
 def test_a_mistake_names_the_file_the_key_and_the_nearest_right_name(tmp_path, text, words):
@@ -69,6 +71,21 @@ def test_an_untidy_file_reads_like_a_clean_one(tmp_path, encoding):
     config = load_config(path)
     assert (config.run_dir, config.algorithm.learning_rate, config.algorithm.group_size) == ("läufe/狼人", 1e-6, 4)
     assert (config.game_rules.players, config.game_rules.speech) == (7, "claims")
+
+
+def test_numbers_are_decimal_and_names_keep_their_text(tmp_path):
+    text = "run_dir: 1.10\nseed: 010\nmodel: {path: 2026_12}\nopponents:\n  mix: {Past: 1}\n"
+    (path := tmp_path / "mine.yaml").write_text(text + "  curriculum: [{Mix: Bluff, Until_Win_Rate: 0.5}]")
+    config = load_config(path, ["algorithm.total_steps=0100", 'opponents.mix={"hf:Qwen/Qwen2.5": 2}'])
+    assert (config.run_dir, config.model.path, config.seed, config.last_step) == ("1.10", "2026_12", 10, 100)
+    assert config.opponents.mix == {"past": 1, "hf:Qwen/Qwen2.5": 2}
+    assert config.opponents.curriculum[0].mix == {"bluff": 1}
+
+
+def test_a_saved_config_cannot_read_the_environment(tmp_path, monkeypatch):
+    monkeypatch.setenv("MY_FOLDER", "private")
+    (path := tmp_path / "config.yaml").write_text("run_dir: ${oc.env:MY_FOLDER}")
+    assert (load_config(path).run_dir, parse_config(path).run_dir) == ("private", "${oc.env:MY_FOLDER}")
 
 
 def test_outside_the_checkout_the_shipped_configs_and_seeds_are_found(tmp_path, monkeypatch):

@@ -21,6 +21,13 @@ def test_one_split_can_be_written_alone(mafia, tmp_path):
     assert mafia("prepare-data", "--num_seeds", 0, "--output_dir", tmp_path)[0] == 2
 
 
+def test_only_generated_seed_files_are_replaced(mafia, tmp_path):
+    assert [mafia("prepare-data", "--num_seeds", count, "--output_dir", tmp_path)[0] for count in (2, 3)] == [0, 0]
+    (tmp_path / "eval.jsonl").write_text('{"seed": 77}\n')
+    assert mafia("prepare-data", "--output_dir", tmp_path)[0] == 2
+    assert read_seeds(tmp_path / "eval.jsonl") == [77]
+
+
 def test_overlapping_sets_are_refused(tmp_path):
     (tmp_path / "a").write_text('{"seed": 1}\n{"seed": 2}\n')
     (tmp_path / "b").write_text('{"seed": 2}\n')

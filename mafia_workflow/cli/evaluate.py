@@ -44,7 +44,7 @@ def evaluate(
     if csv:
         options.claim_file(csv, "--csv")
     if html:
-        options.claim_page(html, "--html")
+        options.claim_file(html, "--html")
     total = len(comparison.players) * (1 if mix else len(comparison.opponents)) * len(all_seeds)
     with options.progress(total) as advance, Games(config, store if reuse else None, advance) as games:
         report = comparison.run(games, all_seeds)

@@ -12,7 +12,7 @@ from omegaconf.errors import OmegaConfBaseException
 from pydantic import BaseModel, ValidationError
 
 from mafia_workflow.config.schema import Config
-from mafia_workflow.config.yaml_file import read_yaml
+from mafia_workflow.config.yaml_file import NOT_DECIMAL, PATH_KEYS, read_yaml
 from mafia_workflow.errors import BadInput, nearest
 from mafia_workflow.files import or_shipped
 from mafia_workflow.rules.settings import RULE_NAMES
@@ -28,16 +28,16 @@ _PATH_VARIABLES = {
 
 def load_config(path: str | Path | None = None, overrides: Sequence[str] = ()) -> Config:
     """The file, then the `TRINITY_*` path variables, then `key=value` overrides."""
-    values, places = read_yaml(or_shipped(path), _KEY_DEPTH) if path is not None else ({}, {})
+    values, places = read_yaml(or_shipped(path), _KEY_DEPTH, resolve=True) if path is not None else ({}, {})
     sources = {"": str(path) if path is not None else _COMMAND_LINE, **places}
     for variable, key in _PATH_VARIABLES.items():
         if os.environ.get(variable):
-            _put(values, key, os.environ[variable])
+            _put(values, key.split("."), os.environ[variable])
             sources.pop(key, None)
             sources[key] = variable
     for override in overrides:
         key, value = _override(override)
-        _put(values, key, value)
+        _put(values, key.split("."), value)
         sources.pop(key, None)  # The last source that names a key is the one to blame.
         sources[key] = _COMMAND_LINE
     config = _with_phrases(_validated(values, sources))
@@ -50,7 +50,7 @@ def load_config(path: str | Path | None = None, overrides: Sequence[str] = ()) -
 def parse_config(source: Path | Mapping[str, Any]) -> Config:
     """Settings exactly as stored: the environment has no say."""
     if isinstance(source, Path):
-        values, places = read_yaml(source, _KEY_DEPTH)
+        values, places = read_yaml(source, _KEY_DEPTH, resolve=False)
         return _validated(values, {"": str(source), **places})
     return _validated(dict(source), {"": "the given settings"})
 
@@ -61,7 +61,7 @@ def _with_phrases(config: Config) -> Config:
     if arguments.prompt_file is None:
         return config
     path = or_shipped(arguments.prompt_file)
-    phrases, _ = read_yaml(path, key_depth=0)
+    phrases, _ = read_yaml(path, key_depth=0, resolve=False)
     if (version := phrases.pop("version", 1)) != 1:
         raise BadInput(f"{path}: prompt file format {version} is not one that this release reads.")
     for key, phrase in phrases.items():
@@ -81,8 +81,7 @@ def _override(text: str) -> tuple[str, Any]:
         raise BadInput(f"An override looks like algorithm.total_steps=10, not {text!r}.")
     parts = key.split(".")
     key = ".".join([part.lower() for part in parts[:2]] + parts[2:])
-    # YAML would read a folder named 1_000 or 1e3 as a number.
-    if key in ("run_dir", "model.path", "dataset.train", "dataset.eval"):
+    if (key in PATH_KEYS and value != "null") or NOT_DECIMAL.fullmatch(value):
         return key, value
     try:
         parsed: Any = OmegaConf.to_container(OmegaConf.from_dotlist([f"value={value}"]), resolve=True)
@@ -91,15 +90,15 @@ def _override(text: str) -> tuple[str, Any]:
     return key, parsed["value"]
 
 
-def _put(values: dict[str, Any], key: str, value: Any) -> None:
-    head, _, rest = key.partition(".")
+def _put(values: dict[str, Any], key: Sequence[str], value: Any) -> None:
+    head, *rest = key
     if rest:
         if not isinstance(values.get(head), dict):
             values[head] = {}
         _put(values[head], rest, value)
     elif isinstance(value, dict) and isinstance(values.get(head), dict):
         for name, inner in value.items():
-            _put(values[head], str(name), inner)
+            _put(values[head], [str(name)], inner)
     else:
         values[head] = value
 

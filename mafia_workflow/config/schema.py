@@ -25,7 +25,17 @@ def _words(value: Any) -> Any:
 
 def _equal_weights(value: Any) -> Any:
     names = [value] if isinstance(value, str) else value
-    return dict.fromkeys(map(str, names), 1.0) if isinstance(names, list) else names
+    return _lower_words(dict.fromkeys(map(str, names), 1.0) if isinstance(names, list) else names)
+
+
+def _lower_words(values: Any) -> Any:
+    """Keys that are one plain word are ours. Those that name a model or a function keep their case."""
+    if not isinstance(values, dict):
+        return values
+    lowered = {str(key).lower() if str(key).isidentifier() else key: value for key, value in values.items()}
+    if len(lowered) < len(values):
+        raise ValueError(f"has a key twice, in other letter case: {', '.join(map(str, values))}")
+    return lowered
 
 
 # Each of these also takes a single name.
@@ -147,7 +157,7 @@ class Opponents(Section):
     """The curriculum's stages come first, and `mix` is played after the last of them."""
 
     mix: Mix = {}
-    curriculum: tuple[Stage, ...] = ()
+    curriculum: tuple[Annotated[Stage, BeforeValidator(_lower_words)], ...] = ()
     window_steps: Count = 5
     pool_size: Count = 4
 

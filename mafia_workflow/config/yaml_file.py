@@ -15,10 +15,16 @@ from mafia_workflow.files import read_text
 MAX_FILE_BYTES = 2**20
 MAX_DEPTH = 32
 MAX_VALUES = 10_000
+# YAML would read a folder named 1.10 as 1.1, and 0100 as 64.
+PATH_KEYS = ("run_dir", "model.path", "auxiliary_model.path", "dataset.train", "dataset.eval")
+NOT_DECIMAL = re.compile(r"[-+]?(0\d+|\d+(:\d+)+)")
 
 
-def read_yaml(path: Path, key_depth: int) -> tuple[dict[str, Any], dict[str, str]]:
-    """The values, with keys in lower case down to `key_depth`, and where each of those keys stands."""
+def read_yaml(path: Path, key_depth: int, resolve: bool) -> tuple[dict[str, Any], dict[str, str]]:
+    """The values, with keys in lower case down to `key_depth`, and where each of those keys stands.
+
+    With `resolve`, OmegaConf's `${...}` is filled in, which can read the environment.
+    """
     text = read_text(path, MAX_FILE_BYTES)
     # A tab is one level, as wide as the file's own.
     text = text.expandtabs(min(map(len, re.findall(r"(?m)^ +(?=[^\s#])", text)), default=2))
@@ -26,8 +32,9 @@ def read_yaml(path: Path, key_depth: int) -> tuple[dict[str, Any], dict[str, str
         _check_size(text, path)
         if not isinstance(root := yaml.compose(text, yaml.SafeLoader), yaml.MappingNode):
             raise BadInput(f"{path}: expected lines of `key: value`, and found none.")
-        places = dict(_places(root, path, key_depth))
-        values = OmegaConf.to_container(OmegaConf.create(text), resolve=True)
+        entries = list(_entries(root, path, key_depth))
+        text = _with_quotes(text, [node for name, _, node in entries if name in PATH_KEYS])
+        values = OmegaConf.to_container(OmegaConf.create(text), resolve=resolve)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise BadInput(f"{path}{line}: {error.problem}.") from None
@@ -35,7 +42,7 @@ def read_yaml(path: Path, key_depth: int) -> tuple[dict[str, Any], dict[str, str
         raise
     except (yaml.YAMLError, OmegaConfBaseException, RecursionError, ValueError) as error:
         raise BadInput(f"{path}: {' '.join(str(error).split())}") from None
-    return _lower_keys(values, key_depth), places
+    return _lower_keys(values, key_depth), {name: place for name, place, _ in entries}
 
 
 def _check_size(text: str, path: Path) -> None:
@@ -54,15 +61,28 @@ def _check_size(text: str, path: Path) -> None:
             raise BadInput(f"{path}, line {line}: the file is past the limit of {limit}.")
 
 
-def _places(node: yaml.Node, path: Path, depth: int, prefix: str = "") -> Iterator[tuple[str, str]]:
+def _with_quotes(text: str, paths: list[yaml.Node]) -> str:
+    """Quote what would be misread as a number."""
+    path_ends = {node.end_mark.index for node in paths}
+    for token in reversed(list(yaml.scan(text, yaml.SafeLoader))):
+        if isinstance(token, yaml.ScalarToken) and token.plain:
+            start, end = token.start_mark.index, token.end_mark.index
+            if NOT_DECIMAL.fullmatch(token.value) or (end in path_ends and re.fullmatch(r"\d[\w.-]*", token.value)):
+                text = f'{text[:start]}"{token.value}"{text[end:]}'
+    return text
+
+
+def _entries(node: yaml.Node, path: Path, depth: int, prefix: str = "") -> Iterator[tuple[str, str, yaml.Node]]:
     seen = set()
     for key, value in node.value if isinstance(node, yaml.MappingNode) and depth else ():
         name, place = prefix + str(key.value).lower(), f"{path}, line {key.start_mark.line + 1}"
         if name in seen:
             raise BadInput(f"{place}: duplicate key {name}.")
         seen.add(name)
-        yield name, place
-        yield from _places(value, path, depth - 1, f"{name}.")
+        if not prefix and value.value == "":
+            raise BadInput(f"{place}: {name} is empty. Remove it, fill it in, or write null if that is meant.")
+        yield name, place, value
+        yield from _entries(value, path, depth - 1, f"{name}.")
 
 
 def _lower_keys(values: Any, depth: int) -> Any:

@@ -21,6 +21,9 @@ class HeldOut:
         self._records = {int(step): Record.from_json(record) for step, record in saved.get("records", {}).items()}
         self._controls: list[Metrics] = saved.get("controls", [])
 
+    def __contains__(self, step: int) -> bool:
+        return step in self._records
+
     def to_json(self) -> dict[str, Any]:
         return {
             "records": {step: record.to_json() for step, record in self._records.items()},

@@ -66,6 +66,9 @@ class Journal:
             self._paced_from = 0, time.monotonic()
         return figures
 
+    def has_held_out(self, step: int) -> bool:
+        return step in self._held_out
+
     def games(self, traces: Sequence[Trace]) -> Metrics:
         self._folder.add_games(traces)
         _require_most_played(traces)

@@ -42,7 +42,7 @@ class Plan:
             if games > len(held_out):
                 raise BadInput(
                     f"evaluation.{key} is {games}, but {config.dataset.eval} holds {len(held_out)} seeds. "
-                    f"Lower it, or run `python prepare_data.py --split eval --num_seeds {games}`."
+                    f"Lower it, or add seeds, as `mafia prepare-data --split eval --num_seeds {games}` does."
                 )
         seeds = train, held_out[: config.evaluation.games], held_out[: config.evaluation.league_games]
         return cls(config, Seating.of(config), Rubric(config.reward.judges), *seeds)

@@ -37,7 +37,7 @@ class RunFolder:
     def refusal(self) -> str | None:
         """Why these settings can neither start nor resume here."""
         elsewhere = f"Choose another folder, as in run_dir={self.path}-2, or remove this one."
-        if not (self.path / _SETTINGS).is_file():
+        if not self._holds_a_run():
             names = (path.name for path in self.path.iterdir()) if self.path.is_dir() else ["file"] * self.path.exists()
             is_used = any(not name.startswith((_LOCK, f".{_SETTINGS}")) for name in names)
             return f"run_dir: {self.path} is not empty, and is never overwritten. {elsewhere}" if is_used else None
@@ -45,7 +45,7 @@ class RunFolder:
             return f"run_dir: {self.path} holds a finished run, and a run is never overwritten. {elsewhere}"
         if self.config.backbone == "trinity":
             return f"run_dir: {self.path} holds an unfinished run, and only the local backbone resumes. {elsewhere}"
-        before, now = _meaning(parse_config(self.path / _SETTINGS)), _meaning(self.config)
+        before, now = _meaning(self.stored_config()), _meaning(self.config)
         changes = [
             f"  {key} was {before.get(key)}, and is now {now.get(key)}"
             for key in before | now
@@ -53,6 +53,15 @@ class RunFolder:
         ]
         opening = f"run_dir: {self.path} holds an unfinished run with other settings:"
         return "\n".join([opening, *changes, f"Put them back to resume it. Or: {elsewhere}"]) if changes else None
+
+    def _holds_a_run(self) -> bool:
+        """A config that somebody wrote by hand does not make a folder ours."""
+        if not (settings := self.path / _SETTINGS).is_file():
+            return False
+        with suppress(BadInput):
+            has_begun = (self.path / "held_out.json").exists()
+            return has_begun or settings.read_bytes() == dump_config(parse_config(settings)).encode()
+        return False
 
     @contextmanager
     def claimed(self) -> Iterator[None]:
@@ -95,6 +104,12 @@ class RunFolder:
 
     def metrics(self) -> list[Metrics]:
         return [json.loads(line) for line in (self.path / _METRICS).read_bytes().splitlines()]
+
+    def steps_logged(self) -> int:
+        return (self.path / _METRICS).read_bytes().count(b"\n") if (self.path / _METRICS).exists() else 0
+
+    def stored_config(self) -> Config:
+        return parse_config(self.path / _SETTINGS)
 
     def lengths(self) -> dict[str, int]:
         """How far each log has been written, in bytes."""

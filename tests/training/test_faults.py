@@ -6,6 +6,7 @@ import signal
 import pytest
 import torch
 
+from mafia_workflow.config import dump_config
 from mafia_workflow.errors import BadInput, RunFailed
 from mafia_workflow.models.checkpoint import saved_steps
 from mafia_workflow.training import run as whole_run
@@ -75,6 +76,26 @@ def test_a_signal_saves_the_last_whole_step(tiny, tmp_path, number):
     with stoppable(), pytest.raises(RunFailed, match="step 2 saved"):
         run.train(at(3, lambda: os.kill(os.getpid(), number)))
     assert saved_steps(tmp_path) == [2]
+
+
+def test_a_run_that_is_ended_where_it_stopped_is_evaluated_there(unfinished):
+    summary = unfinished("algorithm.total_steps=3").train().summary
+    assert [result["step"] for result in summary["evaluations"]] == [0, 2, 3, 5]
+
+
+def test_logs_are_kept_when_the_checkpoints_are_missing(unfinished):
+    run = unfinished()
+    shutil.rmtree(run.path / "checkpoints")
+    with pytest.raises(BadInput, match="lost its checkpoints"):
+        run.train()
+    assert len(run.metrics) == 5
+
+
+def test_a_folder_with_a_users_own_config_is_no_run(tiny, tmp_path):
+    run = Run(tiny(), tmp_path)
+    (tmp_path / "config.yaml").write_text(f"# Mine.\n{dump_config(run.plan.config)}")
+    with pytest.raises(BadInput, match="is not empty"):
+        run.train()
 
 
 def test_changed_settings_and_seeds_are_named(unfinished, tmp_path):

@@ -66,6 +66,13 @@ class Checkpoints:
             log.warning("%s cannot be resumed from: %s. It is now %s.", folder, problem, aside.name)
         if snapshot:
             log.info("Resuming after step %d.", snapshot.bookmark.step)
+        elif logged := self._folder.steps_logged():
+            was_saved = logged > self._folder.stored_config().algorithm.save_interval_steps
+            if was_saved and not any(self._path.glob("checkpoints/*step-*")):
+                raise BadInput(
+                    f"{self._path} has lost its checkpoints. Put them back to resume, or choose another run_dir."
+                )
+            log.warning("There is no checkpoint to resume from, so the %d logged steps are played again.", logged)
         return snapshot
 
     def _problem(self, step: int) -> str | None:
@@ -101,5 +108,7 @@ class Checkpoints:
         if config.algorithm.keep_checkpoints:
             newest = steps[-config.algorithm.keep_checkpoints :]
             kept = {config.warm_steps, *newest, *(saved for step in newest for saved in self._opponents(step))}
+            if self._plan.league_seeds:
+                kept.update(self._plan.pool_steps(config.last_step + 1))
             for step in set(steps) - kept:
                 remove_checkpoint(step_folder(self._path, step))

@@ -73,6 +73,9 @@ class _Loop:
                 self.done = Snapshot(self.state, self.journal.step(step, metrics))
                 if plan.is_due(step, algorithm.save_interval_steps):
                     checkpoints.save(self.done)
+        # A run that is resumed only to end where it stopped has had no held-out games there.
+        if not self.journal.has_held_out(plan.config.last_step):
+            self._evaluate(plan.config.last_step)
 
     def _step(self, step: int) -> Metrics:
         config, pool = self.plan.config, self.pool
