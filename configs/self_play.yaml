@@ -4,8 +4,9 @@ run_dir: runs/self_play
 
 workflow_args:
   trainable_target: both
+  # As Town the model votes and checks, and `coordinated` speaks. As Mafia it makes every decision.
   decisions: [vote, night]
-  delegate: [coordinated, random] # They speak for Town and for Mafia.
+  delegate: coordinated
   prompt: compact
   answer: choice
   labels: relative
@@ -27,23 +28,24 @@ lora:
   top_layers: 4
 
 opponents:
-  mix: {self: 2, past: 1, assassin: 1, coordinated: 1}
+  mix: {self: 1, past: 1, assassin: 3, coordinated: 4}
   pool_size: 2
 
 algorithm:
   group_size: 8
   batch_size: 20
   learning_rate: 1.0e-3
-  entropy_coefficient: 0.03
+  entropy_coefficient: 0.02
   total_steps: 45
+  anneal_steps: 10
   save_interval_steps: 15
-  eval_interval_steps: 15
+  eval_interval_steps: 45
 
 evaluation:
-  games: 100
-  league_games: 150
+  games: 50
+  league_games: 100
 
 local:
   concurrent_games: 256
-  cache_mb: 4096
+  cache_mb: 6144
   deterministic: false # The frozen layers then keep their cache from step to step.
