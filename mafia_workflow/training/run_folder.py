@@ -58,9 +58,10 @@ class RunFolder:
         """A config that somebody wrote by hand does not make a folder ours."""
         if not (settings := self.path / _SETTINGS).is_file():
             return False
+        if (self.path / "held_out.json").exists():
+            return True
         with suppress(BadInput):
-            has_begun = (self.path / "held_out.json").exists()
-            return has_begun or settings.read_bytes() == dump_config(parse_config(settings)).encode()
+            return settings.read_bytes() == dump_config(self.stored_config()).encode()
         return False
 
     @contextmanager

@@ -133,7 +133,6 @@ def test_a_thinking_qwen3_plays_free_text_to_the_end(tiny, tmp_path):
 def test_the_debug_backbone_prints_games_and_samples_and_writes_nothing(mafia, tiny, tmp_path, real):
     model = "HuggingFaceTB/SmolLM2-135M-Instruct" if real else tiny()
     settings = tiny_settings(model, f"run_dir={tmp_path}/run", "debug.seeds=1", "local.cache_mb=256")
-    settings.append("algorithm.group_size=2")
     status, output, _ = mafia("train", "--config", ROOT / "configs/config.yaml", "--backbone", "debug", *settings)
     assert status == 0
     assert all(words in output for words in ("Night 1.", "is voted out", "--- Sample of", "reward", "advantage", "⟦"))
