@@ -10,8 +10,8 @@ _HOMES = {
     "config": ("Config", "load_config"),
     "errors": ("BadInput", "RunFailed"),
     "rules": ("Action", "Event", "Game", "Role", "Rules", "Ruling", "Side", "Verb", "View", "preset"),
-    "training.run": ("train",),
-    "training.tuner": ("bind_workflow", "run_mafia_workflow"),
+    "run": ("train",),
+    "backbones.tuner": ("bind_workflow", "run_mafia_workflow"),
     "workflow.trace": ("conversations", "read_traces", "replay_trace"),
 }
 __all__ = sorted(name for names in _HOMES.values() for name in names)

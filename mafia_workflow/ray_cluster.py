@@ -73,6 +73,13 @@ def connect(worker_environment: Mapping[str, str] = {}, **options: Any) -> Itera
             ray.shutdown()
 
 
+def nodes() -> list[Mapping[str, float]]:
+    """The resources of each living node. Call it only inside `connect`."""
+    import ray
+
+    return [node["Resources"] for node in ray.nodes() if node["Alive"]]
+
+
 def _join(address: str, **options: Any) -> Any:
     import ray
 

@@ -9,6 +9,7 @@ from typing import Any
 import ray
 
 from mafia_workflow.errors import BadInput, Outage, RunFailed
+from mafia_workflow.ray_cluster import nodes
 
 log = logging.getLogger(__name__)
 
@@ -19,12 +20,13 @@ _LOOK_SECONDS = 10
 class Workers:
     """The actors must hold no state that a fresh one would lack."""
 
-    def __init__(self, kind: type, arguments: Sequence[Any], device: str, count: int | None) -> None:
-        self._kind, self._arguments = kind, arguments
+    def __init__(self, kind: type, arguments: Sequence[Sequence[Any]], shares: Sequence[dict[str, float]]) -> None:
+        """One actor of this class for each share of the cluster's resources, each with its own arguments."""
+        self._kind = kind
+        self._recipes = list(zip(arguments, shares, strict=True))
+        self._nodes = len(nodes())
         self.deaths = 0
-        self._nodes = len(nodes := _living_nodes())
-        self._shares = placements(nodes, device, count)
-        self._actors = [self._actor(share) for share in self._shares]
+        self._actors = [self._actor(*recipe) for recipe in self._recipes]
         self._await_room(self._actors)
 
     def __len__(self) -> int:
@@ -32,9 +34,13 @@ class Workers:
 
     def split_off_first(self) -> "Workers":
         first = copy(self)
-        first._actors, first._shares = [self._actors.pop(0)], self._shares[:1]
-        self._shares = self._shares[1:]
+        first._actors = [self._actors.pop(0)]
+        first._recipes = [self._recipes.pop(0)]
         return first
+
+    def shared(self, value: Any) -> Any:
+        """An argument for several calls, which is sent to each node once."""
+        return ray.put(value)
 
     def begin(self, method: str, arguments: Sequence[Sequence[Any]]) -> Callable[[], list[Any]]:
         """One call on each of the first workers, all at once. Returns a function that waits for the results.
@@ -51,7 +57,7 @@ class Workers:
         log.warning("Worker %d died. A new one takes over its work.", place)
         self.deaths += 1
         ray.kill(self._actors[place])
-        self._actors[place] = self._actor(self._shares[place])
+        self._actors[place] = self._actor(*self._recipes[place])
         survivors = [actor for at, actor in enumerate(self._actors) if at != place]
         if not self._await_room([self._actors[place]], give_up=lambda: bool(survivors) and self._has_shrunk()):
             log.warning("The cluster has lost a node, so another worker does that work as well as its own.")
@@ -59,14 +65,14 @@ class Workers:
             self._actors[place] = survivors[0]
         return _fetch(getattr(self._actors[place], method).remote(*arguments))
 
-    def _actor(self, share: dict[str, float]) -> Any:
+    def _actor(self, arguments: Sequence[Any], share: dict[str, float]) -> Any:
         # Ray would otherwise give a worker that holds a GPU and no cores a single thread.
         cores = str(int(share["num_cpus"]) or 4)
         threads = {"env_vars": {"OMP_NUM_THREADS": os.environ.get("OMP_NUM_THREADS") or cores}}
-        return ray.remote(self._kind).options(**share, runtime_env=threads).remote(*self._arguments)
+        return ray.remote(self._kind).options(**share, runtime_env=threads).remote(*arguments)
 
     def _has_shrunk(self) -> bool:
-        return len(_living_nodes()) < self._nodes
+        return len(nodes()) < self._nodes
 
     def _await_room(self, actors: Sequence[Any], give_up: Callable[[], bool] = lambda: False) -> bool:
         """Ray queues an actor that does not fit, for ever and in silence."""
@@ -80,10 +86,6 @@ class Workers:
             f"The Ray cluster found no room for our workers in {_PATIENCE_SECONDS} seconds. "
             "`ray status` shows what is using it."
         )
-
-
-def _living_nodes() -> list[Mapping[str, float]]:
-    return [node["Resources"] for node in ray.nodes() if node["Alive"]]
 
 
 def placements(nodes: Sequence[Mapping[str, float]], device: str, workers: int | None) -> list[dict[str, float]]:

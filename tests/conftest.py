@@ -39,15 +39,15 @@ def saved_run(tiny, tmp_path_factory):
     """A run folder with two checkpoints that differ from the base model and from each other."""
     import torch
 
-    from mafia_workflow.models.checkpoint import write_checkpoint
-    from mafia_workflow.training.local.worker import Worker
+    from mafia_workflow.backbones.local.worker import Worker
+    from mafia_workflow.checkpoint_format import write_checkpoint
+    from mafia_workflow.training.matchmaker import Matchmaker
     from mafia_workflow.training.run_folder import RunFolder
-    from mafia_workflow.training.seating import Seating
     from tests.support import tiny_config
 
     folder = RunFolder(tiny_config(tiny(), f"run_dir={tmp_path_factory.mktemp('saved')}"))
     folder.create()
-    worker = Worker(Seating.of(folder.config))
+    worker = Worker(Matchmaker.of(folder.config))
     torch.manual_seed(0)
     for step in (1, 2):
         for weight in worker.learner.weights:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from mafia_workflow.config import load_config
 from mafia_workflow.config.schema import Hosted, Local, Sampling, Style
-from mafia_workflow.models.backend import Completion
+from mafia_workflow.engines.chat import Completion
 from mafia_workflow.players.controls import CONTROLS
 from mafia_workflow.rules import Action, Game, Ruling, Side, Verb, chance, preset
 from mafia_workflow.rules.settings import NAMES
@@ -93,7 +93,7 @@ def control(name):
     return parse_player(name, Sampling(), Style())
 
 
-class FakeBackend:
+class FakeChatModel:
     """Puts exact replies or faults into a game. `reply` maps a query to text, or raises."""
 
     def __init__(self, reply):

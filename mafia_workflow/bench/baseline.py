@@ -19,13 +19,14 @@ from peft import LoraConfig, get_peft_model, set_peft_model_state_dict
 from torch import Tensor
 from transformers import AutoModelForCausalLM
 
+from mafia_workflow.algorithms.losses import policy_loss
+from mafia_workflow.algorithms.samples import Sample
+from mafia_workflow.checkpoint_format import Adapter
 from mafia_workflow.config import Config
-from mafia_workflow.models import pretrained
-from mafia_workflow.models.backend import Tokens
-from mafia_workflow.models.checkpoint import Adapter
-from mafia_workflow.models.network import pick_device
-from mafia_workflow.training.loss import policy_loss
-from mafia_workflow.training.samples import Sample
+from mafia_workflow.engines import pretrained
+from mafia_workflow.engines.interface import Tokens
+from mafia_workflow.engines.transformers.model import pick_device
+from mafia_workflow.training.schedules import hyperparameters_at
 from mafia_workflow.workflow.episode import Episode
 
 T = TypeVar("T")
@@ -45,6 +46,7 @@ class Cost:
 class Baseline:
     def __init__(self, config: Config, adapter: Adapter, one_in: int) -> None:
         self._config, self._one_in = config, one_in
+        self._hyperparameters = hyperparameters_at(config, config.warm_steps + 1)
         self._device, dtype = pick_device(config.local)
         base = pretrained.load(AutoModelForCausalLM, config.model.path, dtype=dtype).to(self._device)
         options = json.loads(adapter.config) | {"inference_mode": False, "base_model_name_or_path": None}
@@ -106,8 +108,8 @@ class Baseline:
             for own in [last.unbind()]
             for target in row.targets
         ]
-        played, advantage = logits.new_tensor([(t.logprob, row.advantage) for row in rows for t in row.targets]).T
-        loss = policy_loss(torch.stack(logprobs), played, advantage, self._config.algorithm).sum() / trained
+        played, advantage = logits.new_tensor([(t.old_logprob, row.advantage) for row in rows for t in row.targets]).T
+        loss = policy_loss(torch.stack(logprobs), played, advantage, self._hyperparameters).sum() / trained
         loss.backward()
         loss.item()  # Waits for a GPU.
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import torch
 
-from mafia_workflow.models.network import Network
-from mafia_workflow.training.local.packing import shared_length
+from mafia_workflow.backbones.local.packing import shared_length
+from mafia_workflow.engines.transformers.model import Model
 
 
 class Tree(NamedTuple):
@@ -27,11 +27,11 @@ class Tree(NamedTuple):
         return cls(tokens, pairs)
 
 
-def layer_flops(network: Network, tree: Tree, backward: bool = False) -> float:
+def layer_flops(model: Model, tree: Tree, backward: bool = False) -> float:
     """The matrix products of one layer over a tree. Frozen weights need no gradient, and adapters are left out."""
-    config = network.config
+    config = model.config
     weights = 0.0
-    for name, weight in network.model.model.layers[-1].named_parameters():
+    for name, weight in model.adapters.decoder_layers[-1].named_parameters():
         if weight.dim() > 1 and ".lora_" not in name:
             weights += weight.numel() * (config.num_experts_per_tok / len(weight) if weight.dim() == 3 else 1)
     width = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
@@ -39,14 +39,14 @@ def layer_flops(network: Network, tree: Tree, backward: bool = False) -> float:
     return 2 * maps + 3 * attention if backward else maps + attention
 
 
-def head_flops(network: Network, rows: int) -> float:
-    return 2 * rows * network.model.lm_head.weight.numel()
+def head_flops(model: Model, rows: int) -> float:
+    return 2 * rows * model.module.lm_head.weight.numel()
 
 
-def matmul_rate(network: Network) -> float:
+def matmul_rate(model: Model) -> float:
     """The best of several large square products, in floating-point operations a second."""
-    size = 2048 if network.device.type == "cpu" else 8192
-    square, times = torch.randn(size, size, dtype=network.dtype, device=network.device), []
+    size = 2048 if model.device.type == "cpu" else 8192
+    square, times = torch.randn(size, size, dtype=model.dtype, device=model.device), []
     for _ in range(8):
         began = perf_counter()
         (square @ square)[0, 0].item()

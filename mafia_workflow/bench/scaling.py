@@ -27,11 +27,13 @@ def _step(config: Config, groups: int) -> dict[str, Any]:
     step = Step(config)
     played = step.play(range(groups))
     _, learner_seconds = step.learn(played)
-    network, local = step.network, config.local
-    widths = network.config.hidden_size + network.config.intermediate_size
-    # A stem and a pass are alive together, and a CPU holds a second, packed copy of a small model's weights.
-    activations = 2 * local.pass_tokens * len(network.top) * _KEPT_WIDTHS * widths * network.dtype.itemsize
-    weights = 2 * sum(weight.nbytes for weight in network.model.parameters())
+    model, local = step.model, config.local
+    widths = model.config.hidden_size + model.config.intermediate_size
+    # A shared prefix and a micro-batch are alive together, and a CPU holds a second, packed copy of a small model's weights.
+    activations = (
+        2 * local.pass_tokens * len(model.adapters.adapted_layers) * _KEPT_WIDTHS * widths * model.dtype.itemsize
+    )
+    weights = 2 * sum(weight.nbytes for weight in model.module.parameters())
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     return {
         "games": len(played.episodes),

@@ -3,31 +3,45 @@
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from time import perf_counter
-from typing import Any
+from typing import Any, NamedTuple
 
+from mafia_workflow.algorithms.samples import Sample, supervised_samples
+from mafia_workflow.backbones.local.packing import inputs_of
+from mafia_workflow.backbones.local.worker import Worker
 from mafia_workflow.bench.baseline import Baseline
 from mafia_workflow.bench.counting import Tree, head_flops, layer_flops
 from mafia_workflow.config import Config
+from mafia_workflow.engines.interface import Tokens
+from mafia_workflow.engines.transformers.prefix_cache import PrefixCache
 from mafia_workflow.errors import BadInput
-from mafia_workflow.models.backend import Tokens
-from mafia_workflow.models.prefix_cache import Work
 from mafia_workflow.rules import Ruling
-from mafia_workflow.training.advantage import credit_group
-from mafia_workflow.training.local.packing import inputs_of
-from mafia_workflow.training.local.worker import Worker
-from mafia_workflow.training.samples import Rollout, Sample, samples_of
-from mafia_workflow.training.seating import Seating
+from mafia_workflow.training.matchmaker import Matchmaker
+from mafia_workflow.training.schedules import hyperparameters_at
+from mafia_workflow.training.scoring import score_group
 from mafia_workflow.workflow.arena import play_matches
 from mafia_workflow.workflow.episode import Episode
-from mafia_workflow.workflow.trace import Trace
+from mafia_workflow.workflow.judges import Rubric
+from mafia_workflow.workflow.trajectory import Trajectory, token_sequences
 
 _WARM_UP_SEED = 999
+
+
+class Work(NamedTuple):
+    """What the engine has computed. A token counts once in each part of the model that it went through."""
+
+    requests: int
+    frozen_tokens: int
+    adapted_tokens: int
+    seconds: float
+
+    def since(self, earlier: "Work") -> "Work":
+        return Work._make(now - before for now, before in zip(self, earlier, strict=True))
 
 
 @dataclass(frozen=True)
 class Played:
     episodes: list[Episode]
-    traces: list[Trace]
+    trajectories: list[Trajectory]
     samples: list[Sample]
     seconds: float
     work: Work
@@ -37,49 +51,59 @@ class Step:
     """Our step on a fresh worker, in this process and with empty caches."""
 
     def __init__(self, config: Config) -> None:
-        self.config, self._seating = config, Seating.of(config)
-        self._worker = Worker(self._seating)
+        self.config, self._matchmaker = config, Matchmaker.of(config)
+        self._worker = Worker(self._matchmaker)
         self.learner = self._worker.learner
-        self.network = self.learner.network
-        if not self.network.packable:
+        self.model = self.learner.model
+        if not self.model.tree_forward:
             raise BadInput(f"{config.model.path} cannot share prefixes, so there is no saving to measure.")
+        self._hyperparameters = hyperparameters_at(config, config.warm_steps + 1)
         self._warm_up()
 
     def _warm_up(self) -> None:
         """Imports and first calls are paid once in a run, so they are no part of a step."""
-        match = self._seating.training_match(_WARM_UP_SEED, 1, 0, 0)
+        match = self._matchmaker.training_match(_WARM_UP_SEED, 1, 0, 0)
         short = replace(match, rules=replace(match.rules, max_days=1, discussion_rounds=0, mafia_talk_rounds=0))
-        (rollout,) = play_matches([short], self._worker.roster, Rollout.of)
-        self.learner.accumulate([sample for sample in rollout.samples if sample.targets][:1])
+        self._worker.play_with(self.learner.adapter())
+        (trajectory,) = play_matches([short], self._worker.roster, Trajectory.of)
+        self.learner.accumulate(supervised_samples(trajectory.sequences)[:1], self._hyperparameters)
 
     def play(self, seeds: Sequence[int]) -> Played:
-        scorer, size = self.learner.scorer, self.config.algorithm.group_size
-        scorer.clear()
-        scorer.work, began = Work(), perf_counter()
-        matches = [self._seating.training_match(s, 1, g, n) for g, s in enumerate(seeds) for n in range(size)]
-        games = play_matches(matches, self._worker.roster, lambda episode: (episode, Rollout.of(episode)))
-        groups = [[rollout for _, rollout in games[start : start + size]] for start in range(0, len(games), size)]
-        # Every other game is called a win. A group with equal rewards would give neither learner any work.
-        for place, (_, rollout) in enumerate(games):
-            rollout.trace["rewards"] = dict.fromkeys(rollout.trace["rewards"], float(place % 2))
-        samples = [sample for group in groups for game in credit_group(group, False) for sample in game]
-        played = Played(
-            [episode for episode, _ in games],
-            [rollout.trace for _, rollout in games],
-            samples,
-            perf_counter() - began,
-            scorer.work,
-        )
-        scorer.work = Work()
-        return played
+        size = self.config.algorithm.group_size
+        self._worker.play_with(self.learner.adapter())
+        self._worker.engine.clear_cache()
+        before, began = self.work(), perf_counter()
+        matches = [self._matchmaker.training_match(s, 1, g, n) for g, s in enumerate(seeds) for n in range(size)]
+        episodes = play_matches(matches, self._worker.roster, lambda episode: episode)
+        trajectories = list(map(Trajectory.of, episodes))
+        samples = self.samples_of(trajectories)
+        return Played(episodes, trajectories, samples, perf_counter() - began, self.work().since(before))
+
+    def work(self) -> Work:
+        engine = self._worker.engine
+        cache = engine.decoder
+        assert isinstance(cache, PrefixCache)
+        seconds = cache.frozen.seconds + cache.adapted.seconds + cache.head_seconds
+        return Work(engine.requests, cache.frozen.computed_tokens, cache.adapted.computed_tokens, seconds)
+
+    def samples_of(self, trajectories: Sequence[Trajectory]) -> list[Sample]:
+        """Every other game is called a win. A group with equal rewards would give neither learner any work."""
+        games = [
+            replace(trajectory, outcome_rewards=dict.fromkeys(trajectory.outcome_rewards, float(place % 2)))
+            for place, trajectory in enumerate(trajectories)
+        ]
+        algorithm = self.config.algorithm
+        groups = [games[start : start + algorithm.group_size] for start in range(0, len(games), algorithm.group_size)]
+        scored = [game for group in groups for game in score_group(group, Rubric({"win": 1.0}), algorithm)]
+        return [sample for game in scored for sample in game.samples]
 
     def learn(self, played: Played) -> tuple[dict[str, Any], float]:
         began = perf_counter()
-        return self.learner.learn(played.samples), perf_counter() - began
+        return self.learner.learn(played.samples, self._hyperparameters), perf_counter() - began
 
 
 def compare(step: Step, seed: int, one_in: int, matmul_rate: float) -> dict[str, Any]:
-    adapter, network, played = step.learner.adapter(), step.network, step.play([seed])
+    adapter, model, played = step.learner.adapter(), step.model, step.play([seed])
     learnt, learner_seconds = step.learn(played)
 
     calls: dict[bool, list[Tokens]] = {True: [], False: []}
@@ -88,22 +112,28 @@ def compare(step: Step, seed: int, one_in: int, matmul_rate: float) -> dict[str,
         if tokens := decision.call and decision.call.completion.tokens:
             calls[episode.is_trainable(decision.player)].append(tokens)
     policy, frozen = ([_needed(call) for call in calls[trainable]] for trainable in (True, False))
-    trunk, top, trained = Tree.of(policy + frozen), Tree.of(policy, frozen), Tree.of(map(inputs_of, played.samples))
+    frozen_tree = Tree.of(policy + frozen)
+    adapted_tree = Tree.of(policy, frozen)
+    trained = Tree.of(map(inputs_of, played.samples))
     free_played = sum(len(call.reply) for side in calls.values() for call in side if call.allowed is None)
     free_trained = sum(target.allowed is None for sample in played.samples for target in sample.targets)
-    flops = len(network.trunk) * layer_flops(network, trunk) + head_flops(network, free_played + 2 * free_trained)
-    flops += len(network.top) * (layer_flops(network, top) + layer_flops(network, trained, backward=True))
+    flops = len(model.adapters.frozen_layers) * layer_flops(model, frozen_tree)
+    flops += head_flops(model, free_played + 2 * free_trained)
+    flops += len(model.adapters.adapted_layers) * (
+        layer_flops(model, adapted_tree) + layer_flops(model, trained, backward=True)
+    )
 
-    rollouts = [
-        Rollout(trace, samples_of(e, merge=False)) for trace, e in zip(played.traces, played.episodes, strict=True)
+    unmerged = [
+        replace(trajectory, sequences=token_sequences(episode, merge=False))
+        for trajectory, episode in zip(played.trajectories, played.episodes, strict=True)
     ]
     baseline = Baseline(step.config, adapter, one_in)
     plain = {
         "rollout": baseline.play(played.episodes),
-        "learner": baseline.learn([row for game in credit_group(rollouts, False) for row in game]),
+        "learner": baseline.learn(step.samples_of(unmerged)),
     }
     ours = {
-        "rollout": (played.seconds, max(played.work.trunk_tokens, played.work.top_tokens), top.tokens),
+        "rollout": (played.seconds, max(played.work.frozen_tokens, played.work.adapted_tokens), adapted_tree.tokens),
         "learner": (learner_seconds, learnt["learner_tokens"], trained.tokens),
     }
     parts = {
@@ -127,7 +157,7 @@ def compare(step: Step, seed: int, one_in: int, matmul_rate: float) -> dict[str,
         "step_speedup": sum(cost.seconds for cost in plain.values()) / (played.seconds + learner_seconds),
         "token_overhead": max(part["token_overhead"] for part in parts.values()),
         "flops_utilisation": flops / (played.work.seconds + learner_seconds) / matmul_rate,
-        "calls_per_decision": played.work.calls / len(decisions),
+        "calls_per_decision": played.work.requests / len(decisions),
         "overhead_ms": 1000 * (played.seconds - played.work.seconds) / len(decisions),
         "logprob_gap": baseline.logprob_gap,
         **parts,

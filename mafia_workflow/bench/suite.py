@@ -43,13 +43,13 @@ def run(overrides: Sequence[str], one_in: int) -> dict[str, Any]:
     for name, config in configs.items():
         log.info("Timing a step of %s, and then the baseline.", name)
         step = Step(config)
-        rate = matmul_rate(step.network)
+        rate = matmul_rate(step.model)
         report[name] = compare(step, config.seed, one_in, rate)
         log.info("Ours was %.1f times as fast.", report[name]["step_speedup"])
         report["machine"] = {
             "model": config.model.path,
-            "device": str(step.network.device),
-            "dtype": str(step.network.dtype).removeprefix("torch."),
+            "device": str(step.model.device),
+            "dtype": str(step.model.dtype).removeprefix("torch."),
             "processor": platform.machine(),
             "cores": os.cpu_count(),
             "threads": torch.get_num_threads(),

@@ -22,7 +22,7 @@ def evaluate(
     mix: Annotated[bool, typer.Option("--mix", help="Share the seeds among the opponents, for one result.")] = False,
     store: options.Store = options.STORE,
     reuse: options.Reuse = True,
-    csv: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the figures here.")] = None,
+    csv: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the metrics here.")] = None,
     html: options.Html = None,
     as_json: options.AsJson = False,
 ) -> None:
@@ -61,9 +61,9 @@ def _csv_rows(report: dict[str, Any]) -> Iterator[dict[str, Any]]:
     for pair in report["pairs"]:
         yield {"row": "pair", "side": report["side"]} | pair
     for result in report["results"]:
-        for role, figures in result["behaviour"].items():
+        for role, metrics in result["behaviour"].items():
             who = {"side": report["side"], "player": result["player"], "opponent": result["opponent"], "role": role}
-            yield {"row": "behaviour"} | who | figures
+            yield {"row": "behaviour"} | who | metrics
 
 
 def _text(report: dict[str, Any]) -> Iterator[str]:
@@ -98,8 +98,8 @@ def _pair_row(pair: dict[str, Any]) -> list[object]:
     return [pair["player"], pair["baseline"], points, interval, pair["gained"], pair["lost"], f"{pair['p_value']:.2g}"]
 
 
-def _role_row(player: str, role: str, figures: dict[str, Any]) -> list[object]:
-    before = (percent(figures[name]) for name in ("survival", "vote_accuracy", "reveal_rate"))
-    after = (percent(figures[name]) for name in ("false_claims", "self_exposure", "illegal_moves"))
-    day = f"{figures['reveal_day']:.1f}" if figures["reveal_day"] else "-"
-    return [player, role, *before, day, *after, f"{figures['prompt_tokens']:.0f}/{figures['reply_tokens']:.0f}"]
+def _role_row(player: str, role: str, metrics: dict[str, Any]) -> list[object]:
+    before = (percent(metrics[name]) for name in ("survival", "vote_accuracy", "reveal_rate"))
+    after = (percent(metrics[name]) for name in ("false_claims", "self_exposure", "illegal_moves"))
+    day = f"{metrics['reveal_day']:.1f}" if metrics["reveal_day"] else "-"
+    return [player, role, *before, day, *after, f"{metrics['prompt_tokens']:.0f}/{metrics['reply_tokens']:.0f}"]

@@ -24,9 +24,9 @@ def league(
     as_json: options.AsJson = False,
 ) -> None:
     """Play a round robin with sides swapped, rate each player, and name a champion."""
+    from mafia_workflow.checkpoint_format import saved_steps
     from mafia_workflow.evaluation.games import Games
     from mafia_workflow.evaluation.league import League
-    from mafia_workflow.models.checkpoint import saved_steps
     from mafia_workflow.seeds import seed_range
 
     named = [*([f"run:{run}@{step}" for step in (0, *saved_steps(run))] if run else ()), *(player or ())]

@@ -23,12 +23,12 @@ def train(
     with_logview: Annotated[bool, typer.Option("--with-logview", help="Open the debug backbone's games.")] = False,
 ) -> None:
     """Train a model with multi-step GRPO on whole games."""
+    from mafia_workflow.backbones.trinity import start as trinity
     from mafia_workflow.config import dump_config, load_config
+    from mafia_workflow.run import run
     from mafia_workflow.training.monitors import check_installed
     from mafia_workflow.training.plan import Plan
-    from mafia_workflow.training.run import run
     from mafia_workflow.training.run_folder import RunFolder
-    from mafia_workflow.training.trinity import trainer as trinity
 
     settings = load_config(config, [*(overrides or ()), *[f"backbone={backbone}"] * bool(backbone)])
     if with_logview and settings.backbone != "debug":
@@ -51,7 +51,7 @@ def train(
 
 
 def _debug(plan: "Plan", with_logview: bool) -> None:
-    from mafia_workflow.training.debug import debug
+    from mafia_workflow.backbones.debug import debug
     from mafia_workflow.viewer.library import Library
     from mafia_workflow.workflow.trace import append_traces
 

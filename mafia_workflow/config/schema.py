@@ -43,8 +43,8 @@ Words = BeforeValidator(_words)
 Mix = Annotated[dict[Text, NonNegative], BeforeValidator(_equal_weights)]
 Weights = Annotated[dict[Text, float], BeforeValidator(_equal_weights), Field(min_length=1)]
 
-Decision = Literal["vote", "speech", "night", "reveal"]
-EVERY_DECISION: tuple[Decision, ...] = ("vote", "speech", "night")
+DecisionKind = Literal["vote", "speech", "night", "reveal"]
+EVERY_DECISION: tuple[DecisionKind, ...] = ("vote", "speech", "night")
 
 
 class Section(BaseModel):
@@ -74,7 +74,7 @@ class Style(Section):
     language: Literal["en", "zh"] = "en"
     labels: Literal["names", "relative"] = "names"
     phrases: dict[str, str] = {}
-    decisions: Annotated[tuple[Decision, ...], Words, Field(min_length=1)] = EVERY_DECISION
+    decisions: Annotated[tuple[DecisionKind, ...], Words, Field(min_length=1)] = EVERY_DECISION
     delegate: Annotated[tuple[str, ...], Words] = ("random",)
 
     def __hash__(self) -> int:
@@ -216,6 +216,10 @@ class Cluster(Section):
     update_timeout_seconds: Count = 3600
     tinker: bool = False
     tinker_url: Text | None = None
+
+    @property
+    def is_one_gpu(self) -> bool:
+        return not self.tinker and self.node_num * self.gpu_per_node == 1
 
 
 class Debug(Section):

@@ -27,10 +27,12 @@ def read_yaml(path: Path, key_depth: int, resolve: bool) -> tuple[dict[str, Any]
     """
     text = read_text(path, MAX_FILE_BYTES)
     # A tab is one level, as wide as the file's own.
-    text = text.expandtabs(min(map(len, re.findall(r"(?m)^ +(?=[^\s#])", text)), default=2))
+    indents = re.findall(r"(?m)^ +(?=[^\s#])", text)
+    text = text.expandtabs(min(map(len, indents), default=2))
     try:
         _check_size(text, path)
-        if not isinstance(root := yaml.compose(text, yaml.SafeLoader), yaml.MappingNode):
+        root = yaml.compose(text, yaml.SafeLoader)
+        if not isinstance(root, yaml.MappingNode):
             raise BadInput(f"{path}: expected lines of `key: value`, and found none.")
         entries = list(_entries(root, path, key_depth))
         text = _with_quotes(text, [node for name, _, node in entries if name in PATH_KEYS])
@@ -47,14 +49,21 @@ def read_yaml(path: Path, key_depth: int, resolve: bool) -> tuple[dict[str, Any]
 
 def _check_size(text: str, path: Path) -> None:
     """An alias counts as all that it stands for, or a few lines could grow to fill the memory."""
-    count, sizes, opened = 0, dict[str | None, int](), list[tuple[str | None, int]]()
+    count = 0
+    size_of_anchor: dict[str | None, int] = {}
+    # For each list or mapping that is still open: its anchor, and the count before it.
+    opened: list[tuple[str | None, int]] = []
     for event in yaml.parse(text, yaml.SafeLoader):
         if isinstance(event, yaml.CollectionStartEvent):
             opened.append((event.anchor, count))
+            count += 1
         elif isinstance(event, yaml.CollectionEndEvent):
             anchor, before = opened.pop()
-            sizes[anchor] = count - before
-        count += sizes.get(event.anchor, 1) if isinstance(event, yaml.AliasEvent) else isinstance(event, yaml.NodeEvent)
+            size_of_anchor[anchor] = count - before
+        elif isinstance(event, yaml.AliasEvent):
+            count += size_of_anchor.get(event.anchor, 1)
+        elif isinstance(event, yaml.ScalarEvent):
+            count += 1
         if len(opened) > MAX_DEPTH or count > MAX_VALUES:
             limit = f"{MAX_DEPTH} levels of nesting" if len(opened) > MAX_DEPTH else f"{MAX_VALUES:,} values"
             line = event.start_mark.line + 1 if event.start_mark else 1
@@ -73,9 +82,13 @@ def _with_quotes(text: str, paths: list[yaml.Node]) -> str:
 
 
 def _entries(node: yaml.Node, path: Path, depth: int, prefix: str = "") -> Iterator[tuple[str, str, yaml.Node]]:
+    """The dotted name, place and value of each key, down to `depth` levels."""
+    if depth == 0 or not isinstance(node, yaml.MappingNode):
+        return
     seen = set()
-    for key, value in node.value if isinstance(node, yaml.MappingNode) and depth else ():
-        name, place = prefix + str(key.value).lower(), f"{path}, line {key.start_mark.line + 1}"
+    for key, value in node.value:
+        name = prefix + str(key.value).lower()
+        place = f"{path}, line {key.start_mark.line + 1}"
         if name in seen:
             raise BadInput(f"{place}: duplicate key {name}.")
         seen.add(name)

@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
+from mafia_workflow.engines import idle_loop
 from mafia_workflow.errors import Outage, RunFailed
 from mafia_workflow.evaluation.comparison import REPORT_VERSION
-from mafia_workflow.models import idle_loop
 from mafia_workflow.players.controls import Babble
 from mafia_workflow.players.labels import Renaming
 from mafia_workflow.players.prompts import listed_order
@@ -46,11 +46,11 @@ def audit(
         except Outage as outage:
             raise RunFailed(f"The audit stops, because the player cannot be reached. {outage}") from None
         finally:
-            await roster.close()
+            await roster.models.close()
 
     probes: list[_Probe] = []
-    for start in range(0, len(seeds), roster.local.concurrent_games):
-        some = seeds[start : start + roster.local.concurrent_games]
+    for start in range(0, len(seeds), roster.concurrent_games):
+        some = seeds[start : start + roster.concurrent_games]
         probes += filter(None, idle_loop.run(probe_all(some)))
         advance(len(some))
     chose = [probe for probe in probes if probe.chosen]

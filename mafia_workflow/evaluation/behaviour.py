@@ -37,7 +37,7 @@ class Behaviour:
                 if role.side is self._side:
                     self._counts[role].update(_moves(trace, name, roles) | _speeches(trace, name, roles))
 
-    def figures(self) -> dict[str, dict[str, Any]]:
+    def metrics(self) -> dict[str, dict[str, Any]]:
         return {
             role.value: {"seats": counts["seats"]}
             | {

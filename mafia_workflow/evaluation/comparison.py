@@ -40,13 +40,13 @@ class Comparison:
                     records[player].add(trace, self.side)
                     behaviour.add(trace)
                 who = {"player": player.label, "opponent": opponent, "candidate": player in self.candidates}
-                results.append(who | records[player].figures() | {"behaviour": behaviour.figures()})
+                results.append(who | records[player].metrics() | {"behaviour": behaviour.metrics()})
             for first, second in combinations(self.players, 2):
                 if first in self.candidates:
                     # A later candidate is measured against an earlier one, and any candidate against a control.
                     player, baseline = (second, first) if second in self.candidates else (first, second)
                     who = {"player": player.label, "baseline": baseline.label, "opponent": opponent}
-                    differences.append(who | records[player].less(records[baseline]).figures())
+                    differences.append(who | records[player].less(records[baseline]).metrics())
         return report_head("mafia-eval", games, seeds) | {"side": self.side, "results": results, "pairs": differences}
 
     def _traces(self, games: Games, player: PlayerSpec, rivals: Sequence[PlayerSpec], seeds: range) -> Iterator[Trace]:

@@ -77,8 +77,9 @@ class Games(ExitStack):
     def _ray(self) -> "Workers | None":
         if not self._looked_for_ray and ray_cluster.running_address():
             self.enter_context(ray_cluster.connect(ray_cluster.passed_on(*self.config.hosted.key_variables)))
-            from mafia_workflow.ray_workers import Workers
+            from mafia_workflow.ray_workers import Workers, placements
 
-            self._workers = Workers(_Table, [self.config], self.config.local.device, self.config.local.workers)
+            shares = placements(ray_cluster.nodes(), self.config.local.device, self.config.local.workers)
+            self._workers = Workers(_Table, [[self.config]] * len(shares), shares)
         self._looked_for_ray = True
         return self._workers

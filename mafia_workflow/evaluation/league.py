@@ -47,7 +47,7 @@ class League:
                 record.add(trace, Side.TOWN)
                 if trace["stop"] == Stop.FINISHED:
                     row[columns[trace["seed"]]] = _TOWN_SCORE[trace["outcome"]]
-            matrix.append({"town": town.label, "mafia": mafia.label} | record.figures())
+            matrix.append({"town": town.label, "mafia": mafia.label} | record.metrics())
         labels = {side: [spec.label for spec in self.entrants(side)] for side in Side}
         ratings = _ratings(scores, labels)
         # Each player's score on each seed, against the opponents that all the players of its side met.

@@ -43,10 +43,10 @@ class Record:
         results = list(self.wins.values())
         return win_rate(results.count(True), len(results) - results.count(None))
 
-    def figures(self) -> dict[str, Any]:
+    def metrics(self) -> dict[str, Any]:
         rate = self.rate
-        figures = {"games": rate.games, "wins": rate.wins, "win_rate": rate.rate, "low": rate.low, "high": rate.high}
-        return figures | {"voided": len(self.wins) - rate.games, **self._counts}
+        metrics = {"games": rate.games, "wins": rate.wins, "win_rate": rate.rate, "low": rate.low, "high": rate.high}
+        return metrics | {"voided": len(self.wins) - rate.games, **self._counts}
 
     def less(self, baseline: "Record") -> Difference:
         return paired_difference((won, self.wins.get(game)) for game, won in baseline.wins.items())

@@ -73,7 +73,7 @@ class Difference:
             f"About {games:,} games would settle a difference of {100 * self.size_to_settle:.1f} points."
         )
 
-    def figures(self) -> dict[str, Any]:
+    def metrics(self) -> dict[str, Any]:
         derived = ("established", "games_to_settle", "verdict")
         return asdict(self) | {name: getattr(self, name) for name in derived}
 

@@ -77,7 +77,7 @@ def _revision(model: str) -> Any:
     if not isinstance(try_to_load_from_cache(model, "config.json"), str):
         from transformers import AutoConfig
 
-        from mafia_workflow.models.pretrained import load
+        from mafia_workflow.engines.pretrained import load
 
         load(AutoConfig, model)
     return Path(str(try_to_load_from_cache(model, "config.json"))).parent.name

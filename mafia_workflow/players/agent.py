@@ -7,14 +7,14 @@ from agentscope.memory import InMemoryMemory
 from agentscope.message import Msg
 
 from mafia_workflow.config.schema import Style
+from mafia_workflow.engines.chat import ChatModel, Completion, Message, TooLong
 from mafia_workflow.errors import BadInput
-from mafia_workflow.models.backend import Backend, Completion, Message, TooLong
-from mafia_workflow.models.seat_model import PlainFormatter, SeatModel
 from mafia_workflow.players.choosing import Unreadable
 from mafia_workflow.players.delegation import Script
 from mafia_workflow.players.player import Call, Reply
 from mafia_workflow.players.prompts import chatter_count, prompter_for
 from mafia_workflow.players.reader import read
+from mafia_workflow.players.seat_model import PlainFormatter, SeatModel
 from mafia_workflow.rules import Rules, View, chance
 
 
@@ -28,7 +28,7 @@ class AgentPlayer:
         self,
         name: str,
         rules: Rules,
-        backend: Backend,
+        chat_model: ChatModel,
         style: Style,
         order_key: chance.Key,
         sample_key: chance.Key,
@@ -37,7 +37,7 @@ class AgentPlayer:
         self._teacher = teacher
         self._prompter = prompter_for(style, rules)
         self._order_key, self._sample_key = order_key, sample_key
-        self._model = SeatModel(backend)
+        self._model = SeatModel(chat_model)
         self.agent = ReActAgent(
             name, self._prompter.system, self._model, PlainFormatter(), memory=InMemoryMemory(), max_iters=1
         )
@@ -52,7 +52,7 @@ class AgentPlayer:
         if self._teacher:
             move = self._teacher.decide(view)
             wording = self._prompter.wording(back.inverse().action(move) if back else move, shown)
-            self._model.dictated = wording if self._prompter.style.answer == "choice" else f"Answer: {wording}"
+            self._model.forced_reply = wording if self._prompter.style.answer == "choice" else f"Answer: {wording}"
             return Reply(move, call=(await self._reply(shown, labels)).call)
         reply = await self._reply(shown, labels)
         if back is None:

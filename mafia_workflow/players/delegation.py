@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from mafia_workflow.config.schema import Decision
+from mafia_workflow.config.schema import DecisionKind
 from mafia_workflow.players.controls import CONTROLS, Random
 from mafia_workflow.players.player import Player, Reply
 from mafia_workflow.rules import Action, Ask, Side, View
 from mafia_workflow.rules.actions import PASS, SILENCE
 
-_KINDS: dict[Ask, Decision] = {
+_KINDS: dict[Ask, DecisionKind] = {
     **dict.fromkeys((Ask.VOTE, Ask.RUNOFF), "vote"),
     **dict.fromkeys((Ask.SPEECH, Ask.FLOOR, Ask.INTERRUPT, Ask.BID, Ask.LAST_WORDS), "speech"),
     **dict.fromkeys((Ask.TALK, Ask.KILL, Ask.CHECK, Ask.PROTECT, Ask.POTION, Ask.SHOOT), "night"),
@@ -39,7 +39,7 @@ class Delegating:
     Under `reveal`, the control words each claim, and the model decides whether it is said.
     """
 
-    def __init__(self, model: Player, decisions: Sequence[Decision], delegate: Script) -> None:
+    def __init__(self, model: Player, decisions: Sequence[DecisionKind], delegate: Script) -> None:
         self._model, self._decisions, self._delegate = model, decisions, delegate
 
     async def act(self, view: View) -> Reply:

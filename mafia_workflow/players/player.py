@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Protocol
 
-from mafia_workflow.models.backend import Completion, Message
+from mafia_workflow.engines.chat import Completion, Message
 from mafia_workflow.rules import Action, View
 
 

@@ -1,1 +1,1 @@
-"""Multi-step GRPO on whole games, and the backbones that run it."""
+"""The training loop, and what it plans, schedules, logs and saves. It knows no backbone by name."""

@@ -6,9 +6,10 @@ from mafia_workflow.config import Config
 
 
 class Curriculum:
-    def __init__(self, config: Config) -> None:
-        self._opponents, self._first_step = config.opponents, config.warm_steps + 1
-        self.win_rates: dict[int, float | None] = {}
+    def __init__(self, config: Config, win_rates: dict[int, float | None]) -> None:
+        self._opponents = config.opponents
+        self._first_step = config.warm_steps + 1
+        self.win_rates = win_rates
 
     def stage(self, step: int) -> int:
         """Counted from 0. A stage ends when its last `window_steps` steps have reached its win rate on average."""

@@ -1,4 +1,4 @@
-"""The held-out games of a run, by step, and its controls on the same seeds. The figures are `mafia eval`'s."""
+"""The held-out games of a run, by step, and its controls on the same seeds. The metrics are `mafia eval`'s."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -32,13 +32,13 @@ class HeldOut:
 
     def add(self, step: int, traces: Sequence[Trace]) -> Metrics:
         record = self._records[step] = _record_of(traces)
-        return {f"eval_{name}": record.figures()[name] for name in ("win_rate", "low", "high", "voided")}
+        return {f"eval_{name}": record.metrics()[name] for name in ("win_rate", "low", "high", "voided")}
 
     def add_control(self, name: str, traces: Sequence[Trace]) -> None:
-        self._controls = [*self._controls, {"player": name, **_record_of(traces).figures()}]
+        self._controls = [*self._controls, {"player": name, **_record_of(traces).metrics()}]
 
     def summary(self) -> Metrics:
-        """First against last, on the games that both finished. With no such games the figures are None."""
+        """First against last, on the games that both finished. With no such games the metrics are None."""
         records = list(self._records.values()) or [Record()]
         first, last = records[0], records[-1]
         gain = last.less(first)
@@ -53,6 +53,6 @@ class HeldOut:
             "established": gain.established,
             "verdict": gain.verdict,
             "games": gain.games,
-            "evaluations": [{"step": step, **record.figures()} for step, record in self._records.items()],
+            "evaluations": [{"step": step, **record.metrics()} for step, record in self._records.items()],
             "controls": self._controls,
         }

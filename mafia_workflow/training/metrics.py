@@ -1,38 +1,33 @@
-"""The figures of a step, from its traces."""
+"""The metrics of a step's games. docs/formats.md explains each."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import asdict
+from collections.abc import Iterator, Sequence
 from statistics import fmean
 from typing import Any
 
 from mafia_workflow.rules import Ruling, Side
+from mafia_workflow.training.scoring import ScoredGame
 from mafia_workflow.workflow.episode import Stop
 from mafia_workflow.workflow.tally import Tally
-from mafia_workflow.workflow.trace import Trace
+from mafia_workflow.workflow.trajectory import CallRecord
 
 Metrics = dict[str, Any]
 
 
-def step_metrics(traces: Sequence[Trace]) -> Metrics:
-    tally = Tally().add(traces)
-    results = _results(traces)
-    replies = [
-        decision
-        for trace in traces
-        for decision in trace["decisions"]
-        if decision["call"] and any(s["trainable"] and s["name"] == decision["player"] for s in trace["seats"])
-    ]
-    groups = {trace["context"]["group"] for trace in traces if trace["context"]["phase"] == "train"}
-    teaching = {t["context"]["group"] for t in traces if any(a is not None for a in t.get("advantages", {}).values())}
+def step_metrics(games: Sequence[ScoredGame]) -> Metrics:
+    tally = Tally().add(game.trace() for game in games)
+    phase = games[0].trajectory.context["phase"]
+    replies = [reply for game in games for reply in _policy_replies(game)]
+    groups = {_group(game) for game in games} if phase == "train" else set()
+    teaching = {_group(game) for game in games if any(each is not None for each in game.advantages.values())}
     return {
-        "phase": traces[0]["context"]["phase"],
+        "phase": phase,
         "games": tally.games,
-        "reward": mean_of([trace["rewards"][side] for trace, side in results]),
-        "win_rate": win_rate_of(traces),
-        **_breakdown(results),
-        "illegal_rate": mean_of([reply["ruling"] != Ruling.ACCEPTED for reply in replies]),
-        "reply_entropy": mean_of([-(reply["call"]["logprob"] or 0.0) for reply in replies if groups]),
+        "reward": mean_of([reward for _, _, reward in _results(games)]),
+        "win_rate": win_rate_of(games),
+        **_breakdown(games),
+        "illegal_rate": mean_of([ruling != Ruling.ACCEPTED for _, ruling in replies]),
+        "reply_entropy": mean_of([-(call.logprob or 0.0) for call, _ in replies]) if phase == "train" else None,
         "groups": len(groups),
         "groups_dropped": len(groups - teaching),
         "voided": tally.voided,
@@ -44,33 +39,41 @@ def step_metrics(traces: Sequence[Trace]) -> Metrics:
     }
 
 
-def win_rate_of(traces: Sequence[Trace]) -> float | None:
-    return mean_of([_won(trace, side) for trace, side in _results(traces)])
-
-
-def _results(traces: Sequence[Trace]) -> list[tuple[Trace, Side]]:
-    return [(trace, side) for trace in traces for side, reward in trace["rewards"].items() if reward is not None]
-
-
-def _won(trace: Trace, side: Side) -> bool:
-    return trace["stop"] == Stop.FINISHED and trace["outcome"] == side
-
-
-def _breakdown(results: Sequence[tuple[Trace, Side]]) -> Metrics:
-    """Wins by side and opponent, and each judge's score."""
-    values: dict[str, list[float]] = defaultdict(list)
-    for trace, side in results:
-        values[f"win_rate/{side}/{trace['context']['opponent']}"].append(_won(trace, side))
-        for judge, score in trace.get("reward_parts", {}).get(side, {}).items():
-            values[f"reward/{judge}"].append(score)
-    return {name: fmean(values[name]) for name in sorted(values)}
-
-
-def game_metrics(trace: Trace) -> dict[str, float]:
-    """The same keys for every game, and only floats, as Trinity requires."""
-    tally = Tally().add([trace])
-    return {name: float(count) for name, count in asdict(tally).items() if name not in ("games", "voided")}
+def win_rate_of(games: Sequence[ScoredGame]) -> float | None:
+    return mean_of([_won(game, side) for game, side, _ in _results(games)])
 
 
 def mean_of(values: Sequence[float]) -> float | None:
     return fmean(values) if values else None
+
+
+def _group(game: ScoredGame) -> int:
+    return game.trajectory.context["group"]
+
+
+def _policy_replies(game: ScoredGame) -> list[tuple[CallRecord, Ruling]]:
+    trainable = {seat.name for seat in game.trajectory.seats if seat.trainable}
+    return [(each.call, each.ruling) for each in game.trajectory.decisions if each.call and each.player in trainable]
+
+
+def _results(games: Sequence[ScoredGame]) -> Iterator[tuple[ScoredGame, Side, float]]:
+    """Each game, with each side that it counts for and that side's reward."""
+    for game in games:
+        for side, reward in game.score.rewards.items():
+            if reward is not None:
+                yield game, side, reward
+
+
+def _won(game: ScoredGame, side: Side) -> bool:
+    trajectory = game.trajectory
+    return trajectory.stop is Stop.FINISHED and trajectory.outcome is not None and trajectory.outcome.won_by(side)
+
+
+def _breakdown(games: Sequence[ScoredGame]) -> Metrics:
+    """Wins by side and opponent, and each judge's score."""
+    values: dict[str, list[float]] = defaultdict(list)
+    for game, side, _ in _results(games):
+        values[f"win_rate/{side}/{game.trajectory.context['opponent']}"].append(_won(game, side))
+        for judge, score in game.score.parts.get(side, {}).items():
+            values[f"reward/{judge}"].append(score)
+    return {name: fmean(values[name]) for name in sorted(values)}

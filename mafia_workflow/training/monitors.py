@@ -1,4 +1,4 @@
-"""Sending a run's figures to SwanLab, TensorBoard and W&B. metrics.jsonl is written whatever is chosen here."""
+"""Sending a run's metrics to SwanLab, TensorBoard and W&B. metrics.jsonl is written whatever is chosen here."""
 
 import os
 from collections.abc import Callable, Iterator

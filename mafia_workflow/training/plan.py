@@ -11,7 +11,7 @@ from mafia_workflow.errors import BadInput
 from mafia_workflow.files import or_shipped
 from mafia_workflow.rules import chance
 from mafia_workflow.seeds import read_splits, step_seeds
-from mafia_workflow.training.seating import PAST, Seating
+from mafia_workflow.training.matchmaker import PAST, Matchmaker
 from mafia_workflow.workflow.episode import Match
 from mafia_workflow.workflow.judges import Rubric
 from mafia_workflow.workflow.specs import PlayerSpec, parse_player
@@ -26,7 +26,7 @@ def required_lora(config: Config) -> Lora:
 @dataclass(frozen=True)
 class Plan:
     config: Config
-    seating: Seating
+    matchmaker: Matchmaker
     rubric: Rubric
     train_seeds: list[int]
     eval_seeds: list[int]
@@ -45,7 +45,7 @@ class Plan:
                     f"Lower it, or add seeds, as `mafia prepare-data --split eval --num_seeds {games}` does."
                 )
         seeds = train, held_out[: config.evaluation.games], held_out[: config.evaluation.league_games]
-        return cls(config, Seating.of(config), Rubric(config.reward.judges), *seeds)
+        return cls(config, Matchmaker.of(config), Rubric(config.reward.judges), *seeds)
 
     def groups(self, step: int, stage: int = 0, numbers: Sequence[int] | None = None) -> list[list[Match]]:
         """Groups numbered past `batch_size` get seeds derived from the step's own, so later steps keep theirs.
@@ -54,23 +54,25 @@ class Plan:
         """
         algorithm, pool = self.config.algorithm, self._pool(step)
         rows, size = step_seeds(self.train_seeds, step, algorithm.batch_size), algorithm.group_size
-        if step <= self.config.warm_steps:
+        if self.is_warm(step):
             numbers, size = range(len(rows) * size), 1
         groups = []
         for number in range(len(rows)) if numbers is None else numbers:
             seed = rows[number] if number < len(rows) else chance.number(rows[number % len(rows)], "extra", number)
-            groups.append([self.seating.training_match(seed, step, number, n, stage, pool) for n in range(size)])
+            groups.append([self.matchmaker.training_match(seed, step, number, n, stage, pool) for n in range(size)])
         return groups
 
     def held_out(self, step: int) -> list[Match]:
         sides = self.config.trainable_sides
-        return [self.seating.held_out_match(seed, step, side) for seed in self.eval_seeds for side in sides]
+        return [self.matchmaker.held_out_match(seed, step, side) for seed in self.eval_seeds for side in sides]
 
     def controls(self) -> dict[str, list[Match]]:
         """The held-out games, with each control in the policy's seats. It must be able to take them all."""
         sides, specs = self.config.trainable_sides, map(PlayerSpec.control, self.config.evaluation.controls)
         return {
-            spec.label: [self.seating.held_out_match(seed, 0, side, spec) for seed in self.eval_seeds for side in sides]
+            spec.label: [
+                self.matchmaker.held_out_match(seed, 0, side, spec) for seed in self.eval_seeds for side in sides
+            ]
             for spec in specs
             if self.eval_seeds and all(map(spec.plays, sides))
         }
@@ -82,16 +84,28 @@ class Plan:
     def is_due(self, step: int, interval: int) -> bool:
         return step % interval == 0 or step in (self.config.warm_steps, self.config.last_step)
 
+    def is_warm(self, step: int) -> bool:
+        return step <= self.config.warm_steps
+
+    def overlaps(self, step: int) -> bool:
+        """Whether the next step is played during this one's update.
+
+        Never at a checkpoint, so that a checkpoint is all that the rest of the run depends on.
+        """
+        config = self.config
+        is_saved = self.is_due(step, config.algorithm.save_interval_steps)
+        return config.backbone == "local" and config.local.overlap and not is_saved
+
     def pool_steps(self, step: int) -> list[int]:
         """The checkpoints that `past` means in this step. Until there are enough, step 0 is among them."""
         saved = [n for n in range(step) if self.is_due(n, self.config.algorithm.save_interval_steps)]
         return saved[-self.config.opponents.pool_size :]
 
     def checkpoint(self, step: int) -> PlayerSpec:
-        spec = policy = replace(self.seating.policy, kind="local")
+        spec = policy = replace(self.matchmaker.policy, kind="local")
         if step:
             spec = parse_player(f"run:{self.config.run_dir}@{step}", policy.sampling, policy.style)
         return replace(spec, label=f"step {step}")
 
     def _pool(self, step: int) -> list[PlayerSpec]:
-        return [self.checkpoint(saved) for saved in self.pool_steps(step)] if self.seating.uses(PAST) else []
+        return [self.checkpoint(saved) for saved in self.pool_steps(step)] if self.matchmaker.uses(PAST) else []

@@ -17,11 +17,15 @@ from mafia_workflow.training.metrics import Metrics
 from mafia_workflow.workflow.trace import Trace, append_traces
 
 RUN_VERSION = 1
+TRINITY_FOLDER = "trinity"
 _LOGS = _GAMES, _METRICS = "games.jsonl", "metrics.jsonl"
 _LOCK, _SETTINGS = ".lock", "config.yaml"
 # These may differ when a run resumes. Seed files are compared by their content.
-_INCIDENTAL = ("version", "run_dir", "dataset", "monitors", "hosted", "debug", "local", "evaluation.league_games")
-_INCIDENTAL_STEPS = ("algorithm.total_steps", "algorithm.eval_interval_steps", "algorithm.keep_checkpoints")
+_INCIDENTAL: tuple[str, ...] = ("version", "run_dir", "dataset", "monitors", "hosted", "debug", "local")
+_INCIDENTAL += ("evaluation.league_games",)
+_INCIDENTAL += ("algorithm.total_steps", "algorithm.eval_interval_steps", "algorithm.keep_checkpoints")
+_INCIDENTAL += ("cluster.games_per_engine", "cluster.call_timeout_seconds", "cluster.update_timeout_seconds")
+_INCIDENTAL += ("cluster.tinker_url",)
 
 
 class RunFolder:
@@ -38,13 +42,10 @@ class RunFolder:
         """Why these settings can neither start nor resume here."""
         elsewhere = f"Choose another folder, as in run_dir={self.path}-2, or remove this one."
         if not self._holds_a_run():
-            names = (path.name for path in self.path.iterdir()) if self.path.is_dir() else ["file"] * self.path.exists()
-            is_used = any(not name.startswith((_LOCK, f".{_SETTINGS}")) for name in names)
+            is_used = self._is_used()
             return f"run_dir: {self.path} is not empty, and is never overwritten. {elsewhere}" if is_used else None
         if (self.path / "summary.json").exists():
             return f"run_dir: {self.path} holds a finished run, and a run is never overwritten. {elsewhere}"
-        if self.config.backbone == "trinity":
-            return f"run_dir: {self.path} holds an unfinished run, and only the local backbone resumes. {elsewhere}"
         before, now = _meaning(self.stored_config()), _meaning(self.config)
         changes = [
             f"  {key} was {before.get(key)}, and is now {now.get(key)}"
@@ -53,6 +54,13 @@ class RunFolder:
         ]
         opening = f"run_dir: {self.path} holds an unfinished run with other settings:"
         return "\n".join([opening, *changes, f"Put them back to resume it. Or: {elsewhere}"]) if changes else None
+
+    def _is_used(self) -> bool:
+        """By anything but what a failed start leaves."""
+        if not self.path.is_dir():
+            return self.path.exists()
+        names = {path.name for path in self.path.iterdir()} - {TRINITY_FOLDER}
+        return any(not name.startswith((_LOCK, f".{_SETTINGS}")) for name in names)
 
     def _holds_a_run(self) -> bool:
         """A config that somebody wrote by hand does not make a folder ours."""
@@ -143,4 +151,4 @@ def _meaning(config: Config) -> dict[str, Any]:
     mixes = (config.opponents.mix, *(stage.mix for stage in config.opponents.curriculum))
     if not (config.local.overlap or any("past" in mix for mix in mixes)):
         del values["algorithm.save_interval_steps"]
-    return {key: value for key, value in values.items() if key not in (*_INCIDENTAL, *_INCIDENTAL_STEPS)}
+    return {key: value for key, value in values.items() if key not in _INCIDENTAL}

@@ -6,12 +6,12 @@ import secrets
 import threading
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from mafia_workflow.config import Config
 from mafia_workflow.config.schema import Style
+from mafia_workflow.engines.idle_loop import IdleLoop
 from mafia_workflow.errors import BadInput, RunFailed
-from mafia_workflow.models.idle_loop import IdleLoop
 from mafia_workflow.players.controls import CONTROLS
 from mafia_workflow.players.player import Reply
 from mafia_workflow.players.prompts import prompter_for
@@ -48,12 +48,11 @@ class Live:
                 raise BadInput(f"{key}: choose from {', '.join(offered)}.")
         self.stop()
         # The deal follows from the seed, so the page neither picks it nor learns it before the end.
-        match = Match.between(
-            self._games[choice["preset"]], secrets.randbits(52), *(self._players[choice[s]] for s in Side)
-        )
-        self._session = _Session(
-            match.with_person(_SEATS[choice["seat"]]) if choice["seat"] in _SEATS else match, self._roster
-        )
+        players = [self._players[choice[side]] for side in Side]
+        match = Match.between(self._games[choice["preset"]], secrets.randbits(52), *players)
+        if choice["seat"] in _SEATS:
+            match = match.with_person(_SEATS[choice["seat"]])
+        self._session = _Session(match, self._roster)
         return self.state()
 
     def state(self) -> dict[str, Any]:
@@ -70,12 +69,24 @@ class Live:
             self._session.stop()
 
 
+class _OpenTurn(NamedTuple):
+    """The person's turn: what the page shows of it, the action behind each option, and where the answer goes."""
+
+    shown: dict[str, Any]
+    actions: tuple[Action, ...]
+    answer: asyncio.Future[Action]
+
+
 class _Session:
+    """One game, on a thread of its own. It is also the player in the person's seat."""
+
     def __init__(self, match: Match, roster: Roster) -> None:
-        self._match, self._roster, roster.person = match, roster, lambda: self
+        self._match = match
+        self._roster = roster
+        roster.person = lambda: self
         self._id = secrets.token_hex(8)
         self._shown: dict[str, Any] = {}
-        self._turn: tuple[dict[str, Any], tuple[Action, ...], asyncio.Future[Action]] | None = None
+        self._turn: _OpenTurn | None = None
         self._loop = IdleLoop()
         self._task = self._loop.create_task(self._play())
         self._thread = threading.Thread(target=self._run, daemon=True)
@@ -83,7 +94,7 @@ class _Session:
 
     def state(self) -> dict[str, Any]:
         turn = self._turn
-        return {"id": self._id, **self._shown, "turn": turn and turn[0]}
+        return {"id": self._id, **self._shown, "turn": turn.shown if turn else None}
 
     def stop(self) -> None:
         with suppress(RuntimeError):  # The game is over, and its loop is closed.
@@ -104,7 +115,7 @@ class _Session:
             log.error("The live game failed: %s", error, exc_info=not ours)
             self._shown = {"over": True, "error": str(error) if ours else "The game failed. The terminal says why."}
         finally:
-            await self._roster.close()
+            await self._roster.models.close()
 
     def _watch(self, episode: Episode) -> None:
         person, rules = self._match.person, self._match.rules
@@ -112,26 +123,33 @@ class _Session:
         self._shown = {"game": game, "you": person, "rules": rules_text(rules, prompter_for(Style(), rules).say, None)}
 
     async def act(self, view: View) -> Reply:
-        options = view.legal_actions
-        turn = {
+        options = [
+            {"label": _label(action, view), "takes_text": view.open_ended and action.verb in SPOKEN}
+            for action in view.legal_actions
+        ]
+        shown = {
             "id": secrets.token_hex(8),
             "ask": view.turn.ask,
             "credits": view.turn.credits,
             "limit": view.rules.speech_limit,
+            "options": options,
         }
-        offered = [{"label": _label(o, view), "takes_text": view.open_ended and o.verb in SPOKEN} for o in options]
-        self._turn = turn | {"options": offered}, options, (answer := self._loop.create_future())
+        answer = self._loop.create_future()
+        self._turn = _OpenTurn(shown, view.legal_actions, answer)
         return Reply(await answer)
 
     def move(self, answer: Mapping[str, Any]) -> None:
-        if self._turn is None or answer.get("turn") != self._turn[0]["id"]:
+        turn = self._turn
+        if turn is None or answer.get("turn") != turn.shown["id"]:
             raise BadInput("That turn is over.")
-        (turn, options, future), place, text = self._turn, answer.get("option"), answer.get("text", "")
-        if type(place) is not int or not 0 <= place < len(options) or not isinstance(text, str):
+        place, text = answer.get("option"), answer.get("text", "")
+        if type(place) is not int or not 0 <= place < len(turn.actions) or not isinstance(text, str):
             raise BadInput("A move is the number of an option, with any speech as text.")
-        action = options[place]._replace(text=text) if turn["options"][place]["takes_text"] else options[place]
+        action = turn.actions[place]
+        if turn.shown["options"][place]["takes_text"]:
+            action = action._replace(text=text)
         self._turn = None
-        self._loop.call_soon_threadsafe(future.set_result, action)
+        self._loop.call_soon_threadsafe(turn.answer.set_result, action)
 
 
 def _label(action: Action, view: View) -> str:

@@ -26,9 +26,9 @@ def page(embedded: dict[str, Any] | None = None) -> str:
     return head + json.dumps(embedded).replace("<", "\\u003c") + tail.replace("{{script}}", script)
 
 
-def write_page(library: Library, path: Path, figures_only: bool = False) -> None:
+def write_page(library: Library, path: Path, metrics_only: bool = False) -> None:
     catalogue, reports = library.catalogue(), [read() for _, read in library.reports]
-    if figures_only:
+    if metrics_only:
         names = [f"{report['format'].removeprefix('mafia-')} {number}" for number, report in enumerate(reports, 1)]
         catalogue, reports = {"datasets": [], "reports": names, "notices": []}, list(map(aggregate, reports))
     datasets = {dataset["id"]: dataset["games"] for dataset in catalogue["datasets"]}

@@ -4,8 +4,9 @@ import asyncio
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from mafia_workflow.engines import idle_loop
 from mafia_workflow.errors import Outage
-from mafia_workflow.models import idle_loop
+from mafia_workflow.workflow.concurrency import games_that_fit
 from mafia_workflow.workflow.episode import Episode, Match, Stop, play_episode, together
 from mafia_workflow.workflow.roster import Roster
 
@@ -29,13 +30,16 @@ def play_matches(matches: Sequence[Match], roster: Roster, keep: Callable[[Episo
             return keep(episode)
 
     async def play_all() -> list[T]:
-        tables = asyncio.Semaphore(roster.tables(matches))
+        tables = asyncio.Semaphore(games_that_fit(matches[0], roster.models, roster.concurrent_games))
         try:
             return await together(play_one(match, tables) for match in matches)
         finally:
-            await roster.close()
+            await roster.models.close()
 
-    roster.make_room(matches)
+    if not matches:
+        return []
+    needed = {spec.adapter.name for match in matches for spec in match.players.values() if spec.adapter}
+    roster.models.pool.unload_old_checkpoints(needed)
     return idle_loop.run(play_all())
 
 

@@ -77,10 +77,10 @@ class Episode:
         return self.game.roles[player] in self.match.trainable
 
 
-Seating = Callable[[PlayerSpec, str, int, Match], Player]
+SeatPlayer = Callable[[PlayerSpec, str, int, Match], Player]
 
 
-async def play_episode(match: Match, seat: Seating, watch: Callable[[Episode], None] | None = None) -> Episode:
+async def play_episode(match: Match, seat: SeatPlayer, watch: Callable[[Episode], None] | None = None) -> Episode:
     """`watch` is shown the game so far, before each round of moves."""
     game = Game(match.rules, match.seed)
     specs = {name: match.player(name, role) for name, role in game.roles.items()}

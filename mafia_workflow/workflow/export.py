@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from mafia_workflow.engines.chat import Message
 from mafia_workflow.errors import BadInput
-from mafia_workflow.models.backend import Message
 from mafia_workflow.rules import Role, Ruling, Side
 from mafia_workflow.workflow.episode import Stop
 from mafia_workflow.workflow.specs import PlayerSpec
@@ -22,8 +22,8 @@ def export_model(spec: PlayerSpec, folder: Path, merge: bool) -> None:
     from peft import PeftModel
     from transformers import AutoModelForCausalLM
 
-    from mafia_workflow.models import pretrained
-    from mafia_workflow.models.checkpoint import write_adapter
+    from mafia_workflow.checkpoint_format import write_adapter
+    from mafia_workflow.engines import pretrained
 
     pretrained.load_tokenizer(spec.model).save_pretrained(folder)
     if spec.adapter and not merge:

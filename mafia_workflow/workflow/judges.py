@@ -4,14 +4,17 @@ import importlib
 import math
 import runpy
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from functools import cache
 from numbers import Real
 from pathlib import Path
+from typing import Any
 
 from mafia_workflow.errors import BadInput, RunFailed, nearest
 from mafia_workflow.rules import Kind, Side
 from mafia_workflow.workflow.episode import Stop
-from mafia_workflow.workflow.trace import Trace, roles_of
+from mafia_workflow.workflow.trace import Trace, roles_of, stored
+from mafia_workflow.workflow.trajectory import Trajectory
 
 Judge = Callable[[Trace, Side], float]
 
@@ -31,6 +34,18 @@ def vote_accuracy(trace: Trace, side: Side) -> float:
 _BUILT_IN: dict[str, Judge] = {"win": win, "vote_accuracy": vote_accuracy}
 
 
+@dataclass(frozen=True)
+class Score:
+    """By trainable side: its reward, or None where the game is void for it, and what each judge gave."""
+
+    rewards: Mapping[Side, float | None]
+    parts: Mapping[Side, Mapping[str, float]] = field(default_factory=dict)
+
+    def to_json(self) -> dict[str, Any]:
+        """As the fields of a trace."""
+        return {"rewards": dict(self.rewards)} | ({"reward_parts": dict(self.parts)} if self.parts else {})
+
+
 class Rubric:
     """Making one imports the user's code, so only training does."""
 
@@ -40,15 +55,19 @@ class Rubric:
         self._weights = weights
         self._judges = {name: _judge_named(located(name)) for name in weights}
 
-    def score(self, trace: Trace) -> None:
-        """Put the weighted sum in the place of the win. Penalties and void games stay as they are."""
-        if trace["stop"] != Stop.FINISHED or self._weights == {"win": 1.0}:
-            return
-        parts = {side: {name: self._part(name, trace, side) for name in self._judges} for side in trace["rewards"]}
-        for side, scores in parts.items():
-            penalty = win(trace, side) - trace["rewards"][side]
-            trace["rewards"][side] = sum(self._weights[name] * score for name, score in scores.items()) - penalty
-        trace["reward_parts"] = {side: {_label(name): s for name, s in parts[side].items()} for side in parts}
+    def score(self, trajectory: Trajectory) -> Score:
+        """The weighted sum takes the place of the win. Penalties and void games stay as they are."""
+        if trajectory.stop is not Stop.FINISHED or self._weights == {"win": 1.0}:
+            return Score(trajectory.outcome_rewards)
+        trace = stored(trajectory)
+        rewards, parts = {}, {}
+        for side, outcome_reward in trajectory.outcome_rewards.items():
+            assert outcome_reward is not None, "A finished game counts for every side."
+            penalty = win(trace, side) - outcome_reward
+            scores = {name: self._part(name, trace, side) for name in self._judges}
+            rewards[side] = sum(self._weights[name] * score for name, score in scores.items()) - penalty
+            parts[side] = {_label(name): score for name, score in scores.items()}
+        return Score(rewards, parts)
 
     def _part(self, name: str, trace: Trace, side: Side) -> float:
         score = self._judges[name](trace, side)

@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Literal
 from urllib.parse import urlsplit
 
+from mafia_workflow.checkpoint_format import ADAPTER_FILES, Adapter, damage, read_adapter, saved_steps, step_folder
 from mafia_workflow.config import Config, parse_config
 from mafia_workflow.config.schema import Sampling, Style
 from mafia_workflow.errors import BadInput, nearest
-from mafia_workflow.models.checkpoint import ADAPTER_FILES, Adapter, damage, read_adapter, saved_steps, step_folder
 from mafia_workflow.players.controls import CONTROLS, control_named
 from mafia_workflow.players.phrasebook import phrases_for
 from mafia_workflow.rules import Side

@@ -7,14 +7,13 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
+from mafia_workflow.engines.chat import Message
 from mafia_workflow.errors import BadInput
-from mafia_workflow.models.backend import Message
-from mafia_workflow.players.player import Call
 from mafia_workflow.rules import Action, Game, Move, Role, Rules, replay
 from mafia_workflow.rules.settings import RULES_VERSION
-from mafia_workflow.workflow.episode import Decision, Episode
-from mafia_workflow.workflow.reward import rewards
+from mafia_workflow.workflow.episode import Episode
 from mafia_workflow.workflow.trace_shape import flaw
+from mafia_workflow.workflow.trajectory import CallRecord, DecisionRecord, Trajectory
 
 log = logging.getLogger(__name__)
 
@@ -23,71 +22,44 @@ TRACE_VERSION = 1
 
 MAX_LINE_BYTES = 256 * 2**20
 _OPENING = b'{"format":"mafia-trace"'
+_OPTIONAL_IN_A_CALL = ("labels", "chances", "tokens", "forced")
 
 Trace = dict[str, Any]
 
 
 def trace_of(episode: Episode) -> Trace:
-    match, game = episode.match, episode.game
+    return stored(Trajectory.of(episode))
+
+
+def stored(trajectory: Trajectory) -> Trace:
+    """A new trace each time, which its holder may change."""
     return {
         "format": TRACE_FORMAT,
         "version": TRACE_VERSION,
-        "seed": match.seed,
-        "context": dict(match.context),
-        "stop": episode.stop,
-        "outcome": game.outcome,
-        "outage": episode.outage,
-        "rewards": rewards(episode),
+        "seed": trajectory.seed,
+        "context": dict(trajectory.context),
+        "stop": trajectory.stop,
+        "outcome": trajectory.outcome,
+        "outage": trajectory.outage,
+        "rewards": dict(trajectory.outcome_rewards),
         "rules_version": RULES_VERSION,
-        "rules": {field.name: getattr(match.rules, field.name) for field in fields(Rules)},
-        "seats": [
-            {
-                "name": name,
-                "role": role,
-                "player": match.player(name, role).label,
-                "trainable": role in match.trainable,
-            }
-            for name, role in game.roles.items()
-        ],
-        "ties": game.ties,
-        "orders": game.orders,
-        "events": [event.to_json() for event in game.events],
-        "decisions": [_decision(decision) for decision in episode.decisions],
+        "rules": {field.name: getattr(trajectory.rules, field.name) for field in fields(Rules)},
+        "seats": [seat._asdict() for seat in trajectory.seats],
+        "ties": trajectory.ties,
+        "orders": trajectory.orders,
+        "events": [event.to_json() for event in trajectory.events],
+        "decisions": [_decision(decision) for decision in trajectory.decisions],
     }
 
 
-def _decision(decision: Decision) -> dict[str, Any]:
-    return {
-        "player": decision.player,
-        "ask": decision.ask,
-        "at": decision.at,
-        "action": decision.action and decision.action.to_json(),
-        "ruling": decision.ruling,
-        "mistake": decision.mistake,
-        "call": decision.call and _call(decision.call),
-    }
+def _decision(decision: DecisionRecord) -> dict[str, Any]:
+    action = decision.action and decision.action.to_json()
+    return decision._asdict() | {"action": action, "call": decision.call and _call(decision.call)}
 
 
-def _call(call: Call) -> dict[str, Any]:
-    completion = call.completion
-    masks = completion.tokens and completion.tokens.allowed
-    details = {
-        "labels": call.labels,
-        "chances": completion.chances,
-        "tokens": completion.pieces,
-        "forced": [at for at, allowed in enumerate(masks or ()) if len(allowed) == 1],
-    }
-    return {
-        "kept": call.kept,
-        "prompt": call.added,
-        "reply": completion.text,
-        "reasoning": completion.reasoning,
-        "cut_off": completion.cut_off,
-        "prompt_tokens": completion.prompt_tokens,
-        "reply_tokens": completion.reply_tokens,
-        "logprob": round(sum(completion.tokens.logprobs), 5) if completion.tokens else None,
-        **{name: detail for name, detail in details.items() if detail},
-    }
+def _call(call: CallRecord) -> dict[str, Any]:
+    written = {name: value for name, value in call._asdict().items() if value or name not in _OPTIONAL_IN_A_CALL}
+    return written | {"prompt": tuple(map(dict, call.prompt))}
 
 
 def append_traces(path: Path, traces: Iterable[Trace]) -> None:

@@ -2,7 +2,7 @@ import signal
 
 import torch
 
-from mafia_workflow.models.checkpoint import saved_steps
+from mafia_workflow.checkpoint_format import saved_steps
 from tests.kills import STATEFUL, Trials
 from tests.training.in_process import Run, outcome_of
 

@@ -4,12 +4,12 @@ import pytest
 from trinity.algorithm import ADVANTAGE_FN, ALGORITHM_TYPE, POLICY_LOSS_FN
 from trinity.common.workflows import WORKFLOWS
 
+from mafia_workflow.backbones.trinity import schema
+from mafia_workflow.backbones.trinity.budget import Budget
+from mafia_workflow.backbones.trinity.translation import translate
 from mafia_workflow.config import load_config, parse_config
 from mafia_workflow.errors import BadInput
 from mafia_workflow.training.plan import Plan
-from mafia_workflow.training.trinity import schema
-from mafia_workflow.training.trinity.budget import Budget
-from mafia_workflow.training.trinity.translation import translate
 from tests.support import ROOT
 
 pytestmark = pytest.mark.cluster

@@ -7,6 +7,7 @@ from collections import Counter
 import pytest
 import safetensors.torch
 import torch
+from mafia_workflow.backbones.trinity.algorithm import GameAdvantage, StepMeanPPO, StepMeanPPOWithKL, as_update
 from peft import LoraConfig, get_peft_model, get_peft_model_state_dict
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import fully_shard
@@ -16,16 +17,16 @@ from trinity.common.experience import EID, Experience
 from trinity.trainer.tinker.utils import to_tinker_input
 from trinity.trainer.verl.utils import to_data_proto
 
+from mafia_workflow.algorithms.advantages import credit_group
+from mafia_workflow.algorithms.losses import kl_estimate, policy_loss
+from mafia_workflow.algorithms.samples import Rollout, samples_of
+from mafia_workflow.backbones.trinity.experiences import experiences_of
 from mafia_workflow.config.schema import Algorithm
-from mafia_workflow.models.backend import Completion, Tokens
+from mafia_workflow.engines.chat import Completion
+from mafia_workflow.engines.interface import Tokens
 from mafia_workflow.rules import Role, Side, chance, preset
-from mafia_workflow.training.advantage import credit_group
-from mafia_workflow.training.loss import kl_estimate, policy_loss
-from mafia_workflow.training.samples import Rollout, samples_of
-from mafia_workflow.training.trinity.algorithm import GameAdvantage, StepMeanPPO, StepMeanPPOWithKL, as_update
-from mafia_workflow.training.trinity.experiences import experiences_of
 from mafia_workflow.workflow.episode import Match
-from tests.support import FakeBackend, control, episodes, fake_player, options_in
+from tests.support import FakeChatModel, control, episodes, fake_player, options_in
 
 pytestmark = pytest.mark.cluster
 
@@ -50,7 +51,7 @@ def logprob_now(ids):
 def played(trainable=(Role.DETECTIVE, Role.VILLAGER), mistakes=0.0):
     rules, spec = preset(discussion_rounds=0), fake_player()
     players = {role: spec if role in trainable else control("random") for role in rules.roles}
-    backend = FakeBackend(lambda query: reply(query, mistakes))
+    backend = FakeChatModel(lambda query: reply(query, mistakes))
     return [
         episodes(
             [

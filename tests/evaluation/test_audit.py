@@ -11,7 +11,7 @@ from mafia_workflow.rules import Action, Game, Side, Verb, chance, preset
 from mafia_workflow.rules.settings import NAMES
 from mafia_workflow.workflow.episode import Match
 from mafia_workflow.workflow.roster import Roster
-from tests.support import VARIANTS, FakeBackend, any_action, episodes, fake_player, options_in
+from tests.support import VARIANTS, FakeChatModel, any_action, episodes, fake_player, options_in
 
 
 def audited(pick, **style):
@@ -22,7 +22,7 @@ def audited(pick, **style):
         return pick(options_in(query.messages), seats, query.seed)
 
     spec, roster = fake_player(**style), Roster(Local(), Hosted())
-    roster.backend = lambda _: FakeBackend(reply)
+    roster.backend = lambda _: FakeChatModel(reply)
     found = audit(spec, Side.TOWN, preset(discussion_rounds=1), range(250), roster, lambda _: None)
     return [name for name, bias in found["bias"].items() if bias["biased"]], found
 
@@ -83,7 +83,7 @@ def test_a_seat_that_reads_labels_acts_and_speaks_of_real_players(prompt):
         return "I doubt p2." if speaks else re.findall(r"P\d", query.messages[-1]["content"])[-1]
 
     spec = fake_player(prompt=prompt, labels="relative")
-    (episode,) = episodes([Match.between(preset(overpower=False), 0, spec, spec)], {spec: FakeBackend(reply)})
+    (episode,) = episodes([Match.between(preset(overpower=False), 0, spec, spec)], {spec: FakeChatModel(reply)})
     assert {decision.ruling for decision in episode.decisions} == {"accepted"}
     spoken = {d.action.text for d in episode.decisions if d.action.verb is Verb.SPEAK}
     assert spoken and spoken <= {f"I doubt {name}." for name in NAMES}

@@ -10,7 +10,7 @@ from mafia_workflow.players.prompts import prompter_for
 from mafia_workflow.rules import chance, preset
 from mafia_workflow.rules.settings import NAMES
 from mafia_workflow.workflow.episode import Match
-from tests.support import VARIANTS, FakeBackend, episodes, fake_player, seated
+from tests.support import VARIANTS, FakeChatModel, episodes, fake_player, seated
 
 TELLTALES = {
     "scheduled": "speaks in turn",
@@ -56,7 +56,7 @@ def test_a_chinese_game_has_no_english_but_names_even_in_its_warnings(variant, p
         "抢话Bob：我怀疑Carl",
         "不投Bob",
     ]
-    spec, backend = fake_player(language="zh", prompt=prompt), FakeBackend(lambda q: chance.pick(replies, q.seed))
+    spec, backend = fake_player(language="zh", prompt=prompt), FakeChatModel(lambda q: chance.pick(replies, q.seed))
     (episode,) = episodes([Match.between(VARIANTS[variant], 0, spec, spec)], {spec: backend})
     text = " ".join(message["content"] for query in backend.queries for message in query.messages)
     assert set(re.findall("[A-Za-z]+", text)) <= {*NAMES, "X"}

@@ -3,11 +3,11 @@
 import json
 import time
 
-from mafia_workflow.training.local.saving import Checkpoints
-from mafia_workflow.training.local.trainer import train_on
-from mafia_workflow.training.local.worker import Worker
+from mafia_workflow.backbones.local.worker import Worker
+from mafia_workflow.run import finish
+from mafia_workflow.training.checkpoints import Checkpoints
+from mafia_workflow.training.loop import train_on
 from mafia_workflow.training.plan import Plan
-from mafia_workflow.training.run import finish
 from mafia_workflow.training.run_folder import RunFolder
 from mafia_workflow.workflow.trace import read_traces
 from tests.support import tiny_config
@@ -22,8 +22,8 @@ class InProcess:
 
     deaths = 0
 
-    def __init__(self, seating, before_step):
-        self.worker, self.before_step = Worker(seating), before_step
+    def __init__(self, matchmaker, before_step):
+        self.worker, self.before_step = Worker(matchmaker), before_step
         self.first_state, _, self.is_deterministic = self.worker.start()
 
     def play(self, groups, adapter, round):
@@ -44,7 +44,7 @@ class Run:
         folder = RunFolder(self.plan.config)
         with folder.claimed():
             resumed = Checkpoints(self.plan, folder).newest()
-            self.pool = InProcess(self.plan.seating, before_step)
+            self.pool = InProcess(self.plan.matchmaker, before_step)
             summary = train_on(self.pool, self.plan, folder, time.monotonic(), resumed)
             self.summary = finish(self.plan, folder, summary)
         return self

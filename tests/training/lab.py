@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import torch
 
-from mafia_workflow.training.advantage import credit_group
-from mafia_workflow.training.local.worker import Worker
+from mafia_workflow.algorithms.advantages import credit_group
+from mafia_workflow.algorithms.samples import samples_of
+from mafia_workflow.backbones.local.worker import Worker
 from mafia_workflow.training.plan import Plan
-from mafia_workflow.training.samples import samples_of
 from mafia_workflow.workflow.arena import play_matches
 from tests.support import tiny_config
 
@@ -27,7 +27,7 @@ class Lab:
     def __init__(self, model, *settings, nudge=True):
         small = ["algorithm.group_size=3", "algorithm.batch_size=1", "model.temperature=0.8"]
         self.plan = Plan.of(tiny_config(model, *small, *settings))
-        self.worker = Worker(self.plan.seating)
+        self.worker = Worker(self.plan.matchmaker)
         self.learner = self.worker.learner
         torch.manual_seed(1)
         for weight in self.learner.weights if nudge else ():

@@ -1,11 +1,11 @@
 import pytest
 import torch
 
+from mafia_workflow.algorithms.advantages import advantages, credit_group
+from mafia_workflow.algorithms.losses import policy_loss
+from mafia_workflow.algorithms.samples import Rollout, Sample, Target
 from mafia_workflow.config.schema import Algorithm
 from mafia_workflow.rules import Side
-from mafia_workflow.training.advantage import advantages, credit_group
-from mafia_workflow.training.loss import policy_loss
-from mafia_workflow.training.samples import Rollout, Sample, Target
 
 UNIT = 0.5 / 0.5**0.5
 

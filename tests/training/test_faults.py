@@ -6,9 +6,9 @@ import signal
 import pytest
 import torch
 
+from mafia_workflow.checkpoint_format import saved_steps
 from mafia_workflow.config import dump_config
 from mafia_workflow.errors import BadInput, RunFailed
-from mafia_workflow.models.checkpoint import saved_steps
 from mafia_workflow.training import run as whole_run
 from mafia_workflow.training.run_folder import RunFolder
 from mafia_workflow.training.signals import stoppable

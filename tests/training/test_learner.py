@@ -6,8 +6,8 @@ import torch
 from peft import PeftModel
 from transformers import AutoModelForCausalLM
 
-from mafia_workflow.models.checkpoint import write_checkpoint
-from mafia_workflow.training.samples import samples_of
+from mafia_workflow.algorithms.samples import samples_of
+from mafia_workflow.checkpoint_format import write_checkpoint
 from tests.servers import fake_endpoint
 from tests.tiny import THINKING
 from tests.training.lab import CHAT, TEXT, Lab, samples
@@ -114,7 +114,7 @@ def test_reward_rises_through_the_real_workflow(tiny):
     lab = Lab(tiny(), *game, *size, "model.temperature=0.5", nudge=False)
 
     def held_out():
-        matches = [lab.plan.seating.held_out_match(seed, 0, "mafia") for seed in range(10**6, 10**6 + 300)]
+        matches = [lab.plan.matchmaker.held_out_match(seed, 0, "mafia") for seed in range(10**6, 10**6 + 300)]
         return sum(r.trace["rewards"]["mafia"] for r in lab.worker.play(matches, lab.state.adapter, 0)) / 300
 
     before = held_out()

@@ -5,11 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import torch
 
+from mafia_workflow.algorithms.samples import Sample, Target
+from mafia_workflow.backbones.local.forward import Forward
+from mafia_workflow.backbones.local.packing import inputs_of, pack
+from mafia_workflow.backbones.local.scoring import score
 from mafia_workflow.bench.counting import Tree
-from mafia_workflow.training.local.forward import Forward
-from mafia_workflow.training.local.packing import inputs_of, pack
-from mafia_workflow.training.local.scoring import score
-from mafia_workflow.training.samples import Sample, Target
 from tests.training.lab import CHAT, Lab, samples
 
 

@@ -8,7 +8,7 @@ import pytest
 from mafia_workflow.errors import BadInput, RunFailed
 from mafia_workflow.training.curriculum import Curriculum
 from mafia_workflow.training.exploration import ExplorationWatch
-from mafia_workflow.training.local.lesson import Lesson
+from mafia_workflow.training.schedules import Hyperparameters
 from mafia_workflow.workflow.judges import vote_accuracy
 from mafia_workflow.workflow.trace import conversations, roles_of
 from tests.training.in_process import Run
@@ -184,6 +184,6 @@ def test_under_overlap_games_are_at_most_one_update_old_and_fresh_after_a_checkp
 def test_annealing_lowers_the_rate_and_the_bonus_over_the_last_steps(run):
     settings = ["algorithm.total_steps=5", "algorithm.anneal_steps=3", "algorithm.entropy_coefficient=0.4"]
     config = run(*settings, "algorithm.learning_rate=4", "warm_start={control: random, steps: 1}").plan.config
-    lessons = [Lesson.of(config, step) for step in range(1, 7)]
+    lessons = [Hyperparameters.of(config, step) for step in range(1, 7)]
     assert [lesson.learning_rate for lesson in lessons] == [4, 4, 4, 3, 2, 1]
     assert (lessons[0].imitate, lessons[1].imitate, lessons[-1].entropy_coefficient) == (True, False, 0.1)

@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 from mafia_workflow.rules import preset
 from mafia_workflow.viewer.library import Library
 from mafia_workflow.viewer.page import write_page
-from tests.support import VARIANTS, FakeBackend, fake_player, first_option
+from tests.support import VARIANTS, FakeChatModel, fake_player, first_option
 from tests.training.in_process import Run
 
 ENDINGS = {"town": "Town wins", "mafia": "win.", "draw": "draw"}
@@ -88,7 +88,7 @@ def test_play_carries_on_into_the_next_game_that_matches_the_filters(page, serve
 @pytest.mark.parametrize("served", [True, False], ids=["served", "one file"])
 def test_markup_in_a_speech_appears_as_typed_and_can_be_searched_for(page, serve, record, tmp_path, served):
     spec = fake_player()
-    backend = FakeBackend(
+    backend = FakeChatModel(
         lambda q: f"Answer: {MARKUP}" if "speak" in q.messages[-1]["content"][-200:] else first_option(q)
     )
     path, _ = record(preset(overpower=False), spec, seeds=[0], backends={spec: backend})
@@ -107,7 +107,7 @@ def test_markup_in_a_speech_appears_as_typed_and_can_be_searched_for(page, serve
 @pytest.mark.parametrize("players", [6, 15, 20])
 def test_nothing_overlaps_on_a_phone_or_a_desktop(page, serve, record, players):
     spec = fake_player()
-    backend = FakeBackend(
+    backend = FakeChatModel(
         lambda q: "Answer: " + "word " * 90 if "speak" in q.messages[-1]["content"][-200:] else first_option(q)
     )
     rules = preset(players=players, discussion_rounds=1, overpower=False, max_days=1)

@@ -6,7 +6,7 @@ from mafia_workflow.errors import Outage
 from mafia_workflow.rules import Outcome, Ruling, Side, preset
 from mafia_workflow.workflow.episode import Match, Stop
 from mafia_workflow.workflow.reward import rewards
-from tests.support import FakeBackend, episodes, fake_player, first_option
+from tests.support import FakeChatModel, episodes, fake_player, first_option
 
 RULES = preset(discussion_rounds=0)
 
@@ -20,7 +20,7 @@ def play(town=first_option, mafia=first_option, trained=(Side.TOWN,), ends=True,
     players = {role: specs[role.side] for role in rules.roles}
     trainable = frozenset(role for role in rules.roles if role.side in trained)
     matches = [Match(rules, seed, players, (), trainable, ends) for seed in seeds]
-    return episodes(matches, {specs[Side.TOWN]: FakeBackend(town), specs[Side.MAFIA]: FakeBackend(mafia)})
+    return episodes(matches, {specs[Side.TOWN]: FakeChatModel(town), specs[Side.MAFIA]: FakeChatModel(mafia)})
 
 
 def test_a_win_is_one_and_a_loss_or_a_draw_is_nothing():

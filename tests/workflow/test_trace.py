@@ -11,13 +11,13 @@ from mafia_workflow.workflow.episode import Match
 from mafia_workflow.workflow.story import story
 from mafia_workflow.workflow.tally import Tally
 from mafia_workflow.workflow.trace import append_traces, conversations, read_traces, replay_trace, trace_of
-from tests.support import ROOT, VARIANTS, FakeBackend, control, episodes, fake_player, first_option
+from tests.support import ROOT, VARIANTS, FakeChatModel, control, episodes, fake_player, first_option
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_a_trace_holds_every_prompt_and_reply_and_replays_to_the_same_game(variant, tmp_path):
     spec = fake_player()
-    backend = FakeBackend(lambda query: first_option(query) if query.seed % 4 else "é\ud800 or Bob or Carl")
+    backend = FakeChatModel(lambda query: first_option(query) if query.seed % 4 else "é\ud800 or Bob or Carl")
     (episode,) = episodes([Match.between(VARIANTS[variant], 7, spec, control("babble"))], {spec: backend})
     append_traces(tmp_path / "games.jsonl", [trace_of(episode)])
     (trace,) = read_traces(tmp_path / "games.jsonl")

@@ -1,0 +1,1 @@
+"""Pure functions: rewards to advantages, and log-probabilities to a loss."""

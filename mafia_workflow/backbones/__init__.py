@@ -1,0 +1,1 @@
+"""Where games are played and updates are made: local, Trinity and debug."""

@@ -1,0 +1,50 @@
+"""The debug backbone: a few games in this process, printed with the samples that they would train on."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from mafia_workflow.algorithms.samples import Sample
+from mafia_workflow.engines.pretrained import load_tokenizer
+from mafia_workflow.seeds import step_seeds
+from mafia_workflow.training.plan import Plan
+from mafia_workflow.training.scoring import ScoredGame, score_group
+from mafia_workflow.workflow.arena import play_matches
+from mafia_workflow.workflow.roster import Roster
+from mafia_workflow.workflow.story import story
+from mafia_workflow.workflow.trace import Trace
+from mafia_workflow.workflow.trajectory import TokenSequence, Trajectory
+
+
+def debug(plan: Plan) -> Iterator[tuple[Trace, str]]:
+    """Each game, with the text to print. Nothing is trained or written."""
+    config, matchmaker = plan.config, plan.matchmaker
+    device = "cpu" if config.local.device == "auto" else config.local.device
+    roster = Roster(config.local.model_copy(update={"device": device}), config.hosted)
+    roster.models.provide(matchmaker.policy, roster.models.on_local_engine(matchmaker.policy, adapter=None))
+    tokenizer = load_tokenizer(matchmaker.policy.model)
+    step, pool = config.warm_steps + 1, [matchmaker.policy]
+    for number, seed in enumerate(step_seeds(plan.train_seeds, 1, config.debug.seeds)):
+        matches = [matchmaker.training_match(seed, step, number, n, pool=pool) for n in range(config.debug.group_size)]
+        group = play_matches(matches, roster, Trajectory.of)
+        for place, game in enumerate(score_group(group, plan.rubric, config.algorithm)):
+            trace = game.trace()
+            dropped = [each for each in game.trajectory.sequences if game.advantages[each.side] is None]
+            shown = [_described(each, game, tokenizer) for each in (*game.samples, *dropped)]
+            yield trace, "\n".join([f"=== Group {number}, game {place} ===\n{story(trace)}\n", *shown])
+
+
+def _described(sample: TokenSequence, game: ScoredGame, tokenizer: Any) -> str:
+    reward = game.score.rewards[sample.side]
+    advantage = "none (dropped: the game is void, or its group's rewards are equal)"
+    if isinstance(sample, Sample):
+        advantage = f"{sample.advantage:+.3f}"
+    pieces, start = [], 0
+    for target in sample.targets:
+        pieces.append(tokenizer.decode(sample.tokens[start : target.position]))
+        pieces.append(f"⟦{tokenizer.decode(sample.tokens[target.position])}⟧")
+        start = target.position + 1
+    text = "".join([*pieces, tokenizer.decode(sample.tokens[start:])]).replace("⟧⟦", "")
+    return (
+        f"--- Sample of {sample.player}: {len(sample.tokens)} tokens, {len(sample.targets)} trained (in ⟦ ⟧), "
+        f"reward {reward}, advantage {advantage}\n{text}\n"
+    )

@@ -1,0 +1,104 @@
+"""What runs in each Ray actor: one copy of the model, which plays games and, on one worker, also learns.
+
+Every call brings the weights that it is about, so a worker that died is replaced by any fresh one. A call also
+names its *round*: one step, or one set of held-out games. In the deterministic mode, no cache outlives a round.
+"""
+
+import time
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from mafia_workflow.algorithms.hyperparameters import Hyperparameters
+from mafia_workflow.algorithms.samples import Sample
+from mafia_workflow.checkpoint_format import Adapter
+from mafia_workflow.training.matchmaker import Matchmaker
+from mafia_workflow.training.metrics import Metrics
+from mafia_workflow.workflow.arena import play_matches
+from mafia_workflow.workflow.episode import Match
+from mafia_workflow.workflow.roster import Roster
+from mafia_workflow.workflow.trajectory import Trajectory
+
+if TYPE_CHECKING:
+    from mafia_workflow.backbones.local.learner import Learner
+    from mafia_workflow.engines.transformers.engine import TransformersEngine
+
+# The engine's name for the adapter that the policy plays with.
+_POLICY = "policy"
+
+
+@dataclass(frozen=True)
+class State:
+    adapter: Adapter
+    optimiser: bytes
+
+
+class Worker:
+    def __init__(self, matchmaker: Matchmaker) -> None:
+        self.matchmaker = matchmaker
+        self.roster = Roster(matchmaker.config.local, matchmaker.config.hosted)
+        self._playing_with: Adapter | None = None
+        self._round: Hashable = None
+
+    @cached_property
+    def engine(self) -> "TransformersEngine":
+        # Imported here, so that the process which only directs the workers never loads PyTorch.
+        from mafia_workflow.engines.teacher_forcing import TeacherForcing
+
+        models, policy = self.roster.models, self.matchmaker.policy
+        models.provide(policy, models.on_local_engine(policy, _POLICY))
+        if self.matchmaker.config.warm_start:
+            models.provide(self.matchmaker.student, TeacherForcing(models.pool.template(policy.model, policy.sampling)))
+        return models.pool.engine(policy.model)
+
+    @cached_property
+    def learner(self) -> "Learner":
+        """It shares the engine's weights, and its cache of the frozen layers' outputs."""
+        from mafia_workflow.backbones.local.learner import Learner
+
+        return Learner(self.engine.model, self.matchmaker.config, self.engine.frozen_cache)
+
+    @property
+    def is_deterministic(self) -> bool:
+        chosen = self.matchmaker.config.local.deterministic
+        return self.engine.model.device.type == "cpu" if chosen is None else chosen
+
+    def start(self) -> tuple[State, str, bool]:
+        """Load the models. Returns the state before training, the device in words, and whether it is deterministic."""
+        model = self.learner.model
+        for spec in (self.matchmaker.auxiliary, *self.matchmaker.opponents.values()):
+            if spec.kind != "control":
+                self.roster.models.of(spec)
+        device = f"{model.device.type}, {str(model.dtype).removeprefix('torch.')}"
+        return self._state(), device, self.is_deterministic
+
+    def play(self, matches: Sequence[Match], adapter: Adapter, round: Hashable) -> list[Trajectory]:
+        self._enter(round)
+        self.play_with(adapter)
+        return play_matches(matches, self.roster, Trajectory.of)
+
+    def play_with(self, adapter: Adapter) -> None:
+        if adapter != self._playing_with:
+            self.engine.load_adapter(_POLICY, adapter)
+            self._playing_with = adapter
+
+    def learn(
+        self, samples: Sequence[Sample], state: State, round: Hashable, hyperparameters: Hyperparameters
+    ) -> tuple[State, Metrics]:
+        self._enter(round)
+        self.learner.load_adapter(state.adapter)
+        self.learner.load_optimiser_state(state.optimiser)
+        began = time.monotonic()
+        metrics = self.learner.learn(samples, hyperparameters) | {"learner_seconds": time.monotonic() - began}
+        return self._state(), metrics
+
+    def _enter(self, round: Hashable) -> None:
+        # A cached value is right, but its last bits depend on the micro-batch that computed it.
+        if self.is_deterministic and round != self._round:
+            for engine in self.roster.models.pool.engines.values():
+                engine.clear_cache()
+        self._round = round
+
+    def _state(self) -> State:
+        return State(self.learner.adapter(), self.learner.optimiser_state())

@@ -1,0 +1,64 @@
+"""A Ray actor that runs games and their agents. It holds no model: its seats call Trinity's engines."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from mafia_workflow.backbones.trinity.engine import TrinityEngine
+from mafia_workflow.engines.chat import ChatModel
+from mafia_workflow.engines.pretrained import chat_template
+from mafia_workflow.engines.teacher_forcing import TeacherForcing
+from mafia_workflow.engines.templated import TemplatedModel
+from mafia_workflow.training.matchmaker import Matchmaker
+from mafia_workflow.workflow.arena import play_matches
+from mafia_workflow.workflow.episode import Match
+from mafia_workflow.workflow.roster import Roster
+from mafia_workflow.workflow.specs import PlayerSpec
+from mafia_workflow.workflow.trajectory import Trajectory
+
+
+@dataclass(frozen=True)
+class Link:
+    """The actor names of a worker's engines, and how many games it plays at once."""
+
+    policy_engine: str
+    auxiliary_engine: str | None
+    concurrent_games: int
+
+
+@dataclass(frozen=True)
+class Weights:
+    """Which weights the policy must play on: an adapter in a folder, or the step that the engines must hold."""
+
+    adapter_folder: Path | None = None
+    adapter: str | None = None
+    version: int | None = None
+
+
+class RolloutWorker:
+    def __init__(self, matchmaker: Matchmaker, link: Link) -> None:
+        self._matchmaker = matchmaker
+        self._config = matchmaker.config
+        self._link = link
+
+    def play(self, matches: Sequence[Match], weights: Weights) -> list[Trajectory]:
+        cluster = self._config.cluster
+        policy = TrinityEngine(self._link.policy_engine, cluster, weights.adapter_folder, weights.version)
+        auxiliary = TrinityEngine(self._link.auxiliary_engine, cluster) if self._link.auxiliary_engine else None
+        local = self._config.local.model_copy(update={"concurrent_games": self._link.concurrent_games})
+        roster = Roster(local, self._config.hosted)
+        for spec in {spec for match in matches for spec in match.players.values()}:
+            if auxiliary and spec == self._matchmaker.auxiliary:
+                template = chat_template(spec.model, spec.sampling)
+                roster.models.provide(spec, TemplatedModel(auxiliary, template, spec.sampling))
+            elif spec.kind in ("provided", "local"):
+                roster.models.provide(spec, self._on_policy_engine(spec, policy, weights))
+        return play_matches(matches, roster, Trajectory.of)
+
+    def _on_policy_engine(self, spec: PlayerSpec, engine: TrinityEngine, weights: Weights) -> ChatModel:
+        template = chat_template(spec.model, spec.sampling, self._config.model.context_tokens)
+        if spec.teachers:
+            return TeacherForcing(template)
+        if spec.kind == "provided":
+            return TemplatedModel(engine, template, spec.sampling, weights.adapter)
+        return TemplatedModel(engine, template, spec.sampling, spec.adapter.name if spec.adapter else None)

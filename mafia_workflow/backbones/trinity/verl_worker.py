@@ -1,0 +1,57 @@
+"""What runs on each of the trainer's GPUs: Trinity's FSDP worker, with what our loop needs of it."""
+
+import torch
+from trinity.trainer.verl.workers import TrinityActorRolloutRefWorker
+from verl.single_controller.base.decorator import Dispatch, register
+from verl.utils import attention_utils, npu_flash_attn_utils
+
+from mafia_workflow.checkpoint_format import Adapter
+from mafia_workflow.engines.lora import saved_adapter
+
+_on_every_rank = register(dispatch_mode=Dispatch.ONE_TO_ALL)
+
+
+def pad_without_flash_attn() -> None:
+    """verl imports flash-attn to pad and unpad batches, although it has the same functions in plain PyTorch."""
+    plain = npu_flash_attn_utils
+    functions = plain.index_first_axis, plain.pad_input, plain.rearrange, plain.unpad_input
+    attention_utils._get_attention_functions = lambda: functions
+
+
+class VerlWorker(TrinityActorRolloutRefWorker):
+    @_on_every_rank
+    def init_model(self) -> None:
+        pad_without_flash_attn()
+        torch.manual_seed(self.config.seed)  # A new adapter is drawn at random.
+        super().init_model()
+
+    def _maybe_patch_lora_fsdp2(self) -> None:
+        """Trinity would cast the adapter, and so Adam's state, to bfloat16. That rounds most small updates away."""
+
+    def _cache_state_dict_meta(self) -> None:
+        """It gathers the whole model to list the tensors of a sync. An adapter is synced as a file."""
+        if not self.config.model.lora_rank:
+            super()._cache_state_dict_meta()
+
+    @_on_every_rank
+    def set_learning_rate(self, rate: float) -> None:
+        """verl's own warm-up or decay, if it has one, still scales this."""
+        engine = self.actor.engine
+        scheduler = engine.lr_scheduler
+        scheduler.base_lrs = [rate]
+        engine.optimizer.param_groups[0]["lr"] = rate * scheduler.lr_lambdas[0](scheduler.last_epoch)
+
+    @_on_every_rank
+    def reset_optimiser(self) -> None:
+        self.actor.engine.optimizer.state.clear()
+
+    @_on_every_rank
+    def adapter(self) -> Adapter | None:
+        """Every rank takes part in gathering the shards, and the first returns them."""
+        adapter = saved_adapter(self.actor.engine.module, "default", self.config.model.path)
+        return adapter if self.rank == 0 else None
+
+    @_on_every_rank
+    def save_shards(self, folder: str, with_whole_model: bool) -> None:
+        with self._save_hf_checkpoint_if_requested(with_whole_model):
+            self.actor.save_checkpoint(folder)

@@ -1,0 +1,1 @@
+"""Everything that turns a prompt into a reply: engines, chat templates and endpoints."""

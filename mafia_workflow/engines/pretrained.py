@@ -1,0 +1,56 @@
+"""Loading from a folder or the Hugging Face Hub: the cache first, and one clear line on failure."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from huggingface_hub import try_to_load_from_cache
+from transformers import AutoConfig, AutoTokenizer, GenerationConfig
+from transformers.utils import logging
+
+from mafia_workflow.config.schema import Sampling
+from mafia_workflow.engines.template import ChatTemplate
+from mafia_workflow.errors import BadInput
+
+
+def load(loader: Any, path: str, is_whole: Callable[[Any], bool] = lambda _: True, **options: Any) -> Any:
+    logging.disable_progress_bar()
+    source = str(Path(path).expanduser()) if path.startswith("~") else path
+    if source.startswith(("/", ".")) and not Path(source).is_dir():
+        raise BadInput(f"The model folder {path} does not exist.")
+    # By its folder, because transformers asks the Hub about a name even with `local_files_only`.
+    with suppress(OSError, ValueError):
+        config = try_to_load_from_cache(source, "config.json") if not Path(source).is_dir() else None
+        if isinstance(config, str) and is_whole(cached := loader.from_pretrained(Path(config).parent, **options)):
+            return cached
+    try:
+        return loader.from_pretrained(source, **options)
+    except (OSError, ValueError) as error:
+        cause = str(error).strip().partition("\n")[0]
+        raise BadInput(f"The model '{path}' could not be loaded or downloaded: {cause}") from None
+
+
+@lru_cache(maxsize=8)
+def load_tokenizer(path: str) -> Any:
+    # With only config.json cached, transformers builds an empty tokenizer and reports no error.
+    tokenizer = load(AutoTokenizer, path, is_whole=lambda cached: bool(cached.chat_template))
+    if not tokenizer.chat_template:
+        raise BadInput(f"The model '{path}' has no chat template. Use an instruction-tuned model.")
+    return tokenizer
+
+
+@lru_cache(maxsize=8)
+def chat_template(path: str, sampling: Sampling, most_tokens: int | None = None) -> ChatTemplate:
+    """For prompts that leave room for a reply within `context_tokens` and the engine's `most_tokens`."""
+    context = min(limit for limit in (sampling.context_tokens, most_tokens) if limit)
+    return ChatTemplate(load_tokenizer(path), context - sampling.max_reply_tokens, sampling.thinking, _stop_ids(path))
+
+
+def _stop_ids(path: str) -> list[int]:
+    try:
+        ids = load(GenerationConfig, path).eos_token_id
+    except BadInput:  # Not every model has a generation config.
+        ids = getattr(load(AutoConfig, path), "eos_token_id", None)
+    return [] if ids is None else [ids] if isinstance(ids, int) else list(ids)

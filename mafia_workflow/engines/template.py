@@ -1,0 +1,120 @@
+"""Chat messages to token ids and back, without tokenising a sampled reply again."""
+
+import math
+import os
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from functools import lru_cache
+from typing import Any
+
+from jinja2 import TemplateError
+
+from mafia_workflow.engines.chat import Completion, Query, TooLong
+from mafia_workflow.engines.interface import Tokens, Trie
+
+_PROBE = "probe"
+# Some templates print today's date. With the real one, prompts would change at midnight and on a resume.
+_TODAY = datetime(2024, 7, 26)
+
+
+class ChatTemplate:
+    def __init__(self, tokenizer: Any, prompt_limit: int, thinking: bool | None, stop_ids: Iterable[int] = ()) -> None:
+        self.tokenizer = tokenizer
+        self.prompt_limit = prompt_limit
+        self.thinking = thinking
+        self._takes_system = self._accepts_system()
+        self.end_of_turn = self._end_of_turn()
+        self.stop_ids = frozenset({self.end_of_turn, tokenizer.eos_token_id, *stop_ids})
+        # Many seats ask the very same thing. What these return is shared, so nobody may change it.
+        self._ids = lru_cache(maxsize=2**12)(self._encode)
+        self._rendered = lru_cache(maxsize=2**10)(self._render)
+        self._piece = lru_cache(maxsize=2**14)(lambda token: self._decode([token]))
+        self._ways = lru_cache(maxsize=2**10)(self._ways_on)
+        self.trie = lru_cache(maxsize=2**8)(self._trie)
+
+    def prompt(self, query: Query) -> tuple[str, list[int]]:
+        """The rendered prompt and its ids.
+
+        While the template only appends, the ids continue those of the seat's last call, so that its
+        turns merge into one sample. Where it rewrites history (Qwen3 drops old reasoning), they start anew.
+        """
+        # A choice leaves no room to think, so the template must not open a think block.
+        turns = tuple([(message["role"], message["content"]) for message in query.messages])
+        text = self._rendered(turns, False if query.choices else self.thinking)
+        last = query.previous
+        if last and last.tokens and text.startswith(known := last.rendered + last.text):
+            rest = text[len(known) :]
+            if not last.cut_off:
+                rest = rest.removeprefix(self._decode(last.tokens.reply[-1:]))
+            ids = last.tokens.prompt + last.tokens.reply + self._ids(rest)
+        else:
+            ids = self._ids(text)
+        if len(ids) > self.prompt_limit:
+            raise TooLong
+        return text, ids
+
+    def completion(self, rendered: str, tokens: Tokens, choices: tuple[str, ...] = ()) -> Completion:
+        stopped = bool(tokens.reply) and tokens.reply[-1] in self.stop_ids
+        text = self._decode(tokens.reply[:-1] if stopped else tokens.reply)
+        shown = tuple(map(self._piece, tokens.reply)), self._chances(text, tokens, choices)
+        return Completion(text, not stopped, len(tokens.prompt), len(tokens.reply), tokens, rendered, "", *shown)
+
+    def _chances(self, text: str, tokens: Tokens, choices: tuple[str, ...]) -> tuple[tuple[str, float], ...]:
+        chances = []
+        for at, logprobs in tokens.forks.items():
+            so_far, ways = sum(tokens.logprobs[:at]), self._ways(choices, tuple(tokens.reply[:at]))
+            chances += [
+                (way, so_far + p) for (token, way), p in zip(ways, logprobs, strict=True) if token != tokens.reply[at]
+            ]
+        chances += [(text, sum(tokens.logprobs))] if chances else []
+        return tuple((way, round(math.exp(logprob), 4)) for way, logprob in chances)
+
+    def _ways_on(self, choices: tuple[str, ...], begun: tuple[int, ...]) -> list[tuple[int, str]]:
+        """Each token that can come next, in order, with the option it leads to, or the start that several share."""
+        ways: dict[int, list[str]] = {}
+        for choice in choices:
+            if tuple((ids := self.reply_ids(choice))[: len(begun)]) == begun:
+                ways.setdefault(ids[len(begun)], []).append(choice)
+        shared = {token: os.path.commonprefix(options) for token, options in ways.items()}  # noqa: RUF071 - not paths
+        return [(token, shared[token] + "…" * (len(ways[token]) > 1)) for token in sorted(ways)]
+
+    def reply_ids(self, text: str) -> list[int]:
+        return [*self._ids(text), self.end_of_turn]
+
+    def _trie(self, choices: Sequence[str]) -> Trie:
+        root: Trie = {}
+        for choice in choices:
+            node = root
+            for token in self.reply_ids(choice):
+                node = node.setdefault(token, {})
+        return root
+
+    def _encode(self, text: str) -> list[int]:
+        return self.tokenizer.encode(text, add_special_tokens=False, verbose=False)
+
+    def _decode(self, ids: Sequence[int]) -> str:
+        return self.tokenizer.decode(ids, skip_special_tokens=False, clean_up_tokenization_spaces=False)
+
+    def _render(self, turns: Sequence[tuple[str, str]], thinking: bool | None) -> str:
+        messages = [{"role": role, "content": content} for role, content in turns]
+        if not self._takes_system and messages[0]["role"] == "system":
+            opening = f"{messages[0]['content']}\n\n{messages[1]['content']}"
+            messages = [{"role": "user", "content": opening}, *messages[2:]]
+        options = {} if thinking is None else {"enable_thinking": thinking}
+        return self.tokenizer.apply_chat_template(
+            messages, tokenize=False, add_generation_prompt=True, strftime_now=_TODAY.strftime, **options
+        )
+
+    def _accepts_system(self) -> bool:
+        messages = [{"role": "system", "content": _PROBE}, {"role": "user", "content": "?"}]
+        try:
+            return _PROBE in self.tokenizer.apply_chat_template(messages, tokenize=False)
+        except TemplateError:
+            return False
+
+    def _end_of_turn(self) -> int:
+        """The token with which the template closes a reply. It is not always the tokenizer's EOS."""
+        messages = [{"role": "user", "content": "?"}, {"role": "assistant", "content": _PROBE}]
+        tail = self.tokenizer.apply_chat_template(messages, tokenize=False).rpartition(_PROBE)[2]
+        added = [token for token in self._encode(tail) if token in self.tokenizer.added_tokens_decoder]
+        return added[0] if added else self.tokenizer.eos_token_id

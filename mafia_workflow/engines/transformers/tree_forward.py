@@ -1,0 +1,106 @@
+"""Our forward pass over a prefix tree, and the check that it agrees with transformers' own."""
+
+import logging
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from mafia_workflow.engines import pretrained
+from mafia_workflow.engines.transformers import small_products, tree_attention
+from mafia_workflow.engines.transformers.adapters import Adapters
+from mafia_workflow.engines.transformers.frozen_layer import FrozenLayer, rotation
+from mafia_workflow.engines.transformers.tree_attention import Branch, Layout
+
+log = logging.getLogger(__name__)
+
+# These have Llama's layer, full attention throughout, and a plain linear head.
+FAMILIES = ("llama", "qwen2", "qwen3", "qwen3_moe")
+# Natural text, because on random ids even a wrong model is about as surprised as the right one.
+_CHECK_TEXT = "The village woke to find the baker gone. Alice said that she had seen Bob by the mill at night."
+# The mean difference in log-probability, in nats, that rounding alone can explain.
+_TOLERANCE = {torch.float32: 1e-3, torch.bfloat16: 0.25}
+
+
+class TreeForward:
+    def __init__(self, model: Any, adapters: Adapters) -> None:
+        self._model = model
+        self._adapters = adapters
+        self._prepacks = small_products.suits(adapters.decoder_layers)
+        self._fused: dict[int, FrozenLayer] = {}
+
+    def lay_out(self, branches: Sequence[Branch]) -> Layout:
+        config = self._model.config
+        heads_per_key = config.num_attention_heads // config.num_key_value_heads
+        return tree_attention.lay_out(branches, heads_per_key, self._model.dtype, self._model.device)
+
+    @torch.no_grad()
+    def frozen(self, layout: Layout) -> Tensor:
+        """Each token's hidden state after the frozen layers: [tokens, hidden]."""
+        body = self._model.model
+        hidden = body.embed_tokens(layout.tokens)
+        cos, sin = rotation(*body.rotary_emb(hidden, position_ids=layout.positions[None]))
+        for layer in self._adapters.frozen_layers:
+            if layer not in self._fused:
+                self._fused[layer] = FrozenLayer(body.layers[layer], self._prepacks)
+            hidden = self._fused[layer](hidden, cos, sin, layout)
+        return hidden
+
+    def adapted(self, layout: Layout, hidden: Tensor) -> Tensor:
+        """From the output of `frozen` to that of the last layer, with the adapter in use."""
+        return self._through(self._adapters.adapted_layers, layout, hidden)
+
+    def head(self, hidden: Tensor, ids: Tensor | None = None) -> Tensor:
+        """Logits for each row of `hidden`: for the whole vocabulary, or only for that row of `ids`."""
+        weight = self._model.lm_head.weight
+        hidden = self._model.model.norm(hidden)
+        if ids is None:
+            return (hidden @ weight.T).float()
+        return (weight[ids].float() * hidden[:, None].float()).sum(-1)
+
+    def difference_from(self, logits: Tensor, tokens: list[int]) -> float:
+        """Of both our ways through a layer, before any adapter is added: the larger mean difference, in nats."""
+        layout = self.lay_out([Branch(tokens, range(len(tokens)))])
+        embedded = self._model.model.embed_tokens(layout.tokens)
+        outputs = self.frozen(layout), self._through(self._adapters.frozen_layers, layout, embedded)
+        self._fused.clear()  # Some of these layers are about to get adapters.
+        expected = logits.float().log_softmax(-1)
+        differences = [(self.head(hidden).log_softmax(-1) - expected).abs().mean() for hidden in outputs]
+        return torch.stack(differences).max().item()
+
+    def prepack(self) -> None:
+        if self._prepacks:
+            small_products.install(self._adapters.decoder_layers)
+
+    def _through(self, layers: range, layout: Layout, hidden: Tensor) -> Tensor:
+        body = self._model.model
+        angles = body.rotary_emb(hidden, position_ids=layout.positions[None])
+        for layer in layers:
+            hidden = body.layers[layer](hidden[None], position_embeddings=angles, layout=layout).squeeze(0)
+        return hidden
+
+
+@torch.no_grad()
+def tree_forward(model: Any, adapters: Adapters, path: str) -> TreeForward | None:
+    """None, with a warning, unless ours gives the same log-probabilities as transformers' on this very model."""
+    config = model.config.get_text_config()
+    if config.model_type not in FAMILIES or getattr(config, "sliding_window", None):
+        log.warning("%s cannot share prefixes, so its games run in padded batches, which is slower.", path)
+        return None
+    tokens = pretrained.load_tokenizer(path).encode(_CHECK_TEXT, add_special_tokens=False)
+    logits = model(torch.tensor([tokens], device=model.device), use_cache=False).logits[0]
+    tree_attention.install(model)
+    forward = TreeForward(model, adapters)
+    difference = forward.difference_from(logits, tokens)
+    if difference > _TOLERANCE[model.dtype]:
+        model.set_attn_implementation("sdpa")
+        log.warning(
+            "Our fast forward pass differs from transformers' by %.2g nats on %s. So transformers' own is used, "
+            "in padded batches, which is slower.",
+            difference,
+            path,
+        )
+        return None
+    forward.prepack()
+    return forward

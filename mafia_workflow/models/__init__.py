@@ -1,1 +1,0 @@
-"""What model seats run on: an in-process transformers model, or an OpenAI-compatible endpoint."""

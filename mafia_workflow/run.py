@@ -1,0 +1,105 @@
+"""A whole run. This is where the loop meets its backbone, the closing league and the viewer's report."""
+
+import logging
+import math
+import time
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from pathlib import Path
+
+from mafia_workflow import telemetry
+from mafia_workflow.backbones.local import backbone as local
+from mafia_workflow.backbones.trinity import start as trinity
+from mafia_workflow.checkpoint_format import saved_steps
+from mafia_workflow.config import Config
+from mafia_workflow.errors import BadInput, RunFailed
+from mafia_workflow.evaluation.games import Games
+from mafia_workflow.evaluation.league import League
+from mafia_workflow.files import DISK_FULL
+from mafia_workflow.training.backbone import Backbone
+from mafia_workflow.training.checkpoints import Checkpoints
+from mafia_workflow.training.logger import open_logger
+from mafia_workflow.training.loop import TrainingLoop
+from mafia_workflow.training.metrics import Metrics
+from mafia_workflow.training.monitors import check_installed
+from mafia_workflow.training.plan import Plan
+from mafia_workflow.training.run_folder import RunFolder
+from mafia_workflow.training.signals import stoppable
+from mafia_workflow.viewer.page import write_run_report
+
+log = logging.getLogger(__name__)
+
+# It takes the checkpoint to load, if there is one.
+OpenBackbone = Callable[[Plan, Path | None], AbstractContextManager[Backbone]]
+
+_BACKBONES: dict[str, OpenBackbone] = {"local": local.open_backbone, "trinity": trinity.open_backbone}
+_REPORT_SECONDS = 60
+
+
+def train(config: Config) -> Metrics:
+    """Run or resume these settings, as `mafia train` does. Returns what summary.json holds."""
+    telemetry.silence()
+    if config.backbone == "debug":
+        raise BadInput("backbone: `debug` trains nothing. It is for `mafia train`.")
+    check_installed(config)
+    return run(Plan.of(config))
+
+
+def run(plan: Plan, open_backbone: OpenBackbone | None = None) -> Metrics:
+    folder = RunFolder(plan.config)
+    try:
+        with folder.claimed():
+            summary = _run_loop(plan, folder, open_backbone or _BACKBONES[plan.config.backbone])
+            return _finish(plan, folder, summary)
+    except OSError as error:
+        if error.errno not in DISK_FULL:
+            raise
+        raise RunFailed(f"The disk is full, so the run stops. The checkpoints in {folder.path} are whole.") from None
+
+
+def _run_loop(plan: Plan, folder: RunFolder, open_backbone: OpenBackbone) -> Metrics:
+    started = time.monotonic()
+    checkpoints = Checkpoints(plan, folder)
+    checkpoint, position = checkpoints.newest()
+    with (
+        open_backbone(plan, checkpoint) as backbone,
+        stoppable(),
+        open_logger(folder, position, started, _Report(folder.path).refresh) as logger,
+    ):
+        TrainingLoop(plan, backbone, logger, checkpoints).run()
+        return logger.summary()
+
+
+class _Report:
+    def __init__(self, run_dir: Path) -> None:
+        self._run_dir = run_dir
+        self._written = -math.inf
+
+    def refresh(self) -> None:
+        if time.monotonic() - self._written > _REPORT_SECONDS:
+            self._written = time.monotonic()
+            write_run_report(self._run_dir)
+
+
+def _finish(plan: Plan, folder: RunFolder, summary: Metrics) -> Metrics:
+    """The summary comes last, because it is what marks a run as finished."""
+    if plan.league_seeds:
+        began = time.monotonic()
+        summary = summary | {"champion": _champion(plan, folder)}
+        summary["wall_seconds"] = round(summary["wall_seconds"] + time.monotonic() - began, 1)
+    write_run_report(folder.path, summary)
+    folder.write("summary.json", summary)
+    return summary
+
+
+def _champion(plan: Plan, folder: RunFolder) -> int:
+    """The best of the starting point and the newest checkpoints. If none stands out, it is the last."""
+    kept = set(plan.pool_steps(plan.config.last_step + 1)) & set(saved_steps(folder.path))
+    entrants = {step: plan.checkpoint(step) for step in sorted({0, *kept})}
+    log.info("Playing a league among steps %s.", ", ".join(map(str, entrants)))
+    with Games(plan.config, None) as games:
+        report = League(list(entrants.values())).run(games, plan.league_seeds)
+    folder.write("league.json", report)
+    sides = plan.config.trainable_sides
+    best = (report["champion"] if len(sides) > 1 else report["champions"][sides[0]])["player"]
+    return next((step for step, spec in entrants.items() if spec.label == best), max(entrants))

@@ -1,0 +1,39 @@
+"""All that the training loop asks of a backbone."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Protocol
+
+from mafia_workflow.algorithms.hyperparameters import Hyperparameters
+from mafia_workflow.algorithms.samples import Sample
+from mafia_workflow.training.metrics import Metrics
+from mafia_workflow.workflow.episode import Match
+from mafia_workflow.workflow.trajectory import Trajectory
+
+
+class RepeatStep(Exception):
+    """The update was thrown away, and the step must be played again. A backbone raises it once a step at most."""
+
+
+class Backbone(Protocol):
+    """It holds the policy's weights and optimiser. It is opened with the checkpoint to load, if there is one."""
+
+    def rollout(self, groups: Sequence[Sequence[Match]]) -> list[list[Trajectory]]:
+        """Play these matches on the weights of the last update that was waited for."""
+        ...
+
+    def begin_update(
+        self, step: int, samples: Sequence[Sample], hyperparameters: Hyperparameters
+    ) -> Callable[[], Metrics]:
+        """Returns a function that waits for the update. With no samples, the weights stay as they are."""
+        ...
+
+    def reset_optimiser(self) -> None: ...
+
+    def can_save(self, step: int) -> bool:
+        """Whether the weights and optimiser at the end of this step are still in hand."""
+        ...
+
+    def save(self, step: int, folder: Path) -> None:
+        """Write them into an empty folder, as files that `run:` plays and that this backbone loads."""
+        ...

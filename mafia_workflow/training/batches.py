@@ -1,0 +1,46 @@
+"""A step's batch: its groups, played and scored."""
+
+import time
+from dataclasses import dataclass
+
+from mafia_workflow.algorithms.samples import Sample
+from mafia_workflow.training.backbone import Backbone
+from mafia_workflow.training.metrics import Metrics
+from mafia_workflow.training.plan import Plan
+from mafia_workflow.training.scoring import ScoredGame, demonstration, score_group
+from mafia_workflow.workflow.trajectory import Trajectory
+
+
+@dataclass(frozen=True)
+class Batch:
+    games: list[ScoredGame]
+    metrics: Metrics
+
+    @property
+    def samples(self) -> list[Sample]:
+        return [sample for game in self.games for sample in game.samples]
+
+
+def play_batch(plan: Plan, backbone: Backbone, step: int, stage: int, staleness: int) -> Batch:
+    began = time.monotonic()
+    scored: list[list[ScoredGame]] = []
+    groups = plan.groups(step, stage)
+    while groups:
+        scored += [_score(plan, step, group) for group in backbone.rollout(groups)]
+        groups = plan.groups(step, stage, _refill_numbers(plan, step, scored))
+    games = [game for group in scored for game in group]
+    return Batch(games, {"stage": stage, "rollout_seconds": time.monotonic() - began, "staleness": staleness})
+
+
+def _score(plan: Plan, step: int, group: list[Trajectory]) -> list[ScoredGame]:
+    if plan.is_warm(step):
+        return [demonstration(trajectory) for trajectory in group]
+    return score_group(group, plan.rubric, plan.config.algorithm)
+
+
+def _refill_numbers(plan: Plan, step: int, scored: list[list[ScoredGame]]) -> range:
+    """While fewer than `batch_size` groups have something to teach, more are played, up to `refill_groups`."""
+    algorithm = plan.config.algorithm
+    teaching = sum(any(game.samples for game in group) for group in scored)
+    missing = 0 if plan.is_warm(step) else algorithm.batch_size - teaching
+    return range(len(scored), min(len(scored) + missing, algorithm.batch_size + algorithm.refill_groups))

@@ -1,0 +1,155 @@
+"""One game as frozen data, which is all that training keeps of it. Its stored form is the trace."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+from mafia_workflow.engines.chat import Message
+from mafia_workflow.players.player import Call
+from mafia_workflow.rules import Action, Ask, Event, Outcome, Role, Rules, Ruling, Side
+from mafia_workflow.workflow.episode import Episode, Stop
+from mafia_workflow.workflow.reward import rewards
+
+
+class Seat(NamedTuple):
+    name: str
+    role: Role
+    player: str
+    trainable: bool
+
+
+class CallRecord(NamedTuple):
+    """A model call, without its prompt's ids. The fields are those of docs/formats.md."""
+
+    kept: int
+    prompt: tuple[Message, ...]
+    reply: str
+    reasoning: str
+    cut_off: bool
+    prompt_tokens: int
+    reply_tokens: int
+    logprob: float | None
+    labels: tuple[str, ...]
+    chances: tuple[tuple[str, float], ...]
+    tokens: tuple[str, ...]
+    forced: tuple[int, ...]
+
+
+class DecisionRecord(NamedTuple):
+    player: str
+    ask: Ask
+    at: int
+    action: Action | None
+    ruling: Ruling
+    mistake: str | None
+    call: CallRecord | None
+
+
+class Target(NamedTuple):
+    """A token that the policy sampled: `tokens[position]`, in the reply of the game's `decision`."""
+
+    position: int
+    old_logprob: float
+    allowed: tuple[int, ...] | None
+    decision: int
+    rejected: bool
+
+
+@dataclass(frozen=True)
+class TokenSequence:
+    """One or more turns of a trainable seat, as the ids that the model saw and sampled."""
+
+    player: str
+    side: Side
+    tokens: list[int]
+    targets: list[Target]
+
+
+@dataclass(frozen=True)
+class Trajectory:
+    seed: int
+    rules: Rules
+    context: Mapping[str, Any]
+    seats: tuple[Seat, ...]
+    stop: Stop
+    outcome: Outcome | None
+    outage: str | None
+    # The win or loss of each trainable side, less its penalty. Judges score the game later, beside it.
+    outcome_rewards: Mapping[Side, float | None]
+    ties: tuple[str, ...]
+    orders: tuple[tuple[str, ...], ...]
+    events: tuple[Event, ...]
+    decisions: tuple[DecisionRecord, ...]
+    sequences: tuple[TokenSequence, ...]
+
+    @classmethod
+    def of(cls, episode: Episode) -> "Trajectory":
+        match = episode.match
+        game = episode.game
+        is_held_out = match.context.get("phase") == "eval"
+        return cls(
+            seed=match.seed,
+            rules=match.rules,
+            context=dict(match.context),
+            seats=tuple(
+                Seat(name, role, match.player(name, role).label, role in match.trainable)
+                for name, role in game.roles.items()
+            ),
+            stop=episode.stop,
+            outcome=game.outcome,
+            outage=episode.outage,
+            outcome_rewards=rewards(episode),
+            ties=tuple(game.ties),
+            orders=tuple(game.orders),
+            events=tuple(game.events),
+            decisions=tuple(
+                DecisionRecord(
+                    d.player, d.ask, d.at, d.action, d.ruling, d.mistake, _record(d.call) if d.call else None
+                )
+                for d in episode.decisions
+            ),
+            sequences=() if is_held_out else token_sequences(episode),
+        )
+
+
+def _record(call: Call) -> CallRecord:
+    completion = call.completion
+    tokens = completion.tokens
+    masks = tokens.allowed if tokens and tokens.allowed else []
+    return CallRecord(
+        kept=call.kept,
+        prompt=call.added,
+        reply=completion.text,
+        reasoning=completion.reasoning,
+        cut_off=completion.cut_off,
+        prompt_tokens=completion.prompt_tokens,
+        reply_tokens=completion.reply_tokens,
+        logprob=round(sum(tokens.logprobs), 5) if tokens else None,
+        labels=call.labels,
+        chances=completion.chances,
+        tokens=completion.pieces,
+        forced=tuple(place for place, allowed in enumerate(masks) if len(allowed) == 1),
+    )
+
+
+def token_sequences(episode: Episode, merge: bool = True) -> tuple[TokenSequence, ...]:
+    """A call joins its seat's last sequence when its prompt continues that sequence, token for token."""
+    by_seat: dict[str, list[TokenSequence]] = {}
+    for number, decision in enumerate(episode.decisions):
+        tokens = decision.call and decision.call.completion.tokens
+        if not tokens or not episode.is_trainable(decision.player):
+            continue
+        rejected = decision.ruling is not Ruling.ACCEPTED
+        masks: Sequence[tuple[int, ...] | None] = tokens.allowed or [None] * len(tokens.reply)
+        targets = [
+            Target(len(tokens.prompt) + offset, logprob, allowed, number, rejected)
+            for offset, (logprob, allowed) in enumerate(zip(tokens.logprobs, masks, strict=True))
+            if allowed is None or len(allowed) > 1
+        ]
+        side = episode.game.roles[decision.player].side
+        sequence = TokenSequence(decision.player, side, tokens.prompt + tokens.reply, targets)
+        earlier = by_seat.setdefault(decision.player, [])
+        if merge and earlier and tokens.prompt[: len(earlier[-1].tokens)] == earlier[-1].tokens:
+            sequence = replace(sequence, targets=[*earlier.pop().targets, *targets])
+        earlier.append(sequence)
+    return tuple(sequence for sequences in by_seat.values() for sequence in sequences)
