@@ -40,7 +40,7 @@ def saved_run(tiny, tmp_path_factory):
     import torch
 
     from mafia_workflow.backbones.local.worker import Worker
-    from mafia_workflow.checkpoint_format import write_checkpoint
+    from mafia_workflow.checkpoint_format import new_checkpoint, write_adapter
     from mafia_workflow.training.matchmaker import Matchmaker
     from mafia_workflow.training.run_folder import RunFolder
     from tests.support import tiny_config
@@ -52,8 +52,8 @@ def saved_run(tiny, tmp_path_factory):
     for step in (1, 2):
         for weight in worker.learner.weights:
             weight.data += 0.2 * torch.randn_like(weight)
-        state = worker.start()[0]
-        write_checkpoint(folder.path, step, state.adapter, {})
+        with new_checkpoint(folder.path, step) as draft:
+            write_adapter(draft, worker.learner.adapter())
     return folder.path
 
 

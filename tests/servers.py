@@ -52,7 +52,7 @@ def process(command, ready, env=None, patience=180, cwd=None):
 
 
 @contextmanager
-def ray_start(*cpus_per_node, env=None):
+def ray_start(*cpus_per_node, gpus=0, env=None):
     """A cluster as `ray start` makes it. Yields the environment in which a command finds it."""
     # A short path, because Ray keeps Unix sockets under it.
     with tempfile.TemporaryDirectory(dir="/tmp", prefix="r", ignore_cleanup_errors=True) as folder:
@@ -62,7 +62,7 @@ def ray_start(*cpus_per_node, env=None):
         with ExitStack() as stack:
             for place, cpus in enumerate(cpus_per_node):
                 command = [program("ray"), "start", *([f"--address=127.0.0.2:{port}"] if place else head), "--block"]
-                command += [f"--num-cpus={cpus}", f"--object-store-memory={2**28}"]
+                command += [f"--num-cpus={cpus}", f"--num-gpus={gpus}", f"--object-store-memory={2**28}"]
                 # Any free ports, so that two test runs can share a machine.
                 command += ["--min-worker-port=0", "--max-worker-port=0", "--dashboard-agent-listen-port=0"]
                 if several:

@@ -122,7 +122,7 @@ def fake_player(label="fake", **style):
 def episodes(matches, backends=()):
     roster = Roster(Local(), Hosted())
     for spec, backend in dict(backends).items():
-        roster.provide(spec, backend)
+        roster.models.provide(spec, backend)
     return play_matches(matches, roster, lambda episode: episode)
 
 

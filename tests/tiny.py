@@ -43,7 +43,7 @@ def qwen_vocabulary():
     return TikTokenConverter(vocab_file=str(vocabulary)).converted()
 
 
-def build(folder, architecture="llama", template=CHAT, vocabulary=small_vocabulary, layers=2):
+def build(folder, architecture="llama", template=CHAT, vocabulary=small_vocabulary, layers=2, head_dim=8):
     tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=vocabulary(), chat_template=template)
     tokenizer.add_special_tokens({"eos_token": SPECIALS[2], "pad_token": SPECIALS[0]})
     tokenizer.add_tokens(SPECIALS[1], special_tokens=True)
@@ -51,9 +51,11 @@ def build(folder, architecture="llama", template=CHAT, vocabulary=small_vocabula
     shape = {"hidden_size": 32, "num_hidden_layers": layers, "num_attention_heads": 4}
     shape |= {"max_position_embeddings": 4096, "initializer_range": 0.1}
     if architecture != "gpt2":
-        shape |= {"intermediate_size": 64, "num_key_value_heads": 2, "head_dim": 8}
+        shape |= {"intermediate_size": 64, "num_key_value_heads": 2, "head_dim": head_dim}
     if architecture == "qwen3_moe":
         shape |= {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 16}
+    if architecture == "granite":
+        shape |= {"embedding_multiplier": 12.0, "residual_multiplier": 0.22, "logits_scaling": 2.0}
     ids = {
         "eos_token_id": tokenizer.eos_token_id,
         "bos_token_id": None,
@@ -71,9 +73,9 @@ def build(folder, architecture="llama", template=CHAT, vocabulary=small_vocabula
     return str(folder)
 
 
-def build_name_sayer(folder, players):
+def build_name_sayer(folder, players, **shape):
     """A tiny model that answers anything with a random name, so that its text replies are often legal."""
-    build(folder)
+    build(folder, **shape)
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
     model = transformers.AutoModelForCausalLM.from_pretrained(folder)
     names = torch.tensor([tokenizer.convert_tokens_to_ids(name) for name in NAMES[:players]])

@@ -22,7 +22,7 @@ def audited(pick, **style):
         return pick(options_in(query.messages), seats, query.seed)
 
     spec, roster = fake_player(**style), Roster(Local(), Hosted())
-    roster.backend = lambda _: FakeChatModel(reply)
+    roster.models.of = lambda _: FakeChatModel(reply)
     found = audit(spec, Side.TOWN, preset(discussion_rounds=1), range(250), roster, lambda _: None)
     return [name for name, bias in found["bias"].items() if bias["biased"]], found
 

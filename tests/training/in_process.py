@@ -1,14 +1,12 @@
 """The real training loop and worker without Ray, whose start takes longer than these tests do."""
 
 import json
-import time
+from contextlib import nullcontext
 
+from mafia_workflow.backbones.local.backbone import LocalBackbone
 from mafia_workflow.backbones.local.worker import Worker
-from mafia_workflow.run import finish
-from mafia_workflow.training.checkpoints import Checkpoints
-from mafia_workflow.training.loop import train_on
+from mafia_workflow.run import run
 from mafia_workflow.training.plan import Plan
-from mafia_workflow.training.run_folder import RunFolder
 from mafia_workflow.workflow.trace import read_traces
 from tests.support import tiny_config
 
@@ -18,22 +16,30 @@ SMALL += ["algorithm.refill_groups=0", "algorithm.entropy_coefficient=0"]
 
 
 class InProcess:
-    """`before_step` is called with each step's number, to put a fault there."""
+    """In the place of `ray_workers.Workers`. `before_step` is called with each step's number, to put a fault there."""
 
     deaths = 0
 
     def __init__(self, matchmaker, before_step):
         self.worker, self.before_step = Worker(matchmaker), before_step
-        self.first_state, _, self.is_deterministic = self.worker.start()
+        self._count = 2 if matchmaker.config.local.overlap else 1
 
-    def play(self, groups, adapter, round):
-        if round[1] == 0:
-            self.before_step(round[0])
-        rollouts = iter(self.worker.play([match for group in groups for match in group], adapter, round))
-        return [[next(rollouts) for _ in group] for group in groups]
+    def __len__(self):
+        return self._count
 
-    def begin_learning(self, *arguments):
-        return lambda: self.worker.learn(*arguments)
+    def split_off_first(self):
+        self._count = 1
+        return self
+
+    def shared(self, value):
+        return value
+
+    def begin(self, method, calls):
+        if method == "play":
+            step, phase = calls[0][-1]
+            if phase == "training":
+                self.before_step(step)
+        return lambda: [getattr(self.worker, method)(*arguments) for arguments in calls]
 
 
 class Run:
@@ -41,26 +47,30 @@ class Run:
         self.path, self.plan = path, Plan.of(tiny_config(model, f"run_dir={path}", *SMALL, *settings))
 
     def train(self, before_step=lambda step: None):
-        folder = RunFolder(self.plan.config)
-        with folder.claimed():
-            resumed = Checkpoints(self.plan, folder).newest()
-            self.pool = InProcess(self.plan.matchmaker, before_step)
-            summary = train_on(self.pool, self.plan, folder, time.monotonic(), resumed)
-            self.summary = finish(self.plan, folder, summary)
+        def open_backbone(plan, checkpoint):
+            workers = InProcess(plan.matchmaker, before_step)
+            self.worker = workers.worker
+            return nullcontext(LocalBackbone(workers, plan.config.local.overlap, checkpoint))
+
+        self.summary = run(self.plan, open_backbone)
         return self
 
     @property
     def metrics(self):
-        return [json.loads(line) for line in (self.path / "metrics.jsonl").read_text().splitlines()]
+        return metrics_of(self.path)
 
     @property
     def games(self):
         return list(read_traces(self.path / "games.jsonl"))
 
 
+def metrics_of(path):
+    return [json.loads(line) for line in (path / "metrics.jsonl").read_text().splitlines()]
+
+
 def outcome_of(path):
     """All that a run stored, less its timings."""
-    lines = [json.loads(line) for line in (path / "metrics.jsonl").read_text().splitlines()]
+    lines = metrics_of(path)
     summary = json.loads((path / "summary.json").read_text())
     return {
         "adapter": max(path.glob("checkpoints/step-*/adapter_model.safetensors")).read_bytes(),

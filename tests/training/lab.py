@@ -1,14 +1,14 @@
 """A real worker in this process, for looking at its samples and gradients."""
 
-from dataclasses import replace
-
 import torch
 
-from mafia_workflow.algorithms.advantages import credit_group
-from mafia_workflow.algorithms.samples import samples_of
+from mafia_workflow.algorithms.samples import Sample
 from mafia_workflow.backbones.local.worker import Worker
 from mafia_workflow.training.plan import Plan
+from mafia_workflow.training.schedules import hyperparameters_at
+from mafia_workflow.training.scoring import score_group
 from mafia_workflow.workflow.arena import play_matches
+from mafia_workflow.workflow.trajectory import token_sequences
 from tests.support import tiny_config
 
 TEXT = [
@@ -33,23 +33,43 @@ class Lab:
         for weight in self.learner.weights if nudge else ():
             weight.data += 0.05 * torch.randn_like(weight)
         self.state = self.worker.start()[0]
+        self.worker.play_with(self.state.adapter)
+        self.hyperparameters = hyperparameters_at(self.plan.config, 1)
 
     def episodes(self):
         return play_matches(self.plan.groups(1)[0], self.worker.roster, lambda episode: episode)
 
+    def accumulate(self, samples):
+        return self.learner.accumulate(samples, self.hyperparameters)
+
     def gradient(self, samples):
-        self.learner.accumulate(samples)
+        self.accumulate(samples)
         return torch.cat([weight.grad.flatten() for weight in self.learner.weights])
+
+    def learn(self, samples):
+        return self.worker.learn(samples, self.state, 1, self.hyperparameters)
+
+    def gap_when_playing_with(self, adapter):
+        """Between the engine and the learner, in the round after `learn`."""
+        played = self.worker.play(self.plan.groups(1)[0], adapter, 2)
+        return self.accumulate([as_sample(each, 1.0) for game in played for each in game.sequences])["logprob_gap"]
 
     def step(self, step):
         groups = self.plan.groups(step)
-        rollouts = iter(self.worker.play([match for group in groups for match in group], self.state.adapter, step))
-        played = [[next(rollouts) for _ in group] for group in groups]
-        samples = [sample for group in played for game in credit_group(group, False) for sample in game]
-        self.state, _ = self.worker.learn(samples, self.state, step)
-        return [reward for group in played for rollout in group for reward in rollout.trace["rewards"].values()]
+        played = iter(self.worker.play([match for group in groups for match in group], self.state.adapter, step))
+        algorithm = self.plan.config.algorithm.model_copy(update={"length_normalisation": False})
+        games = [game for group in groups for game in score_group([next(played) for _ in group], self.plan.rubric, algorithm)]
+        samples = [sample for game in games for sample in game.samples]
+        self.state, _ = self.worker.learn(samples, self.state, step, self.hyperparameters)
+
+
+def as_sample(sequence, advantage):
+    return Sample(sequence.player, sequence.side, sequence.tokens, sequence.targets, advantage)
 
 
 def samples(episodes, merge=True):
-    advantages = (1.0, -0.5, -0.7)
-    return [replace(s, advantage=a) for e, a in zip(episodes, advantages, strict=True) for s in samples_of(e, merge)]
+    return [
+        as_sample(sequence, advantage)
+        for episode, advantage in zip(episodes, (1.0, -0.5, -0.7), strict=True)
+        for sequence in token_sequences(episode, merge)
+    ]

@@ -1,4 +1,3 @@
-import contextlib
 import os
 import shutil
 import signal
@@ -9,7 +8,6 @@ import torch
 from mafia_workflow.checkpoint_format import saved_steps
 from mafia_workflow.config import dump_config
 from mafia_workflow.errors import BadInput, RunFailed
-from mafia_workflow.training import run as whole_run
 from mafia_workflow.training.run_folder import RunFolder
 from mafia_workflow.training.signals import stoppable
 from tests.kills import STATEFUL
@@ -122,26 +120,24 @@ def test_a_full_disk_stops_the_run_and_it_resumes_once_there_is_room(steady, unf
         patch.setattr(
             type(run.path), "write_bytes", lambda path, data: write(full if "optimiser" in path.name else path, data)
         )
-        patch.setattr(RunFolder, "claimed", lambda _: contextlib.nullcontext())
-        patch.setattr(whole_run.local, "train", lambda *_: run.train())
-        whole_run.run(run.plan)
+        run.train()
     assert sorted(path.name for path in run.path.glob("checkpoints/*")) == [f"step-00000{n}" for n in (2, 4, 5)]
     assert outcome_of(run.train().path) == outcome_of(steady.path)
 
 
-def test_running_out_of_memory_halves_the_pass_and_changes_no_game(tiny, tmp_path, caplog):
+def test_running_out_of_memory_halves_the_micro_batch_and_changes_no_game(tiny, tmp_path, caplog):
     def starve(learning):
         def allocate(_, inputs):
             if torch.is_grad_enabled() == learning and inputs[0].shape[1] > 400:
                 torch.empty(2**60, dtype=torch.uint8)
 
-        return lambda: run.pool.worker.learner.network.model.model.layers[-1].mlp.register_forward_pre_hook(allocate)
+        return lambda: run.worker.learner.model.adapters.decoder_layers[-1].mlp.register_forward_pre_hook(allocate)
 
     plain = Run(tiny(), tmp_path / "plain", "algorithm.total_steps=1", "algorithm.batch_size=8").train()
     for learning in (False, True):
         run = Run(tiny(), tmp_path / str(learning), "algorithm.total_steps=1", "algorithm.batch_size=8")
         run.train(at(1, starve(learning)))
-        assert run.pool.worker.learner.network.pass_tokens < 2048
+        assert run.worker.learner.model.micro_batch_tokens < 2048
         assert [game["events"] for game in run.games] == [game["events"] for game in plain.games]
         assert run.metrics[0]["grad_norm"] == pytest.approx(plain.metrics[0]["grad_norm"], rel=1e-3)
     assert "Memory ran out" in caplog.text

@@ -2,12 +2,15 @@ import re
 from dataclasses import replace
 
 import pytest
+import safetensors.torch
 import torch
 from peft import PeftModel
 from transformers import AutoModelForCausalLM
 
-from mafia_workflow.algorithms.samples import samples_of
-from mafia_workflow.checkpoint_format import write_checkpoint
+from mafia_workflow.workflow.trajectory import token_sequences
+from mafia_workflow.checkpoint_format import write_adapter
+from mafia_workflow.backbones.local.learner import Learner
+from mafia_workflow.engines.transformers.model import Model
 from tests.servers import fake_endpoint
 from tests.tiny import THINKING
 from tests.training.lab import CHAT, TEXT, Lab, samples
@@ -17,7 +20,7 @@ from tests.training.lab import CHAT, TEXT, Lab, samples
 @pytest.mark.parametrize("answer", [[], TEXT, [*TEXT, "workflow_args.answer=choice"], [*TEXT, "rules.speech=claims"]])
 def test_the_learners_log_probabilities_equal_the_rollouts(tiny, prompt, answer):
     lab = Lab(tiny(), f"workflow_args.prompt={prompt}", *answer)
-    metrics = lab.learner.accumulate(samples(lab.episodes()))
+    metrics = lab.accumulate(samples(lab.episodes()))
     assert metrics["trained_tokens"] > 20
     assert metrics["logprob_gap"] < 1e-4
 
@@ -41,14 +44,16 @@ def test_a_seat_is_one_sample_and_merging_does_not_change_the_gradient(tiny, ans
         ("qwen3", TEXT),
         ("qwen3_moe", []),
         ("gpt2", ["lora.top_layers=null"]),
+        ("gpt2", ["lora.top_layers=1", "local.gradient_checkpointing=true"]),
+        ("granite", [*TEXT, "local.gradient_checkpointing=true"]),
     ],
 )
 def test_the_packed_gradient_equals_that_of_plain_peft_on_the_saved_checkpoint(tiny, tmp_path, architecture, settings):
     lab = Lab(tiny(architecture), CHAT, *settings)
     batch = samples(lab.episodes())
-    folder = write_checkpoint(tmp_path, 1, lab.state.adapter, {})
+    write_adapter(tmp_path, lab.state.adapter)
     plain = PeftModel.from_pretrained(
-        AutoModelForCausalLM.from_pretrained(tiny(architecture)), folder, is_trainable=True
+        AutoModelForCausalLM.from_pretrained(tiny(architecture)), tmp_path, is_trainable=True
     )
     plain.eval()
     trained = sum(len(sample.targets) for sample in batch)
@@ -65,11 +70,42 @@ def test_the_packed_gradient_equals_that_of_plain_peft_on_the_saved_checkpoint(t
     torch.testing.assert_close(lab.gradient(batch), expected, atol=1e-5, rtol=1e-3)
 
 
+@pytest.mark.parametrize("architecture", ["llama", "gpt2", "granite"])
+def test_gradient_checkpointing_keeps_fewer_activations(tiny, architecture):
+    def kept_bytes(setting):
+        lab, sizes = Lab(tiny(architecture), setting), []
+        batch = samples(lab.episodes())
+        with torch.autograd.graph.saved_tensors_hooks(lambda kept: sizes.append(kept.nbytes) or kept, lambda kept: kept):
+            lab.accumulate(batch)
+        return sum(sizes)
+
+    assert kept_bytes("local.gradient_checkpointing=true") < 0.6 * kept_bytes("local.gradient_checkpointing=false")
+
+
+def test_top_layers_on_gpt2_adapts_only_those(tiny):
+    weights = safetensors.torch.load(Lab(tiny("gpt2"), "lora.top_layers=1").state.adapter.weights)
+    assert {re.search(r"\.h\.(\d+)\.", name)[1] for name in weights} == {"1"}
+
+
+def test_the_experts_that_lora_leaves_out_are_named(tiny, caplog):
+    Lab(tiny("qwen3_moe"))
+    assert "LoRA adapts k_proj, o_proj, q_proj, v_proj. The experts are not adapted" in caplog.text
+
+
+def test_a_learner_with_no_engine_beside_it_has_the_same_gradient(tiny):
+    lab = Lab(tiny(), CHAT, "lora.top_layers=1", "local.pass_tokens=900", "algorithm.kl_coefficient=0.1")
+    batch, config = samples(lab.episodes()), lab.plan.config
+    expected = lab.gradient(batch)
+    lab.learner = Learner(Model(config.model.path, config.local), config)
+    lab.learner.load_adapter(lab.state.adapter)
+    torch.testing.assert_close(lab.gradient(batch), expected, atol=1e-5, rtol=1e-3)
+
+
 def test_a_template_that_rewrites_history_starts_new_samples(tiny):
     lab = Lab(tiny("qwen3", template=THINKING), CHAT, *TEXT)
     played = lab.episodes()
     assert len(samples(played)) == len(samples(played, merge=False))
-    assert lab.learner.accumulate(samples(played))["logprob_gap"] < 1e-4
+    assert lab.accumulate(samples(played))["logprob_gap"] < 1e-4
 
 
 def test_a_groups_games_share_a_deal_and_differ_from_each_other(tiny):
@@ -85,7 +121,7 @@ def test_frozen_seats_share_the_weights_with_the_adapter_off(tiny):
 
     changed = Lab(tiny())
     assert first_kills(changed) == pytest.approx(first_kills(Lab(tiny(), nudge=False)), abs=1e-5)
-    assert len(changed.worker.roster.samplers) == 1
+    assert len(changed.worker.roster.models.pool.engines) == 1
 
 
 def test_a_fresh_worker_carries_on_bit_for_bit(tiny):
@@ -101,7 +137,7 @@ def test_a_fresh_worker_carries_on_bit_for_bit(tiny):
 def test_a_gradient_that_is_not_finite_never_reaches_the_weights(tiny):
     lab = Lab(tiny())
     poisoned = [replace(sample, advantage=float("nan")) for sample in samples(lab.episodes())]
-    state, metrics = lab.worker.learn(poisoned, lab.state, 1)
+    state, metrics = lab.learn(poisoned)
     assert (state.adapter, metrics["updates_skipped"]) == (lab.state.adapter, 1)
 
 
@@ -115,7 +151,7 @@ def test_reward_rises_through_the_real_workflow(tiny):
 
     def held_out():
         matches = [lab.plan.matchmaker.held_out_match(seed, 0, "mafia") for seed in range(10**6, 10**6 + 300)]
-        return sum(r.trace["rewards"]["mafia"] for r in lab.worker.play(matches, lab.state.adapter, 0)) / 300
+        return sum(r.outcome_rewards["mafia"] for r in lab.worker.play(matches, lab.state.adapter, 0)) / 300
 
     before = held_out()
     for step in range(1, 11):
@@ -135,20 +171,19 @@ def test_reward_rises_through_the_real_workflow(tiny):
 def test_every_preset_and_style_trains_for_any_target(tiny, game, target, roles):
     lab = Lab(tiny(), *game, f"workflow_args.trainable_target={target}", "rules.max_days=1")
     played = lab.episodes()
-    assert {episode.game.roles[sample.player] for episode in played for sample in samples_of(episode)} == roles
-    state, metrics = lab.worker.learn(samples(played), lab.state, 1)
+    assert {episode.game.roles[sample.player] for episode in played for sample in token_sequences(episode)} == roles
+    state, metrics = lab.learn(samples(played))
     assert (state.adapter != lab.state.adapter, metrics["logprob_gap"] < 1e-4) == (True, True)
 
 
 def test_a_checkpoint_as_the_auxiliary_shares_the_base_weights_and_stays_frozen(tiny, saved_run):
     lab = Lab(tiny(), f"auxiliary_model.path=run:{saved_run}@1")
-    (sampler,), first = lab.worker.roster.samplers.values(), lab.state
-    frozen = {name: weight.clone() for name, weight in sampler.network.model.named_parameters() if "saved_" in name}
-    state, _ = lab.worker.learn(samples(lab.episodes()), first, 1)
+    (engine,), first = lab.worker.roster.models.pool.engines.values(), lab.state
+    frozen = {name: weight.clone() for name, weight in engine.model.module.named_parameters() if "saved_" in name}
+    state, _ = lab.learn(samples(lab.episodes()))
     assert frozen and state.adapter != first.adapter
-    assert all(torch.equal(sampler.network.model.get_parameter(name), weight) for name, weight in frozen.items())
-    later = lab.worker.play(lab.plan.groups(1)[0], state.adapter, 2)
-    assert lab.learner.accumulate([sample for game in later for sample in game.samples])["logprob_gap"] < 1e-4
+    assert all(torch.equal(engine.model.module.get_parameter(name), weight) for name, weight in frozen.items())
+    assert lab.gap_when_playing_with(state.adapter) < 1e-4
 
 
 def test_an_endpoint_can_be_the_auxiliary(tiny):

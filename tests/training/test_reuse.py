@@ -5,54 +5,55 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import torch
 
-from mafia_workflow.algorithms.samples import Sample, Target
-from mafia_workflow.backbones.local.forward import Forward
+from mafia_workflow.algorithms.samples import Sample
+from mafia_workflow.workflow.trajectory import Target
+from mafia_workflow.backbones.local.forward import SharedPrefixForward
 from mafia_workflow.backbones.local.packing import inputs_of, pack
-from mafia_workflow.backbones.local.scoring import score
+from mafia_workflow.backbones.local.scoring import logprobs_and_entropies
 from mafia_workflow.bench.counting import Tree
 from tests.training.lab import CHAT, Lab, samples
 
 
-def test_a_shared_prefix_is_computed_once_however_many_passes_need_it(tiny):
+def test_a_shared_prefix_is_computed_once_however_many_micro_batches_need_it(tiny):
     batch = samples(Lab(tiny(), CHAT).episodes())
-    (bundle,) = pack(batch, budget=900)
-    assert len(bundle.passes) > 2 and max(each.size for each in (bundle.stem, *bundle.passes)) <= 900
-    assert bundle.stem.size + sum(each.size for each in bundle.passes) == Tree.of(map(inputs_of, batch)).tokens
+    (group,) = pack(batch, budget=900)
+    assert len(group.micro_batches) > 2 and max(each.size for each in (group.shared_prefix, *group.micro_batches)) <= 900
+    assert group.shared_prefix.size + sum(each.size for each in group.micro_batches) == Tree.of(map(inputs_of, batch)).tokens
 
 
 def test_the_learner_reuses_the_frozen_layers_that_play_computed(tiny):
     lab = Lab(tiny(), "lora.top_layers=1")
-    batch, work = samples(lab.episodes()), lab.learner.scorer.work
-    played = work.trunk_tokens
-    lab.learner.accumulate(batch)
-    assert work.trunk_tokens == played > 0
+    batch, cache = samples(lab.episodes()), lab.worker.engine.frozen_cache
+    played = cache.computed_tokens
+    lab.accumulate(batch)
+    assert cache.computed_tokens == played > 0
 
 
 @pytest.mark.parametrize("deterministic", [True, False])
 def test_only_outside_the_deterministic_mode_does_a_cache_outlive_a_step(tiny, deterministic):
     lab = Lab(tiny(), "lora.top_layers=1", f"local.deterministic={deterministic}")
-    work, matches, costs = lab.learner.scorer.work, lab.plan.groups(1)[0], []
+    cache, matches, costs = lab.worker.engine.decoder, lab.plan.groups(1)[0], []
     for step in (1, 2):
         lab.worker.play(matches, lab.state.adapter, step)
-        costs.append(work.trunk_tokens + work.top_tokens - sum(costs))
+        costs.append(cache.frozen.computed_tokens + cache.adapted.computed_tokens - sum(costs))
     assert costs[1] == (costs[0] if deterministic else 0)
 
 
 def test_a_kept_cache_drops_what_the_old_weights_computed(tiny):
     lab = Lab(tiny(), "lora.top_layers=1", "local.deterministic=false", "algorithm.learning_rate=1e-2")
-    state, _ = lab.worker.learn(samples(lab.episodes()), lab.state, 1)
-    again = lab.worker.play(lab.plan.groups(1)[0], state.adapter, 2)
-    assert lab.learner.accumulate([sample for game in again for sample in game.samples])["logprob_gap"] < 1e-4
+    state, _ = lab.learn(samples(lab.episodes()))
+    assert lab.gap_when_playing_with(state.adapter) < 1e-4
 
 
 @pytest.mark.parametrize("architecture", ["llama", "qwen2", "qwen3"])
 def test_in_the_learner_no_seat_attends_to_anothers_private_tokens(tiny, architecture):
-    scorer = Lab(tiny(architecture)).learner.scorer
+    model = Lab(tiny(architecture)).learner.model
 
     def logprobs(secret):
         rows = ([5, 6, 7, secret, 9, 10], [5, 6, 7, 50, 51, 52])
-        (bundle,) = pack([Sample("", "town", row, [Target(5, 0.0, None, 0, False)]) for row in rows], 100)
-        return score(Forward(scorer, "policy", bundle.stem), bundle.passes[0], 1.0)[0].detach()
+        (group,) = pack([Sample("", "town", row, [Target(5, 0.0, None, 0, False)]) for row in rows], 100)
+        forward = SharedPrefixForward(model.tree_forward, None, group.shared_prefix)
+        return logprobs_and_entropies(forward, group.micro_batches[0], 1.0)[0].detach()
 
     one, other = logprobs(20), logprobs(30)
     assert not torch.allclose(one[0], other[0]) and torch.allclose(one[1], other[1], atol=1e-6)

@@ -1,5 +1,6 @@
 """Delegation, refill, entropy, warm starts, opponents, self-play and judges, through the real loop."""
 
+import json
 from collections import Counter
 from dataclasses import replace
 
@@ -8,7 +9,7 @@ import pytest
 from mafia_workflow.errors import BadInput, RunFailed
 from mafia_workflow.training.curriculum import Curriculum
 from mafia_workflow.training.exploration import ExplorationWatch
-from mafia_workflow.training.schedules import Hyperparameters
+from mafia_workflow.training.schedules import hyperparameters_at
 from mafia_workflow.workflow.judges import vote_accuracy
 from mafia_workflow.workflow.trace import conversations, roles_of
 from tests.training.in_process import Run
@@ -58,7 +59,7 @@ def test_refill_plays_new_seeds_until_the_batch_is_full_or_the_bound_is_met(run)
 def test_with_no_advantage_an_entropy_bonus_opens_up_the_choices(tiny):
     lab = Lab(tiny(), "algorithm.entropy_coefficient=0.1", "algorithm.learning_rate=1e-3")
     batch = [replace(sample, advantage=0.0) for sample in samples(lab.episodes())]
-    before, after = (lab.learner.learn(batch) for _ in range(2))
+    before, after = (lab.learner.learn(batch, lab.hyperparameters) for _ in range(2))
     assert before["loss"] == pytest.approx(-0.1 * before["entropy"], rel=1e-4)
     assert after["entropy"] > before["entropy"] + 1e-3
 
@@ -127,9 +128,10 @@ def test_self_play_meets_its_past_keeps_few_adapters_loaded_and_names_a_champion
             (other,) = {seat["player"] for seat in game["seats"]} - {"policy"}
             assert other in (f"step {step - 1}", f"step {step - 2}") and len(game["rewards"]) == 1
     assert len({seat["player"] for game in done.games for seat in game["seats"]}) > 12
-    assert len(done.pool.worker.learner.network._peft.peft_config) <= 11
+    assert len(done.worker.learner.model.module.peft_config) <= 12
     assert sorted(path.name[-2:] for path in done.path.glob("checkpoints/*")) == ["12", "13", "14"]
-    assert done.summary["champion"] in (0, 13, 14)
+    league = json.loads((done.path / "league.json").read_text())
+    assert league["champion"]["player"] == done.plan.checkpoint(done.summary["champion"]).label
     assert report("play", "--town", f"run:{done.path}@champion", "local.cache_mb=32")["model_calls"] > 0
 
 
@@ -184,6 +186,6 @@ def test_under_overlap_games_are_at_most_one_update_old_and_fresh_after_a_checkp
 def test_annealing_lowers_the_rate_and_the_bonus_over_the_last_steps(run):
     settings = ["algorithm.total_steps=5", "algorithm.anneal_steps=3", "algorithm.entropy_coefficient=0.4"]
     config = run(*settings, "algorithm.learning_rate=4", "warm_start={control: random, steps: 1}").plan.config
-    lessons = [Hyperparameters.of(config, step) for step in range(1, 7)]
-    assert [lesson.learning_rate for lesson in lessons] == [4, 4, 4, 3, 2, 1]
-    assert (lessons[0].imitate, lessons[1].imitate, lessons[-1].entropy_coefficient) == (True, False, 0.1)
+    steps = [hyperparameters_at(config, step) for step in range(1, 7)]
+    assert [step.learning_rate for step in steps] == [4, 4, 4, 3, 2, 1]
+    assert (steps[0].supervised, steps[1].supervised, steps[-1].entropy_coefficient) == (True, False, 0.1)

@@ -26,7 +26,7 @@ class VerlTrainer(VERLTrainer):
         super().__init__(trinity_config)
 
     def _init_workers(self) -> None:
-        self.role_worker_mapping = dict.fromkeys(self.role_worker_mapping, ray.remote(VerlWorker))
+        self.role_worker_mapping: dict[Any, Any] = dict.fromkeys(self.role_worker_mapping, ray.remote(VerlWorker))
         self.config.seed = self._seed
         if self._is_lora:
             # The frozen weights are not saved with each checkpoint. The adapter is loaded as the model is built.
