@@ -38,8 +38,3 @@ cluster:
   node_num: 1
   gpu_per_node: 1
   games_per_engine: 32
-
-trinity:
-  explorer:
-    rollout_model:
-      gpu_memory_utilization: 0.3 # The rest of the card is the trainer's.

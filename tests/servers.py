@@ -36,9 +36,10 @@ def process(command, ready, env=None, patience=180, cwd=None):
         child = subprocess.Popen(
             command, env=environment, cwd=cwd, stdout=log, stderr=subprocess.STDOUT, start_new_session=True
         )
+        child.log = Path(log.name)
         try:
             deadline = time.monotonic() + patience
-            while not ready(output := Path(log.name).read_text()):
+            while not ready(output := child.log.read_text()):
                 assert child.poll() is None and time.monotonic() < deadline, output
                 time.sleep(0.2)
             yield child

@@ -1,6 +1,7 @@
 """What users stored with format version 1. These files are never written again: every release must open them."""
 
 import json
+import os
 import shutil
 
 import pytest
@@ -57,6 +58,16 @@ def test_a_checkpoint_cannot_make_us_import_a_module(stored, mafia, tmp_path, mo
     (stored / "config.yaml").write_text(text.replace("win: 1.0", "planted:score: 1.0"))
     assert mafia("play", "--town", f"run:{stored}", "local.cache_mb=32")[0] == 0
     assert not (tmp_path / "ran").exists()
+
+
+def test_the_imports_that_the_first_release_taught_still_work():
+    from mafia_workflow.rules import Game, preset
+    from mafia_workflow.telemetry import silence
+    from mafia_workflow.workflow import trace
+
+    assert (Game, preset, trace.replay_trace) == (mafia_workflow.Game, mafia_workflow.preset, replay_trace)
+    silence()
+    assert os.environ["RAY_USAGE_STATS_ENABLED"] == "0"
 
 
 def test_every_public_name_exists_and_is_documented():

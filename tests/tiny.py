@@ -79,7 +79,9 @@ def build_name_sayer(folder, players, **shape):
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
     model = transformers.AutoModelForCausalLM.from_pretrained(folder)
     names = torch.tensor([tokenizer.convert_tokens_to_ids(name) for name in NAMES[:players]])
-    opening = torch.tensor(tokenizer.encode("<|im_start|>assistant\n")).expand(32, -1)
+    chat = [{"role": "user", "content": ""}]
+    prompt = tokenizer.apply_chat_template(chat, add_generation_prompt=True, enable_thinking=False, tokenize=False)
+    opening = torch.tensor(tokenizer.encode(prompt[prompt.rindex("<|im_start|>") :])).expand(32, -1)
     optimiser = torch.optim.Adam(model.parameters(), 1e-2)
     for _ in range(80):
         reply = torch.stack([names[torch.randint(players, (32,))], torch.full((32,), tokenizer.eos_token_id)], 1)

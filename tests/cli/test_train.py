@@ -4,6 +4,7 @@ import shutil
 import signal
 import sys
 import time
+from collections import Counter
 
 import psutil
 import pytest
@@ -13,7 +14,7 @@ from mafia_workflow.config import load_config
 from mafia_workflow.workflow.trace import read_traces
 from tests.servers import process, ray_start
 from tests.support import ROOT, run_python, tiny_settings
-from tests.tiny import THINKING, qwen_vocabulary
+from tests.tiny import THINKING, build_name_sayer
 from tests.training.in_process import Run
 
 SHORT = [
@@ -121,12 +122,15 @@ def test_after_ray_start_it_joins_every_node_and_replaces_a_killed_worker_and_no
     assert {side for game in read_traces(tmp_path / "games.jsonl") for side in game["rewards"]} == {"mafia"}
 
 
-def test_a_thinking_qwen3_plays_free_text_to_the_end(tiny, tmp_path):
-    model = tiny("qwen3", template=THINKING, vocabulary=qwen_vocabulary)
-    everyone = ["auxiliary_model.path=null", "workflow_args.decisions=[vote,speech,night]"]
-    size = ["algorithm.total_steps=1", "algorithm.batch_size=1", "algorithm.group_size=2"]
-    games = Run(model, tmp_path, *FREE_TEXT, *everyone, *size).train().games
-    assert [game["stop"] for game in games] == ["finished"] * 2
+def test_a_qwen3_whose_template_rewrites_history_is_trained_on_its_legal_replies(tmp_path):
+    model = build_name_sayer(tmp_path / "model", players=6, architecture="qwen3", template=THINKING)
+    settings = [*FREE_TEXT, "model.thinking=false", "model.max_reply_tokens=3", "rules.first_phase=day"]
+    run = Run(model, tmp_path / "run", *settings, "algorithm.total_steps=1", "algorithm.group_size=8").train()
+    rulings = Counter(d["ruling"] for game in run.games for d in game["decisions"] if d["call"])
+    assert rulings["accepted"] > rulings.total() / 2
+    assert {game["rewards"]["town"] for game in run.games} >= {0, 1}
+    (step,) = run.metrics
+    assert step["trained_tokens"] > 0 and step["grad_norm"] > 0 and step["logprob_gap"] < 1e-4
 
 
 @pytest.mark.parametrize("real", [False, True], ids=["tiny", "SmolLM2"])

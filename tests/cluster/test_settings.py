@@ -1,20 +1,20 @@
 """Our settings, read back from Trinity's own validated config and the objects that it builds."""
 
 import pytest
-from trinity.algorithm import ADVANTAGE_FN, ALGORITHM_TYPE, POLICY_LOSS_FN
-from trinity.common.workflows import WORKFLOWS
+from trinity.algorithm import ALGORITHM_TYPE, POLICY_LOSS_FN
 
 from mafia_workflow.backbones.trinity import schema
 from mafia_workflow.backbones.trinity.budget import Budget
+from mafia_workflow.backbones.trinity.engines import Engines
 from mafia_workflow.backbones.trinity.translation import translate
-from mafia_workflow.config import load_config, parse_config
+from mafia_workflow.config import load_config
 from mafia_workflow.errors import BadInput
 from mafia_workflow.training.plan import Plan
 from tests.support import ROOT
 
 pytestmark = pytest.mark.cluster
 
-# The Tinker config can be validated only against a live service, which test_runs.py does.
+# The Tinker config can be validated only against a live service, which test_tinker.py does.
 GPU_CONFIGS = sorted(path.name for path in (ROOT / "configs").glob("cluster*.yaml") if "tinker" not in path.name)
 
 
@@ -31,15 +31,11 @@ def test_a_shipped_config_passes_trinitys_validation_with_the_budget_that_we_pri
     cluster = config.cluster
     assert (cluster.rollout_gpu_num, cluster.auxiliary_model_gpu_num) == (budget.policy, budget.auxiliary)
     assert cluster.trainer_gpu_num == budget.trainer
-    assert config.buffer.train_batch_size % budget.trainer == 0
-    assert config.model.lora_configs is None
 
 
 def test_each_setting_arrives_where_trinity_reads_it(translated, tiny, tmp_path):
     ours = {
         "seed": 11,
-        "workflow_args.trainable_target": "mafia",
-        "rules.players": 7,
         "model.path": tiny(),
         "model.temperature": 0.9,
         "model.max_reply_tokens": 111,
@@ -50,12 +46,8 @@ def test_each_setting_arrives_where_trinity_reads_it(translated, tiny, tmp_path)
         "auxiliary_model.context_tokens": 3333,
         "lora.rank": 16,
         "lora.alpha": 12,
-        "algorithm.group_size": 6,
-        "algorithm.batch_size": 5,
         "algorithm.learning_rate": 3e-6,
         "algorithm.total_steps": 41,
-        "algorithm.save_interval_steps": 13,
-        "algorithm.eval_interval_steps": 17,
         "algorithm.clip_low": 0.15,
         "algorithm.clip_high": 0.35,
         "algorithm.dual_clip": 4,
@@ -68,7 +60,7 @@ def test_each_setting_arrives_where_trinity_reads_it(translated, tiny, tmp_path)
         "trinity.explorer.rollout_model.gpu_memory_utilization": 0.5,
     }
     config = schema.validated(translated("cluster.yaml", *(f"{key}={value}" for key, value in ours.items())))
-    algorithm, trainer, explorer, buffer = config.algorithm, config.trainer, config.explorer, config.buffer
+    algorithm, explorer = config.algorithm, config.explorer
     policy, (auxiliary,) = explorer.rollout_model, explorer.auxiliary_models
 
     assert (policy.model_path, policy.max_model_len, policy.max_response_tokens) == (tiny(), 2222, 111)
@@ -81,27 +73,27 @@ def test_each_setting_arrives_where_trinity_reads_it(translated, tiny, tmp_path)
         2,
     )
     assert policy.enable_prefix_caching and auxiliary.enable_prefix_caching and policy.enable_lora
-    assert (trainer.total_steps, trainer.save_interval, explorer.eval_interval) == (41, 13, 17)
     assert (explorer.runner_per_model, config.synchronizer.sync_timeout) == (9, 99)
     assert config.checkpoint_job_dir == str(tmp_path / "trinity")
 
     loss = POLICY_LOSS_FN.get(algorithm.policy_loss_fn)(**algorithm.policy_loss_fn_args)
-    assert (loss.clip_range_low, loss.clip_range_high, loss.clip_ratio_c, loss.kl_coefficient) == (0.15, 0.35, 4, 0.02)
-    assert ADVANTAGE_FN.get(algorithm.advantage_fn)(**algorithm.advantage_fn_args).length_normalisation
+    clips = loss.hyperparameters
+    assert (clips.clip_low, clips.clip_high, clips.dual_clip) == (0.15, 0.35, 4)
     assert ALGORITHM_TYPE.get(algorithm.algorithm_type).use_reference
-
-    (train,), (held_out,) = buffer.explorer_input.tasksets, buffer.explorer_input.eval_tasksets
-    assert (train.repeat_times, train.batch_size, train.total_steps, held_out.repeat_times) == (6, 5, 41, 1)
-    for tasks in (train, held_out):
-        arrived = parse_config(tasks.workflow_args["settings"])
-        assert (arrived.trainable_roles, arrived.game_rules.players) == ({"mafia"}, 7)
-        assert WORKFLOWS.get(tasks.default_workflow_type).__name__ == "MafiaWorkflow"
 
     from trinity.trainer.verl.config import build_verl_config
 
     verl = build_verl_config(config)
     assert (verl.actor.optim.lr, verl.actor.optim.clip_grad, verl.actor.optim.weight_decay) == (3e-6, 0.7, 0)
-    assert (verl.model.lora_rank, verl.model.lora_alpha, verl.actor.ppo_mini_batch_size) == (16, 12, 32)
+    assert (verl.model.lora_rank, verl.model.lora_alpha, verl.actor.optim.total_training_steps) == (16, 12, 41)
+
+
+def test_no_engine_opens_an_http_server(translated):
+    config = schema.validated(translated("cluster.yaml"))
+    engines = [config.explorer.rollout_model, *config.explorer.auxiliary_models]
+    assert engines[1].enable_openai_api, "Trinity's validator no longer turns it on."
+    Engines(Plan.of(load_config("configs/cluster.yaml")), config)
+    assert [engine.enable_openai_api for engine in engines] == [False, False]
 
 
 def test_with_no_kl_there_is_no_reference_model(translated):

@@ -58,7 +58,9 @@ class Lab:
         groups = self.plan.groups(step)
         played = iter(self.worker.play([match for group in groups for match in group], self.state.adapter, step))
         algorithm = self.plan.config.algorithm.model_copy(update={"length_normalisation": False})
-        games = [game for group in groups for game in score_group([next(played) for _ in group], self.plan.rubric, algorithm)]
+        games = [
+            game for group in groups for game in score_group([next(played) for _ in group], self.plan.rubric, algorithm)
+        ]
         samples = [sample for game in games for sample in game.samples]
         self.state, _ = self.worker.learn(samples, self.state, step, self.hyperparameters)
 

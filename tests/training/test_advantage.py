@@ -69,7 +69,9 @@ def test_a_rejected_reply_counts_only_where_the_advantage_is_negative():
     [(1.1, 1, -1.1), (2, 1, -1.28), (0.5, 1, -0.5), (0.5, -1, 0.8), (2, -1, 2), (9, -1, 3)],
 )
 def test_the_loss_clips_low_high_and_dually(ratio, advantage, loss):
-    result = policy_loss(torch.tensor(float(ratio)).log(), torch.tensor(0.0), torch.tensor(advantage), Hyperparameters(0.0))
+    result = policy_loss(
+        torch.tensor(float(ratio)).log(), torch.tensor(0.0), torch.tensor(advantage), Hyperparameters(0.0)
+    )
     assert result.item() == pytest.approx(loss)
 
 

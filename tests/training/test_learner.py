@@ -7,10 +7,10 @@ import torch
 from peft import PeftModel
 from transformers import AutoModelForCausalLM
 
-from mafia_workflow.workflow.trajectory import token_sequences
-from mafia_workflow.checkpoint_format import write_adapter
 from mafia_workflow.backbones.local.learner import Learner
+from mafia_workflow.checkpoint_format import write_adapter
 from mafia_workflow.engines.transformers.model import Model
+from mafia_workflow.workflow.trajectory import token_sequences
 from tests.servers import fake_endpoint
 from tests.tiny import THINKING
 from tests.training.lab import CHAT, TEXT, Lab, samples
@@ -75,7 +75,9 @@ def test_gradient_checkpointing_keeps_fewer_activations(tiny, architecture):
     def kept_bytes(setting):
         lab, sizes = Lab(tiny(architecture), setting), []
         batch = samples(lab.episodes())
-        with torch.autograd.graph.saved_tensors_hooks(lambda kept: sizes.append(kept.nbytes) or kept, lambda kept: kept):
+        with torch.autograd.graph.saved_tensors_hooks(
+            lambda kept: sizes.append(kept.nbytes) or kept, lambda kept: kept
+        ):
             lab.accumulate(batch)
         return sum(sizes)
 

@@ -6,19 +6,24 @@ import pytest
 import torch
 
 from mafia_workflow.algorithms.samples import Sample
-from mafia_workflow.workflow.trajectory import Target
 from mafia_workflow.backbones.local.forward import SharedPrefixForward
 from mafia_workflow.backbones.local.packing import inputs_of, pack
 from mafia_workflow.backbones.local.scoring import logprobs_and_entropies
 from mafia_workflow.bench.counting import Tree
+from mafia_workflow.workflow.trajectory import Target
 from tests.training.lab import CHAT, Lab, samples
 
 
 def test_a_shared_prefix_is_computed_once_however_many_micro_batches_need_it(tiny):
     batch = samples(Lab(tiny(), CHAT).episodes())
     (group,) = pack(batch, budget=900)
-    assert len(group.micro_batches) > 2 and max(each.size for each in (group.shared_prefix, *group.micro_batches)) <= 900
-    assert group.shared_prefix.size + sum(each.size for each in group.micro_batches) == Tree.of(map(inputs_of, batch)).tokens
+    assert (
+        len(group.micro_batches) > 2 and max(each.size for each in (group.shared_prefix, *group.micro_batches)) <= 900
+    )
+    assert (
+        group.shared_prefix.size + sum(each.size for each in group.micro_batches)
+        == Tree.of(map(inputs_of, batch)).tokens
+    )
 
 
 def test_the_learner_reuses_the_frozen_layers_that_play_computed(tiny):

@@ -12,6 +12,8 @@ from mafia_workflow.training.exploration import ExplorationWatch
 from mafia_workflow.training.schedules import hyperparameters_at
 from mafia_workflow.workflow.judges import vote_accuracy
 from mafia_workflow.workflow.trace import conversations, roles_of
+from mafia_workflow.training.plan import Plan
+from tests.support import control
 from tests.training.in_process import Run
 from tests.training.lab import Lab, samples
 
@@ -115,7 +117,7 @@ def test_a_curriculum_moves_on_when_its_window_reaches_the_threshold(run):
     }
 
 
-def test_self_play_meets_its_past_keeps_few_adapters_loaded_and_names_a_champion(run, report):
+def test_self_play_meets_its_past_keeps_few_adapters_loaded_and_its_champion_plays(run, report):
     settings = ["workflow_args.trainable_target=both", "opponents={mix: [self, past, reveal], pool_size: 2}"]
     settings += ["algorithm.total_steps=14", "algorithm.save_interval_steps=1", "algorithm.keep_checkpoints=2"]
     done = run(*settings, "algorithm.batch_size=5", "algorithm.group_size=3", "evaluation.league_games=4").train()
@@ -130,9 +132,17 @@ def test_self_play_meets_its_past_keeps_few_adapters_loaded_and_names_a_champion
     assert len({seat["player"] for game in done.games for seat in game["seats"]}) > 12
     assert len(done.worker.learner.model.module.peft_config) <= 12
     assert sorted(path.name[-2:] for path in done.path.glob("checkpoints/*")) == ["12", "13", "14"]
-    league = json.loads((done.path / "league.json").read_text())
-    assert league["champion"]["player"] == done.plan.checkpoint(done.summary["champion"]).label
     assert report("play", "--town", f"run:{done.path}@champion", "local.cache_mb=32")["model_calls"] > 0
+
+
+@pytest.mark.parametrize("strongest", [0, 1])
+def test_the_champion_is_the_strongest_checkpoint_and_not_the_last(run, monkeypatch, strongest):
+    def checkpoint(plan, step):
+        return replace(control("coordinated" if step == strongest else "random"), label=f"step {step}")
+
+    monkeypatch.setattr(Plan, "checkpoint", checkpoint)
+    done = run("algorithm.save_interval_steps=1", "evaluation.league_games=100").train()
+    assert done.summary["champion"] == strongest
 
 
 def test_a_rubric_weighs_its_judges_and_logs_each_part(run, tmp_path):

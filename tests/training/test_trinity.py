@@ -19,7 +19,7 @@ def dry_run(mafia, monkeypatch):
 def test_a_dry_run_prints_trinitys_settings_and_the_gpu_budget(dry_run):
     status, output, _ = dry_run("trinity.explorer.auxiliary_models=[{engine_num: 8}]", "cluster.policy_engines=8")
     _, trinity = yaml.safe_load_all(output)
-    assert (status, trinity["algorithm"]["repeat_times"], trinity["buffer"]["train_batch_size"]) == (0, 32, 24 * 32 * 5)
+    assert (status, trinity["algorithm"]["repeat_times"], trinity["buffer"]["batch_size"]) == (0, 32, 24)
     assert "4 node(s) x 8 = 32. Policy 8, auxiliary 16, trainer 8." in output
 
 
@@ -37,9 +37,6 @@ def test_a_control_or_an_endpoint_needs_no_gpu(dry_run, auxiliary):
         ("workflow_args.answer=choice", "workflow_args.answer"),
         ("lora.top_layers=4", "lora.top_layers"),
         ("lora.rank=12", "vLLM takes only"),
-        ("algorithm.updates_per_step=2", "algorithm.updates_per_step"),
-        ("algorithm.refill_groups=2", "algorithm.refill_groups"),
-        ("warm_start.control=coordinated", "export merged weights"),
         ("opponents.mix=[self,past]", "engines only for"),
         ("model.context_tokens=null", "model.context_tokens"),
         ("cluster.tinker=true", "only LoRA"),

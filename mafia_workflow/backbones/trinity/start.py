@@ -3,7 +3,7 @@
 import logging
 import secrets
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, redirect_stdout
 from pathlib import Path
 
 import yaml
@@ -41,11 +41,22 @@ def open_backbone(plan: Plan, checkpoint: Path | None) -> Iterator[Backbone]:
         schema.parsed(settings)
         log.info("Starting Trinity's trainer and engines. This takes a few minutes.")
         write_whole(job_folder(config) / "config.yaml", yaml.safe_dump(settings, sort_keys=False))
-        from mafia_workflow.backbones.trinity.backbone import TrinityBackbone
-
-        with closing(TrinityBackbone(plan, schema.validated(settings))) as backbone:
-            backbone.start(checkpoint)
+        with _started(plan, settings, checkpoint) as backbone:
             yield backbone
+
+
+@contextmanager
+def _started(plan: Plan, settings: Settings, checkpoint: Path | None) -> Iterator[Backbone]:
+    logs = job_folder(plan.config) / "log"
+    logs.mkdir(exist_ok=True)
+    with ExitStack() as stack:
+        # Trinity's loggers keep the stream that is standard output when they are made.
+        with redirect_stdout(stack.enter_context((logs / "start.log").open("a"))):
+            from mafia_workflow.backbones.trinity.backbone import TrinityBackbone
+
+            backbone = stack.enter_context(closing(TrinityBackbone(plan, schema.validated(settings))))
+            backbone.start(checkpoint)
+        yield backbone
 
 
 def _trinity_variables(settings: Settings) -> dict[str, str]:

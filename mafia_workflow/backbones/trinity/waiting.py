@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Sequence
+from pathlib import Path
 from typing import Any
 
 import ray
@@ -19,7 +20,10 @@ def wait(trinity_config: Any, task: str, *calls: Awaitable[Any]) -> list[Any]:
     try:
         return asyncio.run(_watched(calls, trinity_config.model.tinker, limit))
     except ray.exceptions.RayError as error:
-        raise RunFailed(f"Trinity could not {task}: {error}\n{logs}") from None
+        traceback = Path(trinity_config.log.save_dir, "error.log")
+        traceback.write_text(str(error))
+        cause = str(error).strip().splitlines()[-1]
+        raise RunFailed(f"Trinity could not {task}: {cause}\nThe traceback is in {traceback}. {logs}") from None
     except TimeoutError:
         raise RunFailed(f"Trinity could not {task} within cluster.update_timeout_seconds ({limit:g}). {logs}") from None
 

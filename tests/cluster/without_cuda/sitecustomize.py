@@ -64,9 +64,15 @@ def no_pinned_memory(module):
 
 @when_imported("trinity.common.models.vllm_worker")
 def trinitys_worker_on_the_cpu(module):
+    import torch
     from vllm.v1.worker.cpu_worker import CPUWorker
 
-    module.TrinityGPUWorker.__bases__ = (CPUWorker,)
+    class WorkerWithDevice(CPUWorker):
+        def init_device(self):
+            super().init_device()
+            self.device = torch.device("cpu")
+
+    module.TrinityGPUWorker.__bases__ = (WorkerWithDevice,)
 
 
 class StoreBroadcast:

@@ -1,36 +1,33 @@
-"""Both backbones against Trinity's stock `step_wise_grpo` and PPO on unmerged samples."""
+"""Our loss and batches, against Trinity's stock `step_wise_grpo` and PPO on unmerged samples."""
 
-import inspect
 import logging
-from collections import Counter
+from dataclasses import asdict
 
 import pytest
-import safetensors.torch
 import torch
-from mafia_workflow.backbones.trinity.algorithm import GameAdvantage, StepMeanPPO, StepMeanPPOWithKL, as_update
-from peft import LoraConfig, get_peft_model, get_peft_model_state_dict
-from torch.distributed.device_mesh import init_device_mesh
-from torch.distributed.fsdp import fully_shard
-from transformers import AutoModelForCausalLM
 from trinity.algorithm import ADVANTAGE_FN, POLICY_LOSS_FN
 from trinity.common.experience import EID, Experience
 from trinity.trainer.tinker.utils import to_tinker_input
 from trinity.trainer.verl.utils import to_data_proto
 
-from mafia_workflow.algorithms.advantages import credit_group
+from mafia_workflow.algorithms.hyperparameters import Hyperparameters
 from mafia_workflow.algorithms.losses import kl_estimate, policy_loss
-from mafia_workflow.algorithms.samples import Rollout, samples_of
-from mafia_workflow.backbones.trinity.experiences import experiences_of
+from mafia_workflow.backbones.trinity.experiences import tinker_batch, verl_batch
+from mafia_workflow.backbones.trinity.loss import GameLoss, GameLossWithKL
 from mafia_workflow.config.schema import Algorithm
 from mafia_workflow.engines.chat import Completion
 from mafia_workflow.engines.interface import Tokens
 from mafia_workflow.rules import Role, Side, chance, preset
+from mafia_workflow.training.scoring import score_group
 from mafia_workflow.workflow.episode import Match
+from mafia_workflow.workflow.judges import Rubric
+from mafia_workflow.workflow.trajectory import Trajectory, token_sequences
 from tests.support import FakeChatModel, control, episodes, fake_player, options_in
 
 pytestmark = pytest.mark.cluster
 
 CLIPS = {"clip_range_low": 0.2, "clip_range_high": 0.28, "clip_ratio_c": 3.0}
+DEFAULTS = Hyperparameters(learning_rate=0.0)
 LOG = logging.getLogger(__name__)
 
 
@@ -71,12 +68,12 @@ def stock(groups, normalise):
             eid=EID(task=task, run=run),
             tokens=sample.tokens,
             prompt_length=sample.targets[0].position,
-            logprobs=[target.logprob for target in sample.targets],
-            reward=Rollout.of(episode).trace["rewards"][Side.TOWN],
+            logprobs=[target.old_logprob for target in sample.targets],
+            reward=Trajectory.of(episode).outcome_rewards[Side.TOWN],
         )
         for task, group in enumerate(groups)
         for run, episode in enumerate(group)
-        for sample in samples_of(episode, merge=False)
+        for sample in token_sequences(episode, merge=False)
     ]
     calls, _ = ADVANTAGE_FN.get("step_wise_grpo")(enable_step_norm=normalise, std_threshold=1e-4).process(calls)
     batch = to_data_proto(calls, 0, None, LOG).batch
@@ -94,16 +91,16 @@ def by_token(batch):
     return sorted(zip(batch["responses"][mask].tolist(), batch["advantages"][mask].tolist(), strict=True))
 
 
-def through_trinity(groups, normalise):
-    sent = [exp for group in groups for episode in group for exp in experiences_of(Rollout.of(episode))]
-    step, _ = GameAdvantage(normalise).process(Experience.deserialize_many(Experience.serialize_many(sent)))
-    return Experience.deserialize_many(Experience.serialize_many(step))
+def our_samples(groups, normalise):
+    algorithm = Algorithm(length_normalisation=normalise)
+    scored = [score_group(list(map(Trajectory.of, group)), Rubric({"win": 1}), algorithm) for group in groups]
+    return [sample for group in scored for game in group for sample in game.samples]
 
 
 def locally(groups, normalise):
     """Ids, old log-probabilities and advantages of the trained tokens."""
-    samples = [s for group in groups for game in credit_group(list(map(Rollout.of, group)), normalise) for s in game]
-    rows = sorted((s.tokens[t.position], s.advantage, t.logprob) for s in samples for t in s.targets)
+    samples = our_samples(groups, normalise)
+    rows = sorted((s.tokens[t.position], s.advantage, t.old_logprob) for s in samples for t in s.targets)
     ids, advantages, old = (torch.tensor(column) for column in zip(*rows, strict=True))
     return ids, old, advantages
 
@@ -118,7 +115,7 @@ def test_the_local_backbone_matches_stock_trinity(normalise):
     expected_tokens, expected_loss = stock(groups, normalise)
     ids, old, advantages = locally(groups, normalise)
     assert_same_tokens(list(zip(ids.tolist(), advantages.tolist(), strict=True)), expected_tokens)
-    assert policy_loss(logprob_now(ids), old, advantages, Algorithm()).mean().item() == pytest.approx(
+    assert policy_loss(logprob_now(ids), old, advantages, DEFAULTS).mean().item() == pytest.approx(
         expected_loss, abs=1e-5
     )
     assert abs(expected_loss) > 1e-2
@@ -128,16 +125,16 @@ def test_the_local_backbone_matches_stock_trinity(normalise):
 def test_merged_samples_in_a_verl_batch_match_stock_trinity_however_it_is_split(normalise):
     groups = played()
     expected_tokens, expected_loss = stock(groups, normalise)
-    batch = to_data_proto(as_update(through_trinity(groups, normalise), rows=120, shards=4), 0, None, LOG).batch
-    assert len(batch) == 120
+    batch = to_data_proto(verl_batch(our_samples(groups, normalise), shards=7), 0, None, LOG).batch
+    assert len(batch) % 7 == 0
     assert_same_tokens(by_token(batch), expected_tokens)
     # verl sums the micro-batches of a shard, and FSDP averages the shards.
-    parts = [StepMeanPPO(**CLIPS)(logprob=logprob_now(p["responses"]), **verl_inputs(p))[0] for p in batch.split(7)]
-    assert sum(parts).item() / 4 == pytest.approx(expected_loss, abs=1e-5)
+    parts = [GameLoss("verl", **CLIPS)(logprob=logprob_now(p["responses"]), **verl_inputs(p))[0] for p in batch.split(5)]
+    assert sum(parts).item() / 7 == pytest.approx(expected_loss, abs=1e-5)
 
 
-def tinker_loss(step, loss_fn, **extra):
-    batch = as_update(step, rows=120, shards=0)
+def tinker_loss(samples, loss_fn, **extra):
+    batch = tinker_batch(samples)
     losses = []
     for experience, inputs in zip(batch, to_tinker_input(batch, LOG)[2], strict=True):
         ids = experience.tokens[experience.prompt_length :]
@@ -148,7 +145,7 @@ def tinker_loss(step, loss_fn, **extra):
 @pytest.mark.parametrize("normalise", [False, True])
 def test_merged_samples_in_a_tinker_batch_match_stock_trinity(normalise):
     groups = played()
-    loss = tinker_loss(through_trinity(groups, normalise), StepMeanPPO(backend="tinker", **CLIPS))
+    loss = tinker_loss(our_samples(groups, normalise), GameLoss("tinker", **CLIPS))
     assert loss == pytest.approx(stock(groups, normalise)[1], abs=1e-5)
 
 
@@ -157,50 +154,10 @@ def test_the_backbones_agree_with_rejected_replies_two_sides_and_kl(trainable):
     groups = played(trainable, mistakes=0.2)
     ids, old, advantages = locally(groups, normalise=True)
     now = logprob_now(ids)
-    expected = policy_loss(now, old, advantages, Algorithm()) + 0.1 * kl_estimate(now, -ids / 500)
-    loss_fn = StepMeanPPOWithKL(0.1, backend="tinker", **CLIPS)
-    loss = tinker_loss(through_trinity(groups, True), loss_fn, ref_logprob=lambda ids: -ids / 500)
+    expected = policy_loss(now, old, advantages, DEFAULTS) + 0.1 * kl_estimate(now, -ids / 500)
+    loss_fn = GameLossWithKL("tinker", **CLIPS, hyperparameters=asdict(DEFAULTS) | {"kl_coefficient": 0.1})
+    loss = tinker_loss(our_samples(groups, True), loss_fn, ref_logprob=lambda ids: -ids / 500)
     assert loss == pytest.approx(expected.mean().item(), abs=1e-5)
-
-
-def test_a_game_is_one_experience_for_each_seat_that_acted_with_the_same_float_metrics():
-    keys = Counter()
-    for episode in (episode for group in played(mistakes=0.2) for episode in group):
-        experiences = experiences_of(Rollout.of(episode))
-        assert sorted(e.info["player"] for e in experiences) == sorted({d.player for d in episode.decisions if d.call})
-        keys.update(tuple((k, type(v)) for k, v in e.metrics.items()) for e in experiences if e.metrics)
-    ((metrics, games),) = keys.items()
-    assert (games, {kind for _, kind in metrics}) == (24, {float})
-
-
-def test_a_step_with_nothing_to_teach_has_no_loss():
-    step, figures = GameAdvantage().process([])
-    assert (figures["trained_tokens"], tinker_loss(step, StepMeanPPO(backend="tinker", **CLIPS))) == (0, 0)
-
-
-def test_the_vllm_engine_still_takes_token_ids_as_we_send_them():
-    from trinity.common.models.vllm_model import vLLMRolloutModel
-
-    parameters = inspect.signature(vLLMRolloutModel.sample).parameters
-    assert {"prompt", "num_samples", "sampling_params", "lora_request"} <= set(parameters)
-    assert inspect.iscoroutinefunction(vLLMRolloutModel.reset_prefix_cache)
-
-
-def test_once_a_worker_has_built_our_loss_verl_saves_a_whole_lora_adapter(tiny, tmp_path):
-    from verl.utils import fsdp_utils
-
-    model = get_peft_model(AutoModelForCausalLM.from_pretrained(tiny()), LoraConfig(target_modules="all-linear"))
-    expected = {name: weight.clone() for name, weight in get_peft_model_state_dict(model).items()}
-    torch.distributed.init_process_group("gloo", init_method=f"file://{tmp_path}/meet", rank=0, world_size=1)
-    try:
-        mesh = init_device_mesh("cpu", (1,))
-        for module in (*model.base_model.model.model.layers, model):
-            fully_shard(module, mesh=mesh)
-        StepMeanPPO(backend="verl", **CLIPS)
-        saved = safetensors.torch.save(fsdp_utils.layered_summon_lora_params(model))
-    finally:
-        torch.distributed.destroy_process_group()
-    torch.testing.assert_close(safetensors.torch.load(saved), expected)
 
 
 def test_on_average_the_entropy_bonus_has_the_gradient_of_the_entropy():
@@ -209,5 +166,6 @@ def test_on_average_the_entropy_bonus_has_the_gradient_of_the_entropy():
     (expected,) = torch.autograd.grad(0.3 * (logprobs.exp() * logprobs).sum(), logits, retain_graph=True)
     # Each token once, weighted by how often it would be sampled.
     inputs = {"old_log_probs": logprobs.detach(), "response_mask": torch.ones(1, 3), "returns": logprobs.detach().exp()}
-    loss, _ = StepMeanPPO(entropy_coefficient=0.3, **CLIPS)(logprob=logprobs, advantages=torch.zeros(1, 3), **inputs)
+    loss_fn = GameLoss("verl", **CLIPS, hyperparameters=asdict(DEFAULTS) | {"entropy_coefficient": 0.3})
+    loss, _ = loss_fn(logprob=logprobs, advantages=torch.zeros(1, 3), **inputs)
     torch.testing.assert_close(torch.autograd.grad(loss, logits)[0], expected, atol=1e-5, rtol=0)
