@@ -23,7 +23,7 @@ def generate(monkeypatch, sample, held_version):
 
     actor = SimpleNamespace(sample=SimpleNamespace(remote=sample), get_model_version=SimpleNamespace(remote=version))
     monkeypatch.setattr(ray, "get_actor", lambda name: actor)
-    request = Request(prompt=[1, 2], seed=0, temperature=1.0, max_tokens=1, adapter=None)
+    request = Request(prompt=[1, 2], seed=0, temperature=1.0, max_tokens=1, stop_ids=frozenset())
     return asyncio.run(TrinityEngine("policy", Cluster(), version=2).generate(request))
 
 

@@ -129,7 +129,9 @@ def test_merged_samples_in_a_verl_batch_match_stock_trinity_however_it_is_split(
     assert len(batch) % 7 == 0
     assert_same_tokens(by_token(batch), expected_tokens)
     # verl sums the micro-batches of a shard, and FSDP averages the shards.
-    parts = [GameLoss("verl", **CLIPS)(logprob=logprob_now(p["responses"]), **verl_inputs(p))[0] for p in batch.split(5)]
+    parts = [
+        GameLoss("verl", **CLIPS)(logprob=logprob_now(p["responses"]), **verl_inputs(p))[0] for p in batch.split(5)
+    ]
     assert sum(parts).item() / 7 == pytest.approx(expected_loss, abs=1e-5)
 
 

@@ -1,6 +1,5 @@
 """Delegation, refill, entropy, warm starts, opponents, self-play and judges, through the real loop."""
 
-import json
 from collections import Counter
 from dataclasses import replace
 
@@ -9,10 +8,10 @@ import pytest
 from mafia_workflow.errors import BadInput, RunFailed
 from mafia_workflow.training.curriculum import Curriculum
 from mafia_workflow.training.exploration import ExplorationWatch
+from mafia_workflow.training.plan import Plan
 from mafia_workflow.training.schedules import hyperparameters_at
 from mafia_workflow.workflow.judges import vote_accuracy
 from mafia_workflow.workflow.trace import conversations, roles_of
-from mafia_workflow.training.plan import Plan
 from tests.support import control
 from tests.training.in_process import Run
 from tests.training.lab import Lab, samples
