@@ -29,7 +29,7 @@ def _step(config: Config, groups: int) -> dict[str, Any]:
     _, learner_seconds = step.learn(played)
     model, local = step.model, config.local
     widths = model.config.hidden_size + model.config.intermediate_size
-    # A shared prefix and a micro-batch are alive together, and a CPU holds a second, packed copy of a small model's weights.
+    # A shared prefix and a micro-batch are alive together. A CPU holds a packed copy of a small model's weights.
     activations = (
         2 * local.pass_tokens * len(model.adapters.adapted_layers) * _KEPT_WIDTHS * widths * model.dtype.itemsize
     )

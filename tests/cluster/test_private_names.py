@@ -1,4 +1,4 @@
-"""The private names of Trinity's and verl's that we override or call. An override of a name that has moved is silent."""
+"""The private names of Trinity's and verl's that we override or call. Overriding a name that has moved is silent."""
 
 import inspect
 import pkgutil

@@ -38,6 +38,7 @@ def gloo_for_nccl(module):
             return all_reduce(tensor, op, group, **options)
         all_reduce(tensor, distributed.ReduceOp.SUM, group)
         tensor /= distributed.get_world_size(group)
+        return None
 
     distributed.init_process_group = lambda backend=None, **options: init("gloo", **options)
     distributed.all_reduce = all_reduce_with_average
