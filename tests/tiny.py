@@ -1,12 +1,9 @@
 """Tiny random models, built on the spot, that go through the real transformers classes."""
 
-from importlib.util import find_spec
-from pathlib import Path
 
 import torch
 import transformers
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
-from transformers.convert_slow_tokenizer import TikTokenConverter
 
 from mafia_workflow.config.schema import Style
 from mafia_workflow.players.phrasebook import phrases_for
@@ -36,11 +33,6 @@ def small_vocabulary():
     trainer = trainers.BpeTrainer(vocab_size=1024, initial_alphabet=alphabet, show_progress=False)
     tokenizer.train_from_iterator(text, trainer)
     return tokenizer
-
-
-def qwen_vocabulary():
-    vocabulary = Path(find_spec("dashscope").origin).parent / "resources" / "qwen.tiktoken"
-    return TikTokenConverter(vocab_file=str(vocabulary)).converted()
 
 
 def build(folder, architecture="llama", template=CHAT, vocabulary=small_vocabulary, layers=2, head_dim=8):

@@ -44,7 +44,7 @@ class Checkpoints:
     def newest(self) -> tuple[Path | None, LogPosition]:
         """The newest checkpoint that is whole. Later ones are set aside, because their steps will be played again."""
         self._refuse_weights_alone()
-        damaged: dict[Path, BadInput] = {}
+        damaged: dict[Path, str] = {}
         for step in reversed(saved_steps(self._path)):
             problem = self._problem(step)
             if problem is None:

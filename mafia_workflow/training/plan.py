@@ -54,10 +54,11 @@ class Plan:
         """
         algorithm, pool = self.config.algorithm, self._pool(step)
         rows, size = step_seeds(self.train_seeds, step, algorithm.batch_size), algorithm.group_size
+        count = len(rows)
         if self.is_warm(step):
-            numbers, size = range(len(rows) * size), 1
+            count, size = count * size, 1
         groups = []
-        for number in range(len(rows)) if numbers is None else numbers:
+        for number in range(count) if numbers is None else numbers:
             seed = rows[number] if number < len(rows) else chance.number(rows[number % len(rows)], "extra", number)
             groups.append([self.matchmaker.training_match(seed, step, number, n, stage, pool) for n in range(size)])
         return groups
