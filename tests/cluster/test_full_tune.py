@@ -57,12 +57,15 @@ def test_the_run_resumes_and_the_engines_get_each_steps_weights(run):
     assert "Resuming after step 1" in run.log
     lines = metrics_of(run.path)
     assert [(line["step"], line["voided"]) for line in lines] == [(1, 0), (2, 0), (3, 0)]
-    assert max(line["logprob_gap_mean"] for line in lines) < 1e-3
+    # verl sends bfloat16. The step before's weights would be 0.06 off.
+    assert max(line["logprob_gap_mean"] for line in lines) < 5e-3
 
 
 def test_the_last_held_out_games_use_the_last_checkpoint(run, model):
     games, tokenizer = games_of(run.path, 3, "eval"), AutoTokenizer.from_pretrained(model)
     before, last = (AutoModelForCausalLM.from_pretrained(step_folder(run.path, step)) for step in (2, 3))
+    for weight in (*before.parameters(), *last.parameters()):
+        weight.data = weight.data.bfloat16().float()
     assert replay_gap(games, last, tokenizer) < 1e-3 < replay_gap(games, before, tokenizer)
 
 
