@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 from functools import lru_cache
@@ -15,6 +16,7 @@ from mafia_workflow.engines.interface import Tokens, Trie
 _PROBE = "probe"
 # Some templates print today's date. With the real one, prompts would change at midnight and on a resume.
 _TODAY = datetime(2024, 7, 26)
+_DATE_CALL = re.compile(r"""strftime_now\(\s*(['"])(?P<format>.*?)\1\s*\)""")
 
 
 class ChatTemplate:
@@ -22,6 +24,7 @@ class ChatTemplate:
         self.tokenizer = tokenizer
         self.prompt_limit = prompt_limit
         self.thinking = thinking
+        self._source = _DATE_CALL.sub(lambda call: repr(_TODAY.strftime(call["format"])), tokenizer.get_chat_template())
         self._takes_system = self._accepts_system()
         self.end_of_turn = self._end_of_turn()
         self.stop_ids = frozenset({self.end_of_turn, tokenizer.eos_token_id, *stop_ids})
@@ -102,7 +105,7 @@ class ChatTemplate:
             messages = [{"role": "user", "content": opening}, *messages[2:]]
         options = {} if thinking is None else {"enable_thinking": thinking}
         return self.tokenizer.apply_chat_template(
-            messages, tokenize=False, add_generation_prompt=True, strftime_now=_TODAY.strftime, **options
+            messages, tokenize=False, add_generation_prompt=True, chat_template=self._source, **options
         )
 
     def _accepts_system(self) -> bool:

@@ -11,7 +11,8 @@ pytestmark = pytest.mark.cluster
 
 class TestOnTrinity(LoopContract):
     @pytest.fixture(scope="class")
-    def command(self, model, cluster):
+    @classmethod
+    def command(cls, model, cluster):
         return [*ON_A_CPU, f"model.path={model}", *GAME, *SIZE], cluster
 
     def test_the_rate_anneals_in_verl(self, run):

@@ -53,7 +53,8 @@ def replay_gap(games, weights, tokenizer):
 
 class LoopContract:
     @pytest.fixture(scope="class")
-    def run(self, command, tmp_path_factory):
+    @classmethod
+    def run(cls, command, tmp_path_factory):
         """A run with every technique, killed after its third step and then resumed."""
         folder = tmp_path_factory.mktemp("run")
         arguments, environment = command

@@ -11,7 +11,8 @@ def model(tmp_path_factory):
 
 class TestOnTheLocalBackbone(LoopContract):
     @pytest.fixture(scope="class")
-    def command(self, model):
+    @classmethod
+    def command(cls, model):
         """The config that the cluster tests run on Trinity."""
         settings = [f"model.path={model}", "local.cache_mb=32", *GAME, *SIZE]
         return ["--config", "configs/cluster_1gpu.yaml", "--backbone", "local", *settings], {}

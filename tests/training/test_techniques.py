@@ -106,8 +106,8 @@ def test_a_group_meets_one_opponent_drawn_by_weight(run):
 
 def test_a_curriculum_moves_on_when_its_window_reaches_the_threshold(run):
     stages = "[{mix: random, until_win_rate: 0.6}, {mix: assassin, until_win_rate: 0.6}]"
-    curriculum = Curriculum(run(f"opponents.curriculum={stages}", "opponents.window_steps=2").plan.config)
-    curriculum.win_rates = dict(enumerate([0.9, 0.1, 0.7, 0.7, 0.9, None, 0.5, 0.0], 1))
+    win_rates = dict(enumerate([0.9, 0.1, 0.7, 0.7, 0.9, None, 0.5, 0.0], 1))
+    curriculum = Curriculum(run(f"opponents.curriculum={stages}", "opponents.window_steps=2").plan.config, win_rates)
     assert [curriculum.stage(step) for step in range(1, 10)] == [0, 0, 0, 0, 1, 1, 1, 2, 2]
     done = run("opponents={curriculum: [{mix: random, until_win_rate: 0}], window_steps: 1, mix: bluff}").train()
     assert {(game["context"]["step"], game["context"]["opponent"]) for game in done.games} == {
