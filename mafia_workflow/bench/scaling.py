@@ -29,10 +29,11 @@ def _step(config: Config, groups: int) -> dict[str, Any]:
     _, learner_seconds = step.learn(played)
     model, local = step.model, config.local
     widths = model.config.hidden_size + model.config.intermediate_size
-    # A shared prefix and a micro-batch are alive together. A CPU holds a packed copy of a small model's weights.
+    # A shared prefix and a micro-batch are alive together.
     activations = (
         2 * local.pass_tokens * len(model.adapters.adapted_layers) * _KEPT_WIDTHS * widths * model.dtype.itemsize
     )
+    # Loading and joining the weights holds a second copy for a while.
     weights = 2 * sum(weight.nbytes for weight in model.module.parameters())
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     return {

@@ -12,7 +12,7 @@ from mafia_workflow.engines import idle_loop
 from mafia_workflow.engines.chat import Query, TooLong
 from mafia_workflow.engines.pool import EnginePool
 from mafia_workflow.engines.templated import TemplatedModel
-from mafia_workflow.engines.transformers import small_products, tree_forward
+from mafia_workflow.engines.transformers import tree_forward
 from mafia_workflow.errors import BadInput
 from mafia_workflow.workflow.episode import together
 from tests.support import run_python
@@ -71,16 +71,6 @@ def test_a_family_that_cannot_share_prefixes_still_batches_its_games(tiny):
     for one, completion in zip(queries, batched, strict=True):
         (alone,) = complete(model, [one])
         assert completion.tokens.logprobs == pytest.approx(alone.tokens.logprobs, abs=1e-4)
-
-
-def test_onednns_private_operators_still_give_the_plain_product():
-    linear, rows = torch.nn.Linear(16, 8), torch.randn(12, 16)
-    if not small_products.suits(linear):
-        pytest.skip("oneDNN is used only on x86.")
-    product = small_products.Product(linear.weight, linear.bias, prepacks=True)
-    with torch.no_grad():
-        torch.testing.assert_close(product(rows), linear(rows))
-    assert product._packed.is_mkldnn
 
 
 def test_pefts_private_switch_still_picks_the_adapter(tiny):

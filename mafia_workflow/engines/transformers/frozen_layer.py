@@ -4,25 +4,26 @@ It needs no gradient, so it joins its matrix products and works in place. With t
 step of `learn_votes` takes 17% longer. `tree_forward` compares the two on every model that is loaded.
 """
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import rms_norm
+from torch.nn.functional import linear, rms_norm
 
-from mafia_workflow.engines.transformers.small_products import Product
 from mafia_workflow.engines.transformers.tree_attention import Layout, attend
 
 
 class FrozenLayer:
-    def __init__(self, layer: Any, prepacks: bool) -> None:
+    def __init__(self, layer: Any) -> None:
         attention, mlp = layer.self_attn, layer.mlp
         self._layer = layer
         self._query_heads = attention.q_proj.out_features // attention.head_dim
         self._key_heads = attention.k_proj.out_features // attention.head_dim
-        self._qkv_proj = _joined(prepacks, attention.q_proj, attention.k_proj, attention.v_proj)
+        self._qkv_proj = _joined(attention.q_proj, attention.k_proj, attention.v_proj)
         # A mixture of experts has no single gate, and runs as it is.
-        self._gate_up_proj = _joined(prepacks, mlp.gate_proj, mlp.up_proj) if hasattr(mlp, "up_proj") else None
+        self._gate_up_proj = _joined(mlp.gate_proj, mlp.up_proj) if hasattr(mlp, "up_proj") else None
 
     def __call__(self, hidden: Tensor, cos: Tensor, sin: Tensor, layout: Layout) -> Tensor:
         """`hidden` is [tokens, hidden]. `cos` and `sin` come from `rotation`."""
@@ -70,10 +71,10 @@ def _normed(norm: Any, rows: Tensor) -> Tensor:
     return rms_norm(rows, rows.shape[-1:], norm.weight, norm.variance_epsilon)
 
 
-def _joined(prepacks: bool, *maps: Any) -> Product:
+def _joined(*maps: Any) -> Callable[[Tensor], Tensor]:
     """One product for maps of the same input. Their weights become views of it, so it takes no more memory."""
     weight = torch.cat([each.weight for each in maps])
     for each, part in zip(maps, weight.split([each.out_features for each in maps]), strict=True):
         each.weight.data = part
     bias = None if maps[0].bias is None else torch.cat([each.bias for each in maps])
-    return Product(weight, bias, prepacks)
+    return partial(linear, weight=weight, bias=bias)

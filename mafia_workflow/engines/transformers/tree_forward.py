@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from mafia_workflow.engines import pretrained
-from mafia_workflow.engines.transformers import small_products, tree_attention
+from mafia_workflow.engines.transformers import tree_attention
 from mafia_workflow.engines.transformers.adapters import Adapters
 from mafia_workflow.engines.transformers.frozen_layer import FrozenLayer, rotation
 from mafia_workflow.engines.transformers.tree_attention import Branch, Layout
@@ -27,7 +27,6 @@ class TreeForward:
     def __init__(self, model: Any, adapters: Adapters) -> None:
         self._model = model
         self._adapters = adapters
-        self._prepacks = small_products.suits(adapters.decoder_layers)
         self._fused: dict[int, FrozenLayer] = {}
 
     def lay_out(self, branches: Sequence[Branch]) -> Layout:
@@ -43,7 +42,7 @@ class TreeForward:
         cos, sin = rotation(*body.rotary_emb(hidden, position_ids=layout.positions[None]))
         for layer in self._adapters.frozen_layers:
             if layer not in self._fused:
-                self._fused[layer] = FrozenLayer(body.layers[layer], self._prepacks)
+                self._fused[layer] = FrozenLayer(body.layers[layer])
             hidden = self._fused[layer](hidden, cos, sin, layout)
         return hidden
 
@@ -68,10 +67,6 @@ class TreeForward:
         expected = logits.float().log_softmax(-1)
         differences = [(self.head(hidden).log_softmax(-1) - expected).abs().mean() for hidden in outputs]
         return torch.stack(differences).max().item()
-
-    def prepack(self) -> None:
-        if self._prepacks:
-            small_products.install(self._adapters.decoder_layers)
 
     def _through(self, layers: range, layout: Layout, hidden: Tensor) -> Tensor:
         body = self._model.model
@@ -102,5 +97,4 @@ def tree_forward(model: Any, adapters: Adapters, path: str) -> TreeForward | Non
             path,
         )
         return None
-    forward.prepack()
     return forward
