@@ -34,6 +34,9 @@ algorithm:
 evaluation:
   games: 32
 
+logging:
+  games_per_step: 32
+
 cluster:
   node_num: 1
   gpu_per_node: 1

@@ -33,6 +33,9 @@ algorithm:
 evaluation:
   games: 300
 
+logging:
+  games_per_step: 32
+
 # One GPU samples for the policy and one for the auxiliary. The other two train.
 cluster:
   node_num: 1

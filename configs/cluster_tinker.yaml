@@ -34,6 +34,9 @@ algorithm:
 evaluation:
   games: 300
 
+logging:
+  games_per_step: 32
+
 cluster:
   tinker: true
   tinker_url: null # null takes TINKER_BASE_URL. The key comes from TINKER_API_KEY.

@@ -42,6 +42,9 @@ algorithm:
 evaluation:
   games: 300
 
+logging:
+  games_per_step: 32
+
 # 16 GPUs sample for the policy and 8 for the auxiliary. The other 8 train.
 cluster:
   node_num: 4

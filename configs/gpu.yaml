@@ -1,4 +1,5 @@
-# One GPU: Qwen3-4B plays Town against its frozen self, in free speech. This file has not been run on a GPU.
+# One 80 GB card: Qwen3-4B plays Town against its frozen self, in free speech. See docs/gpu.md.
+# It is sized on paper, and has not been run on a GPU.
 version: 1
 backbone: local
 run_dir: runs/gpu
@@ -42,9 +43,15 @@ algorithm:
 evaluation:
   games: 300
 
-# On paper this needs a 48 GB card: 8 GB of weights, a cache that holds one group, and one pass with checkpointing.
+logging:
+  games_per_step: 8
+
 local:
-  concurrent_games: 8
-  pass_tokens: 8192
-  cache_mb: 24576
+  # vLLM and the learner both stay on the card, and the next step's games fill the tail of this one's.
+  overlap: true
+  concurrent_games: 32
+  # It is halved until it fits.
+  pass_tokens: 16384
   gradient_checkpointing: true
+  # For when vLLM is not installed. Then also set overlap to false.
+  cache_mb: 24576

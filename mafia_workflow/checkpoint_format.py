@@ -30,6 +30,10 @@ class Adapter:
         """What an engine knows it by. Other weights have another name, so they share no cached prefix."""
         return f"saved_{hashlib.sha256(self.config.encode() + self.weights).hexdigest()[:16]}"
 
+    @property
+    def rank(self) -> int:
+        return json.loads(self.config)["r"]
+
 
 def step_folder(run_dir: Path, step: int) -> Path:
     return run_dir / "checkpoints" / f"step-{step:06d}"

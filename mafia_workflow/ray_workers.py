@@ -7,6 +7,7 @@ from copy import copy
 from typing import Any
 
 import ray
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from mafia_workflow.errors import BadInput, Outage, RunFailed
 from mafia_workflow.ray_cluster import nodes
@@ -20,7 +21,7 @@ _LOOK_SECONDS = 10
 class Workers:
     """The actors must hold no state that a fresh one would lack."""
 
-    def __init__(self, kind: type, arguments: Sequence[Sequence[Any]], shares: Sequence[dict[str, float]]) -> None:
+    def __init__(self, kind: type, arguments: Sequence[Sequence[Any]], shares: Sequence[dict[str, Any]]) -> None:
         """One actor of this class for each share of the cluster's resources, each with its own arguments."""
         self._kind = kind
         self._recipes = list(zip(arguments, shares, strict=True))
@@ -47,13 +48,32 @@ class Workers:
 
         Where a worker dies twice, its result is an Outage.
         """
-        calls = [getattr(actor, method).remote(*given) for actor, given in zip(self._actors, arguments, strict=False)]
-        return lambda: [self._result(place, call, method, arguments[place]) for place, call in enumerate(calls)]
+        actors = self._actors[: len(arguments)]
+        calls = [getattr(actor, method).remote(*given) for actor, given in zip(actors, arguments, strict=True)]
 
-    def _result(self, place: int, call: Any, method: str, arguments: Sequence[Any]) -> Any:
+        def results() -> list[Any]:
+            return [self._result(at, actors[at], call, method, arguments[at]) for at, call in enumerate(calls)]
+
+        return results
+
+    def call(self, method: str, arguments: Sequence[Sequence[Any]]) -> list[Any]:
+        """The same, for work that the run cannot do without."""
+        results = self.begin(method, arguments)()
+        for result in results:
+            if isinstance(result, Outage):
+                raise RunFailed(f"{result} Its replacement failed too.")
+        return results
+
+    def _result(self, place: int, actor: Any, call: Any, method: str, arguments: Sequence[Any]) -> Any:
         result = _fetch(call)
         if not isinstance(result, Outage):
             return result
+        # An earlier call may have found it dead already.
+        if actor is self._actors[place]:
+            self._replace(place)
+        return _fetch(getattr(self._actors[place], method).remote(*arguments))
+
+    def _replace(self, place: int) -> None:
         log.warning("Worker %d died. A new one takes over its work.", place)
         self.deaths += 1
         ray.kill(self._actors[place])
@@ -63,9 +83,8 @@ class Workers:
             log.warning("The cluster has lost a node, so another worker does that work as well as its own.")
             ray.kill(self._actors[place])
             self._actors[place] = survivors[0]
-        return _fetch(getattr(self._actors[place], method).remote(*arguments))
 
-    def _actor(self, arguments: Sequence[Any], share: dict[str, float]) -> Any:
+    def _actor(self, arguments: Sequence[Any], share: dict[str, Any]) -> Any:
         # Ray would otherwise give a worker that holds a GPU and no cores a single thread.
         cores = str(int(share["num_cpus"]) or 4)
         threads = {"env_vars": {"OMP_NUM_THREADS": os.environ.get("OMP_NUM_THREADS") or cores}}
@@ -102,6 +121,14 @@ def placements(nodes: Sequence[Mapping[str, float]], device: str, workers: int |
     for _ in range(count):
         shares[max(range(len(cores)), key=lambda at: (not shares[at], cores[at] / (shares[at] + 1)))] += 1
     return [{"num_cpus": total // share} for total, share in zip(cores, shares, strict=True) for _ in range(share)]
+
+
+def on_this_node(device: str | None) -> dict[str, Any]:
+    """For an actor that must reach our loopback. With a device, it gets the resources to run a model there."""
+    node = ray.get_runtime_context().get_node_id()
+    resources = [each["Resources"] for each in ray.nodes() if each["NodeID"] == node]
+    share = placements(resources, device, workers=1)[0] if device else {"num_cpus": 0}
+    return {**share, "scheduling_strategy": NodeAffinitySchedulingStrategy(node, soft=False)}
 
 
 def _fetch(call: Any) -> Any:

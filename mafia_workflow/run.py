@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 
 from mafia_workflow import telemetry
-from mafia_workflow.backbones.local import backbone as local
+from mafia_workflow.backbones.local import start as local
 from mafia_workflow.backbones.trinity import start as trinity
 from mafia_workflow.checkpoint_format import saved_steps
 from mafia_workflow.config import Config

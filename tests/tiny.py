@@ -1,6 +1,5 @@
 """Tiny random models, built on the spot, that go through the real transformers classes."""
 
-
 import torch
 import transformers
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers

@@ -5,6 +5,8 @@ from torch import Tensor
 
 from mafia_workflow.algorithms.hyperparameters import Hyperparameters
 
+_LARGEST_IMPORTANCE_WEIGHT = 2.0
+
 
 def token_terms(
     hyperparameters: Hyperparameters,
@@ -13,15 +15,22 @@ def token_terms(
     old_logprobs: Tensor,
     advantages: Tensor,
     reference_logprobs: Tensor | None,
+    proximal_logprobs: Tensor | None = None,
 ) -> dict[str, Tensor]:
     """The `loss`, and the terms to log beside it. Every tensor has one value for each token.
 
     A learner averages each over the step's trained tokens, and logs it under its name.
+    `old_logprobs` are the sampler's. Given the learner's own from before the update, as `proximal_logprobs`, PPO's
+    ratio is to those, and truncated importance weights correct for the sampler (Yao et al., 2025).
     """
     if hyperparameters.supervised:
         return {"loss": -logprobs, "entropy": entropy}
     terms = {"entropy": entropy, "logprob_gap_mean": (logprobs - old_logprobs).abs()}
-    loss = policy_loss(logprobs, old_logprobs, advantages, hyperparameters)
+    if proximal_logprobs is None:
+        loss = policy_loss(logprobs, old_logprobs, advantages, hyperparameters)
+    else:
+        weights = (proximal_logprobs - old_logprobs).exp().clamp(max=_LARGEST_IMPORTANCE_WEIGHT)
+        loss = weights * policy_loss(logprobs, proximal_logprobs, advantages, hyperparameters)
     loss = loss - hyperparameters.entropy_coefficient * entropy
     if reference_logprobs is not None:
         terms["kl"] = kl_estimate(logprobs, reference_logprobs)

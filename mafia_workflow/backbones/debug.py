@@ -19,8 +19,9 @@ def debug(plan: Plan) -> Iterator[tuple[Trace, str]]:
     """Each game, with the text to print. Nothing is trained or written."""
     config, matchmaker = plan.config, plan.matchmaker
     device = "cpu" if config.local.device == "auto" else config.local.device
-    roster = Roster(config.local.model_copy(update={"device": device}), config.hosted)
-    roster.models.provide(matchmaker.policy, roster.models.on_local_engine(matchmaker.policy, adapter=None))
+    in_this_process = config.local.model_copy(update={"device": device, "engine": "transformers", "vllm_url": None})
+    roster = Roster(in_this_process, config.hosted)
+    roster.models.provide(matchmaker.policy, roster.models.on_pool(matchmaker.policy, policy_adapter=None))
     tokenizer = load_tokenizer(matchmaker.policy.model)
     step, pool = config.warm_steps + 1, [matchmaker.policy]
     for number, seed in enumerate(step_seeds(plan.train_seeds, 1, config.debug.seeds)):

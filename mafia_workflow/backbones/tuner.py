@@ -69,6 +69,7 @@ class BoundWorkflow:
         # `tune` does not say which step or rollout this is, so the sampling cannot be keyed by them.
         match = matchmaker.training_match(int(task["seed"]), step=0, group=0, rollout=secrets.randbits(52))
         try:
+            roster.models.prepare(match.players.values())
             episode = await play_episode(match, roster.seat)
         finally:
             await roster.models.close()

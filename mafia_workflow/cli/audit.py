@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from contextlib import closing
 from typing import Annotated, Any
 
 import typer
@@ -26,7 +27,7 @@ def audit(
     config, all_seeds = options.game_settings(preset, overrides, [player]), seed_range(seeds)
     audited, roster = options.side_named(side), Roster(config.local, config.hosted)
     (spec,) = options.specs([player], config, audited)
-    with options.progress(len(all_seeds)) as advance:
+    with closing(roster), options.progress(len(all_seeds)) as advance:
         report = auditing.audit(spec, audited, config.game_rules, all_seeds, roster, advance)
     print(json.dumps(report) if as_json else "\n".join(_text(report)))
 

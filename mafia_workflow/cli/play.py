@@ -4,7 +4,7 @@ import json
 import logging
 import re
 import secrets
-from contextlib import nullcontext
+from contextlib import closing, nullcontext
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
@@ -53,7 +53,7 @@ def play(
         options.claim_file(out, "--out")
     roster, tally, outage, size = Roster(config.local, config.hosted), Tally(), None, config.local.concurrent_games
     size = 1 if people else size
-    with nullcontext(lambda _: None) if people else options.progress(len(all_seeds)) as advance:
+    with closing(roster), nullcontext(lambda _: None) if people else options.progress(len(all_seeds)) as advance:
         for start in range(0, len(all_seeds), size):
             matches = [
                 Match.between(config.game_rules, s, town_spec, mafia_spec) for s in all_seeds[start : start + size]

@@ -1,9 +1,11 @@
 """Every setting, with its type and default. docs/settings.md explains them."""
 
+import re
+import shlex
 from functools import cached_property
 from typing import Annotated, Any, Literal, get_args, get_origin
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, field_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, field_validator
 
 from mafia_workflow.errors import BadInput, nearest
 from mafia_workflow.rules import Role, Rules, Side, preset
@@ -36,6 +38,16 @@ def _lower_words(values: Any) -> Any:
     if len(lowered) < len(values):
         raise ValueError(f"has a key twice, in other letter case: {', '.join(map(str, values))}")
     return lowered
+
+
+def _http_address(text: str) -> str:
+    if not re.fullmatch(r"https?://[^\s/@?]+(/[^\s?]*)?", text):
+        raise ValueError("must be an address with no password or query, such as http://127.0.0.1:8000")
+    return text
+
+
+def _arguments(value: Any) -> Any:
+    return shlex.split(value) if isinstance(value, str) else value
 
 
 # Each of these also takes a single name.
@@ -172,9 +184,17 @@ class Evaluation(Section):
     league_games: Natural = 0
 
 
-class Local(Section):
-    """Models that run in our own processes."""
+class Logging(Section):
+    games_per_step: Natural | None = None
 
+
+class Local(Section):
+    """Models that we run ourselves."""
+
+    engine: Literal["auto", "transformers", "vllm"] = "auto"
+    vllm_url: Annotated[str, AfterValidator(_http_address)] | None = None
+    vllm_args: Annotated[tuple[str, ...], BeforeValidator(_arguments)] = ()
+    gpu_memory_fraction: Annotated[float, Field(gt=0, le=1)] = 0.9
     device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
     dtype: Literal["auto", "float32", "bfloat16"] = "auto"
     workers: Count | None = None
@@ -244,6 +264,7 @@ class Config(Section):
     reward: Reward = Reward()
     evaluation: Evaluation = Evaluation()
     monitors: Annotated[tuple[Literal["swanlab", "tensorboard", "wandb"], ...], Words] = ("swanlab",)
+    logging: Logging = Logging()
     local: Local = Local()
     hosted: Hosted = Hosted()
     debug: Debug = Debug()

@@ -50,7 +50,7 @@ class AdapterEngine(Engine, Protocol):
     """An engine that takes adapters from us. Trinity's engines get theirs from its trainer."""
 
     def load_adapter(self, name: str, adapter: Adapter) -> None:
-        """Requests that name it get these weights from now on."""
+        """Requests that name it get these weights from now on. Not every engine can take a name twice."""
         ...
 
     def unload_adapter(self, name: str) -> None: ...

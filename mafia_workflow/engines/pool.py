@@ -1,57 +1,55 @@
-"""The engines of the models that this process runs. Each is loaded once, however many seats and adapters use it."""
+"""The engines of the models that a command runs. Each is loaded once, however many seats and adapters use it."""
 
-from collections.abc import Collection
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING
 
 from mafia_workflow.checkpoint_format import Adapter
-from mafia_workflow.config.schema import Local, Sampling
-from mafia_workflow.errors import BadInput
+from mafia_workflow.config.schema import Sampling
+from mafia_workflow.engines.interface import AdapterEngine
 
 if TYPE_CHECKING:
     from mafia_workflow.engines.template import ChatTemplate
-    from mafia_workflow.engines.transformers.engine import TransformersEngine
-
-_MOST_ADAPTERS = 8
 
 
-class EnginePool:
-    """Its imports wait until a model is needed: they take seconds, and controls need none of them."""
+class EnginePool(ABC):
+    """One subclass for each kind of engine. `engines/selection.py` picks among them."""
 
-    def __init__(self, settings: Local) -> None:
-        self._settings = settings
-        self.engines: dict[str, TransformersEngine] = {}
-        # The model and name of each checkpoint that is loaded, oldest first.
-        self._checkpoints: list[tuple[str, str]] = []
+    # How many of the newest adapters stay loaded when no game needs them.
+    spare_adapters = 0
 
-    def engine(self, path: str) -> "TransformersEngine":
-        from mafia_workflow.engines.transformers.engine import TransformersEngine
-        from mafia_workflow.engines.transformers.model import Model
+    def __init__(self) -> None:
+        # The model and name of each adapter that is loaded, oldest first.
+        self._adapters: list[tuple[str, str]] = []
 
-        if path not in self.engines:
-            self.engines[path] = TransformersEngine(Model(path, self._settings))
-        return self.engines[path]
+    @abstractmethod
+    def prepare(self, ranks: Mapping[str, int]) -> None:
+        """These models are about to play together, each with adapters of at most that rank."""
 
+    @abstractmethod
+    def engine(self, path: str) -> AdapterEngine: ...
+
+    @abstractmethod
     def template(self, path: str, sampling: Sampling) -> "ChatTemplate":
         """For prompts that this model's engine can hold."""
-        from mafia_workflow.engines.pretrained import chat_template
 
-        engine = self.engine(path)
-        if sampling.context_tokens and sampling.context_tokens > engine.cache_tokens:
-            raise BadInput(
-                f"local.cache_mb holds {engine.cache_tokens} tokens of {path}, "
-                f"fewer than context_tokens ({sampling.context_tokens}). Raise one or lower the other."
-            )
-        return chat_template(path, sampling, min(engine.context_tokens, engine.cache_tokens))
+    @abstractmethod
+    def cache_tokens(self, path: str) -> int | None:
+        """How many tokens of chats may be in play on this model. None is no limit."""
 
-    def load_checkpoint(self, path: str, adapter: Adapter) -> None:
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def load_adapter(self, path: str, adapter: Adapter) -> None:
         """Under the adapter's own name, unless it is loaded already."""
-        if (path, adapter.name) not in self._checkpoints:
+        if (path, adapter.name) not in self._adapters:
             self.engine(path).load_adapter(adapter.name, adapter)
-            self._checkpoints.append((path, adapter.name))
+            self._adapters.append((path, adapter.name))
 
-    def unload_old_checkpoints(self, needed: Collection[str]) -> None:
-        """Self-play brings ever new ones."""
-        for path, name in self._checkpoints[:-_MOST_ADAPTERS]:
+    def unload_old_adapters(self, needed: Collection[str]) -> None:
+        """Training and self-play bring ever new ones."""
+        old = max(0, len(self._adapters) - self.spare_adapters)
+        for path, name in self._adapters[:old]:
             if name not in needed:
-                self.engines[path].unload_adapter(name)
-                self._checkpoints.remove((path, name))
+                self.engine(path).unload_adapter(name)
+                self._adapters.remove((path, name))

@@ -48,6 +48,7 @@ def audit(
         finally:
             await roster.models.close()
 
+    roster.models.prepare([spec])
     probes: list[_Probe] = []
     for start in range(0, len(seeds), roster.concurrent_games):
         some = seeds[start : start + roster.concurrent_games]

@@ -26,10 +26,10 @@ class _Table:
     """Plays in this process, or as a Ray actor."""
 
     def __init__(self, config: Config) -> None:
-        self._roster = Roster(config.local, config.hosted)
+        self.roster = Roster(config.local, config.hosted)
 
     def play(self, matches: Sequence[Match]) -> list[Trace]:
-        return play_matches(matches, self._roster, trace_of)
+        return play_matches(matches, self.roster, trace_of)
 
 
 class Games(ExitStack):
@@ -40,6 +40,7 @@ class Games(ExitStack):
         self.config, self._store, self._advance = config, store, advance
         self.played = self.reused = 0
         self._here = _Table(config)
+        self.callback(self._here.roster.close)
         self._workers: Workers | None = None
         self._looked_for_ray = False
 
@@ -62,7 +63,7 @@ class Games(ExitStack):
         for start in range(0, len(missing), size):
             matches = [Match.between(rules, seed, town, mafia) for seed in missing[start : start + size]]
             if workers:
-                traces = [trace for (trace,) in share_out([[match] for match in matches], workers, trace_of)]
+                traces = [trace for (trace,) in share_out([[match] for match in matches], workers, trace_of)()]
             else:
                 traces = self._here.play(matches)
             finished = [trace for trace in traces if trace["stop"] == Stop.FINISHED]
@@ -75,7 +76,8 @@ class Games(ExitStack):
             yield from traces
 
     def _ray(self) -> "Workers | None":
-        if not self._looked_for_ray and ray_cluster.running_address():
+        # A server at `local.vllm_url` does the work, and other nodes may not reach it.
+        if not self._looked_for_ray and not self.config.local.vllm_url and ray_cluster.running_address():
             self.enter_context(ray_cluster.connect(ray_cluster.passed_on(*self.config.hosted.key_variables)))
             from mafia_workflow.ray_workers import Workers, placements
 

@@ -11,6 +11,7 @@ from typing import Any
 from filelock import FileLock
 
 from mafia_workflow.config import Config
+from mafia_workflow.engines.selection import uses_vllm
 from mafia_workflow.errors import BadInput
 from mafia_workflow.workflow.specs import PlayerSpec
 from mafia_workflow.workflow.trace import Trace, append_traces, read_traces
@@ -64,6 +65,8 @@ def _identity(spec: PlayerSpec, config: Config) -> dict[str, Any]:
     if spec.kind == "local":
         adapter = spec.adapter and hashlib.sha256(spec.adapter.config.encode() + spec.adapter.weights).hexdigest()
         identity |= {"weights": _revision(spec.model), "adapter": adapter, "dtype": config.local.dtype}
+        if uses_vllm(config.local):
+            identity["engine"] = "vllm"
     return identity
 
 

@@ -10,6 +10,9 @@ from mafia_workflow.training.metrics import Metrics
 from mafia_workflow.workflow.episode import Match
 from mafia_workflow.workflow.trajectory import Trajectory
 
+# Waits for games that have begun, and returns them by group.
+Rollout = Callable[[], list[list[Trajectory]]]
+
 
 class RepeatStep(Exception):
     """The update was thrown away, and the step must be played again. A backbone raises it once a step at most."""
@@ -18,14 +21,12 @@ class RepeatStep(Exception):
 class Backbone(Protocol):
     """It holds the policy's weights and optimiser. It is opened with the checkpoint to load, if there is one."""
 
-    def rollout(self, groups: Sequence[Sequence[Match]]) -> list[list[Trajectory]]:
-        """Play these matches on the weights of the last update that was waited for."""
+    def begin_rollout(self, groups: Sequence[Sequence[Match]]) -> Rollout:
+        """Play these matches on the present weights. Under `local.overlap`, they go on during the next update."""
         ...
 
-    def begin_update(
-        self, step: int, samples: Sequence[Sample], hyperparameters: Hyperparameters
-    ) -> Callable[[], Metrics]:
-        """Returns a function that waits for the update. With no samples, the weights stay as they are."""
+    def update(self, step: int, samples: Sequence[Sample], hyperparameters: Hyperparameters) -> Metrics:
+        """With no samples, the weights stay as they are."""
         ...
 
     def reset_optimiser(self) -> None: ...

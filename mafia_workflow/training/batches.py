@@ -1,6 +1,7 @@
 """A step's batch: its groups, played and scored."""
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from mafia_workflow.algorithms.samples import Sample
@@ -21,15 +22,19 @@ class Batch:
         return [sample for game in self.games for sample in game.samples]
 
 
-def play_batch(plan: Plan, backbone: Backbone, step: int, stage: int, staleness: int) -> Batch:
+def begin_batch(plan: Plan, backbone: Backbone, step: int, stage: int, staleness: int) -> Callable[[], Batch]:
+    """Returns a function that waits for it."""
     began = time.monotonic()
-    scored: list[list[ScoredGame]] = []
-    groups = plan.groups(step, stage)
-    while groups:
-        scored += [_score(plan, step, group) for group in backbone.rollout(groups)]
-        groups = plan.groups(step, stage, _refill_numbers(plan, step, scored))
-    games = [game for group in scored for game in group]
-    return Batch(games, {"stage": stage, "rollout_seconds": time.monotonic() - began, "staleness": staleness})
+    rollout = backbone.begin_rollout(plan.groups(step, stage))
+
+    def finish() -> Batch:
+        scored = [_score(plan, step, group) for group in rollout()]
+        while refill := plan.groups(step, stage, _refill_numbers(plan, step, scored)):
+            scored += [_score(plan, step, group) for group in backbone.begin_rollout(refill)()]
+        games = [game for group in scored for game in group]
+        return Batch(games, {"stage": stage, "rollout_seconds": time.monotonic() - began, "staleness": staleness})
+
+    return finish
 
 
 def _score(plan: Plan, step: int, group: list[Trajectory]) -> list[ScoredGame]:

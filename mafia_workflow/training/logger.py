@@ -91,7 +91,8 @@ class Logger:
             raise failure
 
     def training_games(self, games: Sequence[ScoredGame]) -> Metrics:
-        self._folder.add_games(game.trace() for game in games)
+        kept = games[: self._folder.config.logging.games_per_step]
+        self._folder.add_games(game.trace() for game in kept)
         self._games += len(games)
         return step_metrics(games)
 

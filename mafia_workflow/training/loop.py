@@ -1,11 +1,11 @@
 """The one training loop: roll out, score, compute advantages, update, evaluate, log and save."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from mafia_workflow.errors import RunFailed
 from mafia_workflow.training.backbone import Backbone, RepeatStep
-from mafia_workflow.training.batches import Batch, play_batch
+from mafia_workflow.training.batches import Batch, begin_batch
 from mafia_workflow.training.checkpoints import Checkpoints
 from mafia_workflow.training.curriculum import Curriculum
 from mafia_workflow.training.logger import Logger
@@ -26,8 +26,8 @@ class TrainingLoop:
         self._logger = logger
         self._checkpoints = checkpoints
         self._curriculum = Curriculum(plan.config, logger.win_rates())
-        # Under `local.overlap`, the next step's games, played during this step's update.
-        self._next_batch: Batch | None = None
+        # Under `local.overlap`, the next step's games. They fill the tail of this step's, and its update.
+        self._next_batch: Callable[[], Batch] | None = None
 
     def run(self) -> None:
         try:
@@ -63,24 +63,23 @@ class TrainingLoop:
 
     def _train(self, step: int) -> Metrics:
         config = self._plan.config
-        batch = self._next_batch or self._roll_out(step, staleness=0)
+        self._logger.doing("playing")
+        finish_batch = self._next_batch or self._begin_batch(step, staleness=0)
+        self._next_batch = self._begin_batch(step + 1, staleness=1) if self._plan.overlaps(step) else None
+        batch = finish_batch()
         self._logger.stop_if_mostly_void(batch.games)
+        self._curriculum.win_rates[step] = win_rate_of(batch.games)
 
         self._logger.doing("learning")
-        finish_update = self._backbone.begin_update(step, batch.samples, hyperparameters_at(config, step))
-        self._next_batch = self._roll_out(step + 1, staleness=1) if self._plan.overlaps(step) else None
-        update_metrics = finish_update()
+        update_metrics = self._backbone.update(step, batch.samples, hyperparameters_at(config, step))
         if step == config.warm_steps:
             # The moments of the warm start's loss would mislead GRPO's first updates.
             self._backbone.reset_optimiser()
 
         return self._logger.training_games(batch.games) | batch.metrics | update_metrics
 
-    def _roll_out(self, step: int, staleness: int) -> Batch:
-        self._logger.doing("playing")
-        batch = play_batch(self._plan, self._backbone, step, self._curriculum.stage(step), staleness)
-        self._curriculum.win_rates[step] = win_rate_of(batch.games)
-        return batch
+    def _begin_batch(self, step: int, staleness: int) -> Callable[[], Batch]:
+        return begin_batch(self._plan, self._backbone, step, self._curriculum.stage(step), staleness)
 
     def _evaluate(self, step: int) -> Metrics:
         if not self._plan.eval_seeds:
@@ -89,7 +88,8 @@ class TrainingLoop:
         return self._logger.held_out(step, self._play_each(self._plan.held_out(step)))
 
     def _play_each(self, matches: Sequence[Match]) -> list[Trajectory]:
-        return [trajectory for (trajectory,) in self._backbone.rollout([[match] for match in matches])]
+        rollout = self._backbone.begin_rollout([[match] for match in matches])
+        return [trajectory for (trajectory,) in rollout()]
 
     def _save_on_the_way_out(self) -> bool:
         """Whatever stopped the run, the backbone may still hold the last whole step."""

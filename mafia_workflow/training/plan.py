@@ -89,7 +89,7 @@ class Plan:
         return step <= self.config.warm_steps
 
     def overlaps(self, step: int) -> bool:
-        """Whether the next step is played during this one's update.
+        """Whether the next step begins before this one's update.
 
         Never at a checkpoint, so that a checkpoint is all that the rest of the run depends on.
         """

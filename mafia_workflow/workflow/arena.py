@@ -19,9 +19,20 @@ ATTEMPTS = 2
 
 
 def play_matches(matches: Sequence[Match], roster: Roster, keep: Callable[[Episode], T]) -> list[T]:
-    """What `keep` makes of each episode, in order. A void game is played once more before it stands."""
+    """What `keep` makes of each episode, in order."""
+    if not matches:
+        return []
+    roster.models.prepare({spec for match in matches for spec in match.players.values()})
+    tables = asyncio.Semaphore(games_that_fit(matches[0], roster.models, roster.concurrent_games))
+    return idle_loop.run(play_at_tables(matches, roster, keep, tables))
 
-    async def play_one(match: Match, tables: asyncio.Semaphore) -> T:
+
+async def play_at_tables(
+    matches: Sequence[Match], roster: Roster, keep: Callable[[Episode], T], tables: asyncio.Semaphore
+) -> list[T]:
+    """Each game waits for a table. A void game is played once more before it stands."""
+
+    async def play_one(match: Match) -> T:
         async with tables:
             for _ in range(ATTEMPTS):
                 episode = await play_episode(match, roster.seat)
@@ -29,32 +40,29 @@ def play_matches(matches: Sequence[Match], roster: Roster, keep: Callable[[Episo
                     break
             return keep(episode)
 
-    async def play_all() -> list[T]:
-        tables = asyncio.Semaphore(games_that_fit(matches[0], roster.models, roster.concurrent_games))
-        try:
-            return await together(play_one(match, tables) for match in matches)
-        finally:
-            await roster.models.close()
-
-    if not matches:
-        return []
-    needed = {spec.adapter.name for match in matches for spec in match.players.values() if spec.adapter}
-    roster.models.pool.unload_old_checkpoints(needed)
-    return idle_loop.run(play_all())
+    try:
+        return await together(map(play_one, matches))
+    finally:
+        await roster.models.close()
 
 
 def share_out(
     groups: Sequence[Sequence[Match]], workers: "Workers", keep: Callable[[Episode], T], *arguments: Any
-) -> list[list[T]]:
-    """Play on the workers' `play` method. A group stays on one worker, because its games share their prefixes.
+) -> Callable[[], list[list[T]]]:
+    """Begin on the workers' `play` method, and return a function that waits for the groups.
 
-    The games of a worker that dies twice are void, and `keep` makes their results here.
+    A group stays on one worker, because its games share their prefixes. The games of a worker that dies twice are
+    void, and `keep` makes their results here.
     """
     count = min(len(workers), len(groups))
     shares = [[match for group in groups[place::count] for match in group] for place in range(count)]
-    played = workers.begin("play", [(share, *arguments) for share in shares])()
-    results = [
-        iter([keep(Episode.void(match, str(result))) for match in share] if isinstance(result, Outage) else result)
-        for share, result in zip(shares, played, strict=True)
-    ]
-    return [[next(results[number % count]) for _ in group] for number, group in enumerate(groups)]
+    played = workers.begin("play", [(share, *arguments) for share in shares])
+
+    def finish() -> list[list[T]]:
+        results = [
+            iter([keep(Episode.void(match, str(result))) for match in share] if isinstance(result, Outage) else result)
+            for share, result in zip(shares, played(), strict=True)
+        ]
+        return [[next(results[number % count]) for _ in group] for number, group in enumerate(groups)]
+
+    return finish

@@ -13,13 +13,13 @@ def games_that_fit(match: Match, models: ChatModels, most: int) -> int:
     tokens_by_model: Counter[str] = Counter()
     for role in match.rules.cast:
         spec = match.players[role]
-        if spec.style.prompt == "chat" and models.runs_here(spec):
-            tokens_by_model[spec.model] += _chat_tokens(match.rules, spec)
-    fitting = [models.pool.engine(model).cache_tokens // tokens for model, tokens in tokens_by_model.items()]
+        if spec.style.prompt == "chat" and spec.kind in ("local", "provided"):
+            tokens_by_model[spec.model] += chat_tokens(match.rules, spec)
+    fitting = [(models.cache_tokens(model) or most * tokens) // tokens for model, tokens in tokens_by_model.items()]
     return max(1, min([most, *fitting]))
 
 
-def _chat_tokens(rules: Rules, spec: PlayerSpec) -> int:
+def chat_tokens(rules: Rules, spec: PlayerSpec) -> int:
     """A rough length for one seat's chat, beyond the rules that all seats share."""
     reply = spec.sampling.max_reply_tokens
     speech = 15 if rules.speech == "claims" else 5 + min(reply, rules.speech_limit // 4)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from mafia_workflow.config.schema import EVERY_DECISION, Hosted, Local
+from mafia_workflow.engines.pool import EnginePool
 from mafia_workflow.players.controls import CONTROLS
 from mafia_workflow.players.delegation import Delegating, Script
 from mafia_workflow.players.person import TerminalPerson
@@ -18,10 +19,13 @@ def options_key(seed: int) -> chance.Key:
 
 
 class Roster:
-    def __init__(self, local: Local, hosted: Hosted, person: Callable[[], Player] = TerminalPerson) -> None:
-        self.models = ChatModels(local, hosted)
+    def __init__(self, local: Local, hosted: Hosted, pool: EnginePool | None = None) -> None:
+        self.models = ChatModels(local, hosted, pool)
         self.concurrent_games = local.concurrent_games
-        self.person = person
+        self.person: Callable[[], Player] = TerminalPerson
+
+    def close(self) -> None:
+        self.models.stop_engines()
 
     def seat(self, spec: PlayerSpec, name: str, place: int, match: Match) -> Player:
         if spec.kind == "control":

@@ -63,10 +63,10 @@ def _call(call: CallRecord) -> dict[str, Any]:
 
 
 def append_traces(path: Path, traces: Iterable[Trace]) -> None:
-    lines = "".join(json.dumps(trace, ensure_ascii=False, separators=(",", ":")) + "\n" for trace in traces)
     # A lone surrogate becomes its JSON escape.
-    with path.open("ab") as file:
-        file.write(lines.encode("utf-8", errors="backslashreplace"))
+    with path.open("a", encoding="utf-8", errors="backslashreplace", newline="") as file:
+        for trace in traces:
+            file.write(json.dumps(trace, ensure_ascii=False, separators=(",", ":")) + "\n")
 
 
 def read_traces(path: str | Path) -> Iterator[Trace]:

@@ -15,16 +15,21 @@ def model(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def cluster():
-    """The environment of a user who has started Ray on a node with GPUs. Ray counts them, and the CPU does the work."""
+def without_cuda():
+    """The environment in which vLLM and verl run on a CPU."""
     cpu_build = Path(os.environ.get("VLLM_CPU_BUILD", ROOT / ".venv-cluster/vllm-cpu"))
     assert cpu_build.exists(), "docs/cluster.md says how to install vLLM's CPU build."
-    without_cuda = {
+    return {
         "PYTHONPATH": os.pathsep.join(map(str, [ROOT / "tests/cluster/without_cuda", cpu_build])),
         "VLLM_CPU_OMP_THREADS_BIND": "nobind",
         "VLLM_HOST_IP": "127.0.0.1",
         "GLOO_SOCKET_IFNAME": "lo",
         "OMP_NUM_THREADS": "1",
     }
+
+
+@pytest.fixture(scope="session")
+def cluster(without_cuda):
+    """The environment of a user who has started Ray on a node with GPUs. Ray counts them, and the CPU does the work."""
     with ray_start(16, gpus=4, env=without_cuda) as environment:
         yield environment

@@ -3,6 +3,7 @@
 import json
 
 ENGINE = {"dtype": "float32", "enforce_eager": True, "extra_engine_args": {"kv_cache_memory_bytes": 10**8}}
-TRAINER = {"trainer_config": {"actor": {"fsdp_config": {"mixed_precision": {"param_dtype": "fp32"}}}}}
+FLOAT32 = {"fsdp_config": {"mixed_precision": {"param_dtype": "fp32"}}}
+TRAINER = {"trainer_config": {"actor": FLOAT32, "ref": FLOAT32}}
 ON_A_CPU = ["--config", "configs/cluster_1gpu.yaml", "cluster.update_timeout_seconds=600"]
 ON_A_CPU += [f"trinity={json.dumps({'explorer': {'rollout_model': ENGINE}, 'trainer': TRAINER})}"]

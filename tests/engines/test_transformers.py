@@ -10,9 +10,9 @@ from transformers import AutoModelForCausalLM
 from mafia_workflow.config.schema import Local, Lora, Sampling
 from mafia_workflow.engines import idle_loop
 from mafia_workflow.engines.chat import Query, TooLong
-from mafia_workflow.engines.pool import EnginePool
 from mafia_workflow.engines.templated import TemplatedModel
 from mafia_workflow.engines.transformers import tree_forward
+from mafia_workflow.engines.transformers.pool import TransformersPool
 from mafia_workflow.errors import BadInput
 from mafia_workflow.workflow.episode import together
 from tests.support import run_python
@@ -22,7 +22,7 @@ RULES = {"role": "system", "content": "Town wins when no Mafia is left. " * 8}
 
 
 def model_on(path, sampling=None, **local):
-    pool = EnginePool(Local(**{"cache_mb": 8, "device": "cpu"} | local))
+    pool = TransformersPool(Local(**{"cache_mb": 8, "device": "cpu"} | local))
     sampling = sampling or Sampling(max_reply_tokens=6)
     return TemplatedModel(pool.engine(path), pool.template(path, sampling), sampling)
 

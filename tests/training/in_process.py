@@ -41,6 +41,9 @@ class InProcess:
                 self.before_step(step)
         return lambda: [getattr(self.worker, method)(*arguments) for arguments in calls]
 
+    def call(self, method, calls):
+        return self.begin(method, calls)()
+
 
 class Run:
     def __init__(self, model, path, *settings):

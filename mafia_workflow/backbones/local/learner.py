@@ -2,6 +2,7 @@
 
 import logging
 import math
+import time
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -15,6 +16,7 @@ from mafia_workflow.algorithms.samples import Sample
 from mafia_workflow.backbones.local.forward import Forward, PlainForward, SharedPrefixForward
 from mafia_workflow.backbones.local.packing import MicroBatch, PrefixGroup, one_by_one, pack
 from mafia_workflow.backbones.local.scoring import logprobs_and_entropies
+from mafia_workflow.backbones.local.states import State
 from mafia_workflow.checkpoint_format import Adapter
 from mafia_workflow.config import Config
 from mafia_workflow.engines.transformers.layer_cache import FrozenLayerCache
@@ -29,9 +31,17 @@ _ADAPTER = "learner"
 
 
 class Learner:
-    """With a `frozen_cache`, it takes the frozen layers' outputs from there instead of computing them."""
+    """With a `frozen_cache`, it takes the frozen layers' outputs from there instead of computing them.
 
-    def __init__(self, model: Model, config: Config, frozen_cache: FrozenLayerCache | None = None) -> None:
+    `corrects_sampler` is for samples from an engine that rounds differently. They get importance weights.
+    """
+
+    def __init__(
+        self, model: Model, config: Config, frozen_cache: FrozenLayerCache | None = None, corrects_sampler: bool = False
+    ) -> None:
+        self._corrects_sampler = corrects_sampler
+        # By the id of a sample: our own log-probabilities of its targets, before the step's first update.
+        self._proximal_logprobs: dict[int, Tensor] = {}
         self.model = model
         self.config = config
         self._frozen_cache = frozen_cache
@@ -41,12 +51,24 @@ class Learner:
         self.weights = model.adapters.parameters(_ADAPTER)
         self._optimiser = torch.optim.AdamW(self.weights, config.algorithm.learning_rate, weight_decay=0.0)
 
+    def step(self, state: State, samples: Sequence[Sample], hyperparameters: Hyperparameters) -> tuple[State, Metrics]:
+        """`learn`, from the given state."""
+        self.load_adapter(state.adapter)
+        self.load_optimiser_state(state.optimiser)
+        began = time.monotonic()
+        metrics = self.learn(samples, hyperparameters) | {"learner_seconds": time.monotonic() - began}
+        return self.state(), metrics
+
+    def state(self) -> State:
+        return State(self.adapter(), self.optimiser_state())
+
     def learn(self, samples: Sequence[Sample], hyperparameters: Hyperparameters) -> Metrics:
         """The metrics are those of the first update, when the weights are still the ones that played."""
         if not samples:
             return {"trained_tokens": 0, "learner_tokens": 0}
         self._optimiser.param_groups[0]["lr"] = hyperparameters.learning_rate
         updates = [self._update(samples, hyperparameters) for _ in range(self.config.algorithm.updates_per_step)]
+        self._proximal_logprobs.clear()
         return updates[0]
 
     def _update(self, samples: Sequence[Sample], hyperparameters: Hyperparameters) -> Metrics:
@@ -91,7 +113,14 @@ class Learner:
         old_logprobs = self._row([target.old_logprob for sample in batch.samples for target in sample.targets])
         advantages = self._row([sample.advantage for sample in batch.samples for _ in sample.targets])
         logprobs, entropies = logprobs_and_entropies(forward, batch, self.config.model.temperature)
-        return token_terms(hyperparameters, logprobs, entropies, old_logprobs, advantages, reference)
+        proximal = self._proximal(batch, logprobs) if self._corrects_sampler else None
+        return token_terms(hyperparameters, logprobs, entropies, old_logprobs, advantages, reference, proximal)
+
+    def _proximal(self, batch: MicroBatch, logprobs: Tensor) -> Tensor:
+        by_sample = logprobs.detach().split([len(sample.targets) for sample in batch.samples])
+        for sample, own in zip(batch.samples, by_sample, strict=True):
+            self._proximal_logprobs.setdefault(id(sample), own)
+        return torch.cat([self._proximal_logprobs[id(sample)] for sample in batch.samples])
 
     @torch.no_grad()
     def _reference_logprobs(self, group: PrefixGroup, wanted: bool) -> Sequence[Tensor | None]:

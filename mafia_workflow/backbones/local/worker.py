@@ -4,14 +4,13 @@ Every call brings the weights that it is about, so a worker that died is replace
 names its *round*: one step, or one set of held-out games. In the deterministic mode, no cache outlives a round.
 """
 
-import time
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from mafia_workflow.algorithms.hyperparameters import Hyperparameters
 from mafia_workflow.algorithms.samples import Sample
+from mafia_workflow.backbones.local.states import State
 from mafia_workflow.checkpoint_format import Adapter
 from mafia_workflow.training.matchmaker import Matchmaker
 from mafia_workflow.training.metrics import Metrics
@@ -28,29 +27,23 @@ if TYPE_CHECKING:
 _POLICY = "policy"
 
 
-@dataclass(frozen=True)
-class State:
-    adapter: Adapter
-    optimiser: bytes
-
-
 class Worker:
     def __init__(self, matchmaker: Matchmaker) -> None:
+        # Imported here, so that the process which only directs the workers never loads PyTorch.
+        from mafia_workflow.engines.transformers.pool import TransformersPool
+
         self.matchmaker = matchmaker
-        self.roster = Roster(matchmaker.config.local, matchmaker.config.hosted)
+        self.pool = TransformersPool(matchmaker.config.local)
+        self.roster = Roster(matchmaker.config.local, matchmaker.config.hosted, self.pool)
         self._playing_with: Adapter | None = None
         self._round: Hashable = None
 
     @cached_property
     def engine(self) -> "TransformersEngine":
-        # Imported here, so that the process which only directs the workers never loads PyTorch.
-        from mafia_workflow.engines.teacher_forcing import TeacherForcing
-
-        models, policy = self.roster.models, self.matchmaker.policy
-        models.provide(policy, models.on_local_engine(policy, _POLICY))
-        if self.matchmaker.config.warm_start:
-            models.provide(self.matchmaker.student, TeacherForcing(models.pool.template(policy.model, policy.sampling)))
-        return models.pool.engine(policy.model)
+        models = self.roster.models
+        for spec in (self.matchmaker.policy, self.matchmaker.student):
+            models.provide(spec, models.on_pool(spec, _POLICY))
+        return self.pool.engine(self.matchmaker.policy.model)
 
     @cached_property
     def learner(self) -> "Learner":
@@ -71,7 +64,7 @@ class Worker:
             if spec.kind != "control":
                 self.roster.models.of(spec)
         device = f"{model.device.type}, {str(model.dtype).removeprefix('torch.')}"
-        return self._state(), device, self.is_deterministic
+        return self.learner.state(), device, self.is_deterministic
 
     def play(self, matches: Sequence[Match], adapter: Adapter, round: Hashable) -> list[Trajectory]:
         self._enter(round)
@@ -87,18 +80,11 @@ class Worker:
         self, samples: Sequence[Sample], state: State, round: Hashable, hyperparameters: Hyperparameters
     ) -> tuple[State, Metrics]:
         self._enter(round)
-        self.learner.load_adapter(state.adapter)
-        self.learner.load_optimiser_state(state.optimiser)
-        began = time.monotonic()
-        metrics = self.learner.learn(samples, hyperparameters) | {"learner_seconds": time.monotonic() - began}
-        return self._state(), metrics
+        return self.learner.step(state, samples, hyperparameters)
 
     def _enter(self, round: Hashable) -> None:
         # A cached value is right, but its last bits depend on the micro-batch that computed it.
         if self.is_deterministic and round != self._round:
-            for engine in self.roster.models.pool.engines.values():
+            for engine in self.pool.engines.values():
                 engine.clear_cache()
         self._round = round
-
-    def _state(self) -> State:
-        return State(self.learner.adapter(), self.learner.optimiser_state())

@@ -7,7 +7,7 @@ exchange is a call with a time limit, so no game meets stale weights and nothing
 import logging
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -25,6 +25,7 @@ from mafia_workflow.backbones.trinity.waiting import wait
 from mafia_workflow.backbones.trinity.weight_sync import weight_sync
 from mafia_workflow.checkpoint_format import step_of
 from mafia_workflow.ray_workers import Workers
+from mafia_workflow.training.backbone import Rollout
 from mafia_workflow.training.metrics import Metrics
 from mafia_workflow.training.plan import Plan
 from mafia_workflow.workflow.arena import share_out
@@ -61,35 +62,33 @@ class TrinityBackbone:
         arguments = [(self._plan.matchmaker, link) for link in links]
         self._workers = Workers(RolloutWorker, arguments, [{"num_cpus": 0}] * len(links))
 
-    def rollout(self, groups: Sequence[Sequence[Match]]) -> list[list[Trajectory]]:
+    def begin_rollout(self, groups: Sequence[Sequence[Match]]) -> Rollout:
         matches = [match for group in groups for match in group]
         self._sync.offer_opponents(matches)
         # Equal runs of games, so that the engines finish together and most of a group shares one prefix cache.
         size = math.ceil(len(matches) / len(self._workers))
         shares = [matches[start : start + size] for start in range(0, len(matches), size)]
         played = share_out(shares, self._workers, Trajectory.of, self._sync.weights)
-        trajectories = (trajectory for share in played for trajectory in share)
-        return [[next(trajectories) for _ in group] for group in groups]
 
-    def begin_update(
-        self, step: int, samples: Sequence[Sample], hyperparameters: Hyperparameters
-    ) -> Callable[[], Metrics]:
+        def finish() -> list[list[Trajectory]]:
+            trajectories = (trajectory for share in played() for trajectory in share)
+            return [[next(trajectories) for _ in group] for group in groups]
+
+        return finish
+
+    def update(self, step: int, samples: Sequence[Sample], hyperparameters: Hyperparameters) -> Metrics:
         if not samples:
             self._step = step
-            return lambda: {"trained_tokens": 0}
+            return {"trained_tokens": 0}
         began = time.monotonic()
         self._step = None
         update = self._learner.update.remote(step, samples, hyperparameters)
-
-        def finish() -> Metrics:
-            (metrics,) = wait(self._trinity, f"make the update of step {step}", update)
-            if "updates_skipped" in metrics:
-                log.warning("The loss or its gradient is not finite, so this update is skipped.")
-            self._send_weights(step)
-            self._step = step
-            return metrics | {"learner_seconds": time.monotonic() - began}
-
-        return finish
+        (metrics,) = wait(self._trinity, f"make the update of step {step}", update)
+        if "updates_skipped" in metrics:
+            log.warning("The loss or its gradient is not finite, so this update is skipped.")
+        self._send_weights(step)
+        self._step = step
+        return metrics | {"learner_seconds": time.monotonic() - began}
 
     def reset_optimiser(self) -> None:
         step, self._step = self._step, None

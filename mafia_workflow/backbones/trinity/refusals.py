@@ -1,6 +1,5 @@
 """All that the Trinity backbone cannot do, each by the name of its setting."""
 
-import json
 import logging
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -116,7 +115,7 @@ def _fits_the_policys_engines(plan: Plan, spec: PlayerSpec) -> bool:
     lora = plan.config.lora
     if lora is None or plan.config.cluster.tinker:
         return False
-    rank = json.loads(spec.adapter.config)["r"] if spec.adapter else 0
+    rank = spec.adapter.rank if spec.adapter else 0
     return spec.model == plan.matchmaker.policy.model and rank <= lora.rank and spec.style.answer == "text"
 
 

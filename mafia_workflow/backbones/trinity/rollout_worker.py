@@ -5,15 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mafia_workflow.backbones.trinity.engine import TrinityEngine
-from mafia_workflow.engines.chat import ChatModel
 from mafia_workflow.engines.pretrained import chat_template
-from mafia_workflow.engines.teacher_forcing import TeacherForcing
-from mafia_workflow.engines.templated import TemplatedModel
 from mafia_workflow.training.matchmaker import Matchmaker
 from mafia_workflow.workflow.arena import play_matches
+from mafia_workflow.workflow.chat_models import on_engine
 from mafia_workflow.workflow.episode import Match
 from mafia_workflow.workflow.roster import Roster
-from mafia_workflow.workflow.specs import PlayerSpec
 from mafia_workflow.workflow.trajectory import Trajectory
 
 
@@ -50,15 +47,8 @@ class RolloutWorker:
         for spec in {spec for match in matches for spec in match.players.values()}:
             if auxiliary and spec == self._matchmaker.auxiliary:
                 template = chat_template(spec.model, spec.sampling)
-                roster.models.provide(spec, TemplatedModel(auxiliary, template, spec.sampling))
+                roster.models.provide(spec, on_engine(spec, auxiliary, template, None))
             elif spec.kind in ("provided", "local"):
-                roster.models.provide(spec, self._on_policy_engine(spec, policy, weights))
+                template = chat_template(spec.model, spec.sampling, self._config.model.context_tokens)
+                roster.models.provide(spec, on_engine(spec, policy, template, weights.adapter))
         return play_matches(matches, roster, Trajectory.of)
-
-    def _on_policy_engine(self, spec: PlayerSpec, engine: TrinityEngine, weights: Weights) -> ChatModel:
-        template = chat_template(spec.model, spec.sampling, self._config.model.context_tokens)
-        if spec.teachers:
-            return TeacherForcing(template)
-        if spec.kind == "provided":
-            return TemplatedModel(engine, template, spec.sampling, weights.adapter)
-        return TemplatedModel(engine, template, spec.sampling, spec.adapter.name if spec.adapter else None)

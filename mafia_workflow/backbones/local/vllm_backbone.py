@@ -1,0 +1,132 @@
+"""The local backbone on vLLM: a server samples, Ray actors run the games, and one learner shares the server's card."""
+
+import logging
+import math
+import os
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+
+from mafia_workflow.algorithms.hyperparameters import Hyperparameters
+from mafia_workflow.algorithms.samples import Sample
+from mafia_workflow.backbones.local.states import StateKeeper
+from mafia_workflow.backbones.local.vllm_workers import LearnerWorker, RolloutWorker
+from mafia_workflow.engines.transformers.model import pick_device
+from mafia_workflow.engines.vllm.memory import USUAL_CHAT_TOKENS, Card, Footprint, Training
+from mafia_workflow.engines.vllm.pool import VllmPool
+from mafia_workflow.errors import BadInput, RunFailed
+from mafia_workflow.ray_workers import Workers, on_this_node
+from mafia_workflow.training.backbone import Rollout
+from mafia_workflow.training.metrics import Metrics
+from mafia_workflow.training.plan import Plan, required_lora
+from mafia_workflow.workflow.arena import share_out
+from mafia_workflow.workflow.chat_models import adapter_ranks
+from mafia_workflow.workflow.concurrency import chat_tokens
+from mafia_workflow.workflow.episode import Match
+from mafia_workflow.workflow.trajectory import Trajectory
+
+log = logging.getLogger(__name__)
+
+# A `logprob_gap_mean` above this shows that the server has other weights than the learner. docs/gpu.md has the
+# measurements behind both.
+_LARGEST_GAP = {torch.float32: 1e-3, torch.bfloat16: 0.15}
+_MOST_ROLLOUT_WORKERS = 8
+
+
+class VllmBackbone(StateKeeper):
+    def __init__(self, plan: Plan, pool: VllmPool, checkpoint: Path | None) -> None:
+        config = plan.config
+        self._plan = plan
+        self._pool = pool
+        self._model = plan.matchmaker.policy.model
+        _, self._dtype = pick_device(config.local)
+        if config.local.vllm_url and not pool.is_served_elsewhere(self._model):
+            raise BadInput(f"local.vllm_url serves {pool.others()}, and model.path is {self._model}.")
+
+        # Workers do not share our working directory, so the learner gets the policy's resolved path.
+        resolved = config.model_copy(update={"model": config.model.model_copy(update={"path": self._model})})
+        self._learner = Workers(LearnerWorker, [[resolved]], [on_this_node(config.local.device)])
+        self._card: Card | None = self._learner.call("card", [()])[0]
+        self._players = self._start_servers()
+        super().__init__(self._learner.call("start", [()])[0], checkpoint)
+        log.info("vLLM and the learner are ready, with %d worker(s) for the games.", len(self._players))
+        # For each adapter, the rollouts that are playing with it.
+        self._in_use: Counter[str] = Counter()
+        # For each step, the name of the policy's adapter when its first games began.
+        self._played_with: dict[int, str] = {}
+
+    def begin_rollout(self, groups: Sequence[Sequence[Match]]) -> Rollout:
+        policy = self.state.adapter
+        specs = {spec for group in groups for match in group for spec in match.players.values()}
+        adapters = {(self._model, policy), *((spec.model, spec.adapter) for spec in specs if spec.adapter)}
+        names = Counter(adapter.name for _, adapter in adapters)
+        self._in_use += names
+        self._pool.unload_old_adapters(self._in_use)
+        for path, adapter in adapters:
+            self._pool.load_adapter(path, adapter)
+        context = groups[0][0].context
+        if context["phase"] != "eval":
+            self._played_with.setdefault(context["step"], policy.name)
+        played = share_out(groups, self._players, Trajectory.of, policy.name)
+
+        def finish() -> list[list[Trajectory]]:
+            trajectories = played()
+            self._in_use -= names
+            return trajectories
+
+        return finish
+
+    def update(self, step: int, samples: Sequence[Sample], hyperparameters: Hyperparameters) -> Metrics:
+        division = self._pool.division
+        card_share = division.learner / self._card.total if division and self._card else None
+        with self._pool.making_way():
+            ((state, metrics),) = self._learner.call("learn", [(samples, self.state, hyperparameters, card_share)])
+        # Under `local.overlap`, older weights played, and the gap would also hold a whole update.
+        if self._played_with.pop(step) == self.state.adapter.name:
+            self._check_gap(metrics.get("logprob_gap_mean", 0.0))
+        self.keep(step, state)
+        return metrics
+
+    def _check_gap(self, gap: float) -> None:
+        local = self._plan.config.local
+        # Somebody else's server, or one with arguments of the user's, may round more than our learner.
+        limit = _LARGEST_GAP[torch.bfloat16 if local.vllm_url or local.vllm_args else self._dtype]
+        if gap > limit:
+            raise RunFailed(
+                f"vLLM and the learner differ by {gap:.2g} nats a token, and rounding explains at most {limit:g}. "
+                "So the games were not played by the weights being trained, and this update is dropped. "
+                "Check that the server has the same model, unquantised, or set local.engine: transformers."
+            )
+
+    def _start_servers(self) -> Workers:
+        """Returns the workers that play on them."""
+        config = self._plan.config
+        matchmaker = self._plan.matchmaker
+        frozen = [spec for spec in (matchmaker.auxiliary, *matchmaker.opponents.values()) if spec.kind == "local"]
+        ranks = adapter_ranks(frozen)
+        ranks[self._model] = max(ranks.get(self._model, 0), required_lora(config).rank)
+        groups, size = config.algorithm.batch_size, config.algorithm.group_size
+        count = config.local.workers or max(1, min((os.cpu_count() or 1) // 2, groups, _MOST_ROLLOUT_WORKERS))
+        tables = max(math.ceil(groups / count) * size, math.ceil(config.local.concurrent_games / count))
+
+        self._pool.serve(ranks, self._training(games_in_play=count * tables))
+        for spec in (matchmaker.policy, *frozen):
+            self._pool.template(spec.model, spec.sampling)  # It checks the context, before the first game.
+        connections = {path: self._pool.engine(path).connection for path in ranks}
+        return Workers(RolloutWorker, [[config, connections, tables]] * count, [on_this_node(None)] * count)
+
+    def _training(self, games_in_play: int) -> Training:
+        config = self._plan.config
+        rules = config.game_rules
+        model = Footprint.of(self._model, self._dtype)
+        longest = config.model.context_tokens or USUAL_CHAT_TOKENS
+        return Training(
+            card=self._card,
+            weights=model.weights,
+            update=model.update(longest, required_lora(config).top_layers, config.local.gradient_checkpointing),
+            chat_tokens=longest,
+            tokens_in_play=games_in_play * rules.players * chat_tokens(rules, self._plan.matchmaker.policy),
+            may_sleep=not config.local.overlap,
+        )

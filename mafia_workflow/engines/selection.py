@@ -1,0 +1,34 @@
+"""What `local.engine` comes to on this machine."""
+
+from importlib.util import find_spec
+
+from mafia_workflow.config.schema import Local
+from mafia_workflow.engines.pool import EnginePool
+from mafia_workflow.errors import BadInput
+
+
+def uses_vllm(settings: Local) -> bool:
+    is_asked_for = settings.engine == "vllm" or settings.vllm_url is not None
+    if settings.engine == "transformers" and settings.vllm_url:
+        raise BadInput("local.vllm_url has no use with local.engine: transformers. Remove one of them.")
+    if is_asked_for and settings.deterministic:
+        raise BadInput("local.deterministic: vLLM's last bits depend on its batches. Use local.engine: transformers.")
+    if is_asked_for:
+        return True
+    if settings.engine == "transformers" or settings.deterministic or find_spec("vllm") is None:
+        return False
+    from mafia_workflow.engines.transformers.model import pick_device
+
+    device, _ = pick_device(settings)
+    return device.type == "cuda"
+
+
+def open_pool(settings: Local) -> EnginePool:
+    """The imports wait until here: they take seconds, and controls need none of them."""
+    if uses_vllm(settings):
+        from mafia_workflow.engines.vllm.pool import VllmPool
+
+        return VllmPool(settings)
+    from mafia_workflow.engines.transformers.pool import TransformersPool
+
+    return TransformersPool(settings)

@@ -1,0 +1,129 @@
+"""How one card is divided between vLLM's servers and the learner. The sizes are estimates, from the models' shapes."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import torch
+from transformers import AutoConfig, AutoModelForCausalLM
+
+from mafia_workflow.engines import pretrained
+from mafia_workflow.errors import BadInput
+
+GIB = 2**30
+# A server's CUDA context, graphs, activations and adapters. A sleeping one keeps about this much.
+_SERVER_OVERHEAD = 3 * GIB
+# The learner's CUDA context, adapter and optimiser.
+_LEARNER_OVERHEAD = 2 * GIB
+# The logits of 256 tokens, with their gradients.
+_LOGITS = GIB
+# What the backward pass keeps of a token in a layer, in multiples of its hidden and intermediate widths.
+KEPT_WIDTHS = 8
+# For a chat with no `context_tokens`.
+USUAL_CHAT_TOKENS = 4096
+
+
+@dataclass(frozen=True)
+class Card:
+    free: int
+    total: int
+    # CUDA_VISIBLE_DEVICES for a server on it.
+    name: str
+
+    @classmethod
+    def first_visible(cls) -> "Card":
+        return cls(*torch.cuda.mem_get_info(0), os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0])
+
+
+@dataclass(frozen=True)
+class Footprint:
+    """In bytes."""
+
+    weights: int
+    cache_per_token: int
+    layers: int
+    hidden_per_token: int
+    layer_activations_per_token: int
+
+    @classmethod
+    def of(cls, path: str, dtype: torch.dtype) -> "Footprint":
+        whole = pretrained.load(AutoConfig, path)
+        with torch.device("meta"):
+            parameters = AutoModelForCausalLM.from_config(whole).num_parameters()
+        config = whole.get_text_config()
+        key_heads = getattr(config, "num_key_value_heads", config.num_attention_heads)
+        channels = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
+        widths = config.hidden_size + getattr(config, "intermediate_size", 4 * config.hidden_size)
+        return cls(
+            weights=parameters * dtype.itemsize,
+            cache_per_token=2 * config.num_hidden_layers * key_heads * channels * dtype.itemsize,
+            layers=config.num_hidden_layers,
+            hidden_per_token=config.hidden_size * dtype.itemsize,
+            layer_activations_per_token=KEPT_WIDTHS * widths * dtype.itemsize,
+        )
+
+    def update(self, tokens: int, adapted_layers: int | None, checkpointing: bool) -> int:
+        """What a micro-batch of this many tokens needs, beyond the weights."""
+        layers = min(self.layers, adapted_layers or self.layers)
+        per_token = layers * self.layer_activations_per_token
+        if checkpointing:
+            per_token = layers * self.hidden_per_token + 2 * self.layer_activations_per_token
+        return _LOGITS + tokens * (per_token + self.cache_per_token)
+
+
+@dataclass(frozen=True)
+class Training:
+    """What a run asks of the card, beside its servers."""
+
+    card: Card | None
+    weights: int
+    update: int
+    # The longest chat, and all the chats that are in play at once.
+    chat_tokens: int
+    tokens_in_play: int
+    may_sleep: bool
+
+
+@dataclass(frozen=True)
+class Division:
+    # Bytes for each server's cache, and for all of that server.
+    caches: Mapping[str, int]
+    servers: Mapping[str, int]
+    sleeps: bool
+    # The most that the learner may take during an update.
+    learner: int
+
+
+def divide(usable: int, models: Mapping[str, Footprint], training: Training | None) -> Division:
+    """Each cache holds as many tokens as the others. The servers sleep if that spares them from evicting live chats."""
+    held = training.weights + _LEARNER_OVERHEAD if training else 0
+    update = training.update if training else 0
+    fixed = sum(model.weights + _SERVER_OVERHEAD for model in models.values())
+    per_token = sum(model.cache_per_token for model in models.values())
+
+    both_fit = training is None or held + update + fixed + training.tokens_in_play * per_token <= usable
+    sleeps = training is not None and training.may_sleep and not both_fit
+    while_playing = held + fixed + (0 if sleeps else update)
+    while_learning = held + update + _SERVER_OVERHEAD * len(models)
+    one_chat = per_token * (training.chat_tokens if training else USUAL_CHAT_TOKENS)
+    needed = max(while_playing + one_chat, while_learning)
+    if needed > usable:
+        raise BadInput(_too_small(needed, usable, models, training))
+
+    tokens = (usable - while_playing) // per_token
+    caches = {path: tokens * model.cache_per_token for path, model in models.items()}
+    servers = {path: caches[path] + model.weights + _SERVER_OVERHEAD for path, model in models.items()}
+    learner = usable - _SERVER_OVERHEAD * len(models) if sleeps else held + update
+    return Division(caches, servers, sleeps, learner)
+
+
+def _too_small(needed: int, usable: int, models: Mapping[str, Footprint], training: Training | None) -> str:
+    remedies = ["raise local.gpu_memory_fraction", "use a smaller model"]
+    if training:
+        remedies = ["set local.gradient_checkpointing", "lower model.context_tokens", *remedies]
+        remedies += ["set auxiliary_model.path to null"] * (len(models) > 1)
+        remedies += ["turn local.overlap off"] * (not training.may_sleep)
+    return (
+        f"The GPU is too small for {' and '.join(models)}: this needs about {needed / GIB:.1f} GiB, and "
+        f"{usable / GIB:.1f} may be used. You can {', '.join(remedies)}, or serve it on another card (local.vllm_url)."
+    )

@@ -1,0 +1,181 @@
+"""The local backbone on a real vLLM: servers of our own, and one that is already running."""
+
+import sys
+from types import SimpleNamespace
+
+import psutil
+import pytest
+
+from mafia_workflow import load_config
+from mafia_workflow.checkpoint_format import read_adapter, saved_steps, step_folder
+from mafia_workflow.config.schema import Local
+from mafia_workflow.engines.vllm import pool
+from mafia_workflow.engines.vllm.connection import connect
+from mafia_workflow.engines.vllm.engine import VllmEngine
+from mafia_workflow.engines.vllm.memory import GIB, Card, Training
+from mafia_workflow.engines.vllm.server import Server
+from mafia_workflow.errors import RunFailed
+from mafia_workflow.workflow.trace import read_traces
+from tests.servers import process
+from tests.support import ROOT, run_python
+from tests.tiny import build
+from tests.training.in_process import metrics_of
+from tests.training.loop_contract import GAME, SIZE, LoopContract
+
+pytestmark = pytest.mark.cluster
+
+CHOICE = ["--config", "configs/gpu.yaml", *GAME, *SIZE, "workflow_args.answer=choice", "rules.speech=claims"]
+CHOICE += ["algorithm.total_steps=4", "algorithm.save_interval_steps=2", "local.cache_mb=64"]
+
+
+class TestOnVllm(LoopContract):
+    @pytest.fixture(scope="class")
+    @classmethod
+    def command(cls, model, without_cuda):
+        settings = [f"model.path={model}", "local.engine=vllm", "local.cache_mb=64", *GAME, *SIZE]
+        return ["--config", "configs/cluster_1gpu.yaml", "--backbone", "local", *settings], without_cuda
+
+    def test_no_server_outlives_the_kill_or_the_run(self, run, model):
+        assert max(line["logprob_gap"] for line in metrics_of(run)[1:]) < 1e-3
+        assert api_servers(psutil.process_iter(), model) == []
+
+
+def api_servers(processes, model):
+    commands = ((each, each.as_dict(["cmdline"])["cmdline"] or []) for each in processes)
+    return [
+        each for each, line in commands if line[1:5] == ["-m", "vllm.entrypoints.openai.api_server", "--model", model]
+    ]
+
+
+@pytest.fixture(scope="module")
+def running(model, without_cuda):
+    """A user's own server, started as docs/gpu.md says. It could sleep, if it were told to."""
+    arguments = ["--enable-lora", "--max-lora-rank", "16", "--logprobs-mode", "processed_logprobs"]
+    arguments += ["--dtype", "float32", "--enforce-eager", "--kv-cache-memory-bytes", str(2**26)]
+    switches = {"VLLM_ALLOW_RUNTIME_LORA_UPDATING": "1", "VLLM_SERVER_DEV_MODE": "1"}
+    server = Server(model, arguments, without_cuda | switches)
+    server.start()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("VLLM_API_KEY", server.address.key)
+        yield server
+    server.stop()
+
+
+@pytest.fixture(scope="module")
+def runs(model, running, without_cuda, tmp_path_factory):
+    """One overlapped run twice: on the running server, and on our own, which is killed in the third step."""
+    steady, killed, auxiliary = (tmp_path_factory.mktemp(name) for name in ("steady", "killed", "auxiliary"))
+    build(auxiliary, "llama", head_dim=32)
+    command = ["main.py", *CHOICE, f"model.path={model}", f"auxiliary_model.path={auxiliary}"]
+    result = run_python(*command, f"local.vllm_url={running.address.url}/v1", f"run_dir={steady}", env=without_cuda)
+    assert result.returncode == 0, result.stderr
+    command = [sys.executable, *command, "local.engine=vllm", f"run_dir={killed}"]
+    with process(command, lambda _: saved_steps(killed), without_cuda, 600, ROOT) as main:
+        children = psutil.Process(main.pid).children(recursive=True)
+        assert len(api_servers(children, str(auxiliary))) == 1
+        (server,) = api_servers(children, model)
+        server.kill()
+        assert main.wait(600) == 0, main.log.read_text()
+        return SimpleNamespace(steady=steady, killed=killed, log=main.log.read_text())
+
+
+def test_a_killed_server_is_started_again_and_costs_no_reward(runs):
+    assert "vLLM has died" in runs.log
+    steady, killed = (
+        [game["rewards"] for game in read_traces(run / "games.jsonl")] for run in (runs.steady, runs.killed)
+    )
+    assert killed == steady and {reward["mafia"] for reward in killed} == {0, 1}
+
+
+def test_choices_change_the_adapter_and_overlapped_games_are_one_update_old(runs):
+    lines = metrics_of(runs.steady)
+    assert [(line["staleness"], line["illegal_rate"]) for line in lines] == [(0, 0), (1, 0), (0, 0), (1, 0)]
+    assert [line["logprob_gap"] < 1e-3 for line in lines] == [True, False, True, False]
+    assert read_adapter(step_folder(runs.steady, 2)) != read_adapter(step_folder(runs.steady, 4))
+
+
+def test_a_running_server_gets_a_new_name_each_step_keeps_none_and_is_never_put_to_sleep(runs, running):
+    log = running._log.read_text()
+    loaded = [line.split("'")[1] for line in log.splitlines() if "Loaded new LoRA adapter" in line]
+    assert len(loaded) == len(set(loaded)) == 5
+    assert len(running.address.call("GET", "/v1/models").json()["data"]) == 1
+    assert "/sleep" not in log
+    with running.asleep():
+        assert running.address.call("GET", "/is_sleeping").json() == {"is_sleeping": True}
+    assert running.address.call("GET", "/is_sleeping").json() == {"is_sleeping": False}
+    assert "/sleep" in running._log.read_text()
+
+
+def test_stale_weights_stop_the_run(model, running, tmp_path, monkeypatch):
+    from mafia_workflow import train
+
+    load, first = VllmEngine.load_adapter, {}
+    monkeypatch.setattr(
+        VllmEngine, "load_adapter", lambda self, name, adapter: load(self, name, first.setdefault("adapter", adapter))
+    )
+    settings = [*CHOICE[2:], f"model.path={model}", f"local.vllm_url={running.address.url}", "local.overlap=false"]
+    with pytest.raises(RunFailed, match="not played by the weights being trained"):
+        train(load_config(ROOT / "configs/gpu.yaml", [*settings, f"run_dir={tmp_path}", "evaluation.games=0"]))
+    assert len(metrics_of(tmp_path)) < 4
+
+
+def test_play_gives_the_chances_that_our_own_engine_gives(runs, running, report, tmp_path):
+    def first_chances(name, setting):
+        report("play", "--mafia", f"run:{runs.steady}", "--seeds", "0:4", "--out", tmp_path / name, setting)
+        games = read_traces(tmp_path / name)
+        return [next(d["call"]["chances"] for d in game["decisions"] if d["call"]) for game in games]
+
+    theirs, ours = first_chances("a", f"local.vllm_url={running.address.url}"), first_chances("b", "local.cache_mb=32")
+    for one, other in zip(map(dict, theirs), map(dict, ours), strict=True):
+        shared = one.keys() & other.keys()
+        assert shared and [one[key] for key in shared] == pytest.approx([other[key] for key in shared], abs=2e-4)
+        assert sum(one.values()) == pytest.approx(1, abs=1e-2)
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        ["eval", "--mafia", "RUN@0", "--mafia", "RUN", "--no-reuse"],
+        ["league", "--player", "RUN@0", "--player", "RUN", "--no-reuse"],
+        ["audit", "--player", "RUN", "--side", "mafia"],
+    ],
+    ids=lambda command: command[0],
+)
+def test_the_other_commands_play_on_it(runs, running, report, command):
+    before = running._log.read_text().count("POST /v1/completions")
+    command = [word.replace("RUN", f"run:{runs.steady}") for word in command]
+    report(*command, "--seeds", "1000000:1000002", f"local.vllm_url={running.address.url}")
+    assert running._log.read_text().count("POST /v1/completions") > before + 1
+
+
+def test_another_model_and_a_missing_key_are_named(running, tiny, mafia, tmp_path, monkeypatch):
+    settings = [f"local.vllm_url={running.address.url}", f"run_dir={tmp_path}", "monitors=[]"]
+    result = run_python("main.py", f"model.path={tiny()}", *settings)
+    assert (result.returncode, f"and model.path is {tiny()}" in result.stderr) == (2, True), result.stderr
+    assert connect(running.address, tiny(), tmp_path) is None
+    monkeypatch.delenv("VLLM_API_KEY")
+    status, _, errors = mafia("play", "--town", f"hf:{tiny()}", settings[0])
+    assert (status, "VLLM_API_KEY" in errors) == (2, True)
+
+
+def test_vllm_takes_the_arguments_for_a_card_that_it_shares(model, monkeypatch):
+    from vllm.entrypoints.openai.cli_args import make_arg_parser
+    from vllm.utils.argparse_utils import FlexibleArgumentParser
+
+    class Launched(Exception):
+        pass
+
+    def launch(path, arguments, environment):
+        raise Launched(arguments, environment)
+
+    monkeypatch.setattr(pool, "Server", launch)
+    monkeypatch.setattr("vllm.config.device.DeviceConfig.__post_init__", lambda self: None)
+    training = Training(Card(20 * GIB, 24 * GIB, "3"), GIB, 8 * GIB, 4096, tokens_in_play=10**9, may_sleep=True)
+    with pytest.raises(Launched) as launched:
+        pool.VllmPool(Local(vllm_args="--max-num-seqs 7")).serve({model: 12}, training)
+    arguments, environment = launched.value.args
+    parsed = make_arg_parser(FlexibleArgumentParser()).parse_args(arguments)
+    assert (parsed.enable_sleep_mode, parsed.max_lora_rank, parsed.max_num_seqs) == (True, 16, 7)
+    assert parsed.gpu_memory_utilization == pytest.approx(15 / 24, abs=1e-3)
+    assert parsed.kv_cache_memory_bytes == pytest.approx(12 * GIB, rel=1e-3)
+    assert (environment["CUDA_VISIBLE_DEVICES"], environment["VLLM_SERVER_DEV_MODE"]) == ("3", "1")
