@@ -53,5 +53,5 @@ local:
   # It is halved until it fits.
   pass_tokens: 16384
   gradient_checkpointing: true
-  # For when vLLM is not installed. Then also set overlap to false.
+  # For when vLLM is not installed.
   cache_mb: 24576

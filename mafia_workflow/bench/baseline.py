@@ -1,7 +1,8 @@
-"""What a user would otherwise write: `generate` on each call's whole history, and one padded row per call.
+"""What a user would otherwise write: `generate` on each call's whole history, and padded rows for the learner.
 
 It is given every easy saving. Calls that wait together are batched, rows are sorted by length, logits are made
-only for replies, and no agent or game time is counted. It is made to give the same replies as ours did.
+only for replies, and no agent or game time is counted. It is made to give the same replies as ours did. The learner
+is timed twice: with a row for each call, and on our merged samples.
 """
 
 import json
@@ -44,8 +45,8 @@ class Cost:
 
 
 class Baseline:
-    def __init__(self, config: Config, adapter: Adapter, one_in: int) -> None:
-        self._config, self._one_in = config, one_in
+    def __init__(self, config: Config, adapter: Adapter) -> None:
+        self._config = config
         self._hyperparameters = hyperparameters_at(config, config.warm_steps + 1)
         self._device, dtype = pick_device(config.local)
         base = pretrained.load(AutoModelForCausalLM, config.model.path, dtype=dtype).to(self._device)
@@ -55,22 +56,22 @@ class Baseline:
         # The largest difference between its log-probability of a sampled token and ours.
         self.logprob_gap = 0.0
 
-    def play(self, episodes: Sequence[Episode]) -> Cost:
+    def play(self, episodes: Sequence[Episode], one_in: int) -> Cost:
         def size(batch: tuple[bool, list[Tokens]]) -> int:
             calls = batch[1]
             return len(calls) * (max(len(c.prompt) for c in calls) + max(len(c.reply) for c in calls) - 1)
 
-        return self._timed(list(_waiting_together(episodes)), size, lambda batch: self._generate(*batch))
+        return self._timed(list(_waiting_together(episodes)), size, lambda batch: self._generate(*batch), one_in)
 
-    def learn(self, rows: Sequence[Sample]) -> Cost:
+    def learn(self, rows: Sequence[Sample], one_in: int) -> Cost:
         rows = sorted(rows, key=lambda row: len(row.tokens))
         batches = [rows[start : start + _TRAINING_ROWS] for start in range(0, len(rows), _TRAINING_ROWS)]
         trained = sum(len(row.targets) for row in rows)
-        return self._timed(batches, lambda b: len(b) * len(b[-1].tokens), lambda b: self._backward(b, trained))
+        return self._timed(batches, lambda b: len(b) * len(b[-1].tokens), lambda b: self._backward(b, trained), one_in)
 
-    def _timed(self, batches: list[T], size: Callable[[T], int], run: Callable[[T], None]) -> Cost:
+    def _timed(self, batches: list[T], size: Callable[[T], int], run: Callable[[T], None], one_in: int) -> Cost:
         # From the middle of each stretch, because batches grow longer as they go.
-        chosen = batches[self._one_in // 2 :: self._one_in] or batches[:1]
+        chosen = batches[one_in // 2 :: one_in] or batches[:1]
         run(min(batches, key=size))  # First calls are slower, and ours are not counted either.
         began = perf_counter()
         for batch in chosen:
@@ -99,17 +100,23 @@ class Baseline:
     def _backward(self, rows: Sequence[Sample], trained: int) -> None:
         inputs = self._padded([row.tokens for row in rows])
         positions = (inputs["attention_mask"].cumsum(1) - 1).clamp(min=0)
-        kept = max(len(row.tokens) - row.targets[0].position for row in rows) + 1
-        logits = self._model(**inputs, position_ids=positions, logits_to_keep=kept, use_cache=False).logits
-        logits = logits.float() / self._config.model.temperature
-        logprobs = [
-            _logprob(own[target.position - len(row.tokens) - 1], row.tokens[target.position], target.allowed)
-            for row, last in zip(rows, logits, strict=True)
-            for own in [last.unbind()]
-            for target in row.targets
-        ]
-        played, advantage = logits.new_tensor([(t.old_logprob, row.advantage) for row in rows for t in row.targets]).T
-        loss = policy_loss(torch.stack(logprobs), played, advantage, self._hyperparameters).sum() / trained
+        body = self._model.get_decoder()
+        hidden = body(**inputs, position_ids=positions, use_cache=False).last_hidden_state
+        # Rows are padded on the left, so a place is counted from the end.
+        places = [(n, t.position - len(row.tokens) - 1) for n, row in enumerate(rows) for t in row.targets]
+        head = self._model.get_output_embeddings()
+        logits = head(hidden[tuple(zip(*places, strict=True))]).float() / self._config.model.temperature
+        mask = torch.zeros_like(logits)
+        for place, target in enumerate(target for row in rows for target in row.targets):
+            if target.allowed:
+                mask[place] = -torch.inf
+                mask[place, list(target.allowed)] = 0
+        tokens = torch.tensor([row.tokens[t.position] for row in rows for t in row.targets], device=self._device)
+        logprobs = -torch.nn.functional.cross_entropy(logits + mask, tokens, reduction="none")
+        old_logprobs, advantage = logits.new_tensor(
+            [(t.old_logprob, row.advantage) for row in rows for t in row.targets]
+        ).T
+        loss = policy_loss(logprobs, old_logprobs, advantage, self._hyperparameters).sum() / trained
         loss.backward()
         loss.item()  # Waits for a GPU.
 

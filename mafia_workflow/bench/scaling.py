@@ -8,12 +8,11 @@ from typing import Any
 
 from mafia_workflow.bench.step import Step
 from mafia_workflow.config import Config
+from mafia_workflow.engines.vllm.memory import KEPT_WIDTHS
 
 FACTOR = 10
 # Python and its libraries, with room for the games' own records.
 _PROCESS_MB = 1024
-# What the backward pass keeps of a token in a layer, in multiples of its hidden and intermediate widths.
-_KEPT_WIDTHS = 8
 
 
 def measure(config: Config) -> dict[str, Any]:
@@ -31,7 +30,7 @@ def _step(config: Config, groups: int) -> dict[str, Any]:
     widths = model.config.hidden_size + model.config.intermediate_size
     # A shared prefix and a micro-batch are alive together.
     activations = (
-        2 * local.pass_tokens * len(model.adapters.adapted_layers) * _KEPT_WIDTHS * widths * model.dtype.itemsize
+        2 * local.pass_tokens * len(model.adapters.adapted_layers) * KEPT_WIDTHS * widths * model.dtype.itemsize
     )
     # Loading and joining the weights holds a second copy for a while.
     weights = 2 * sum(weight.nbytes for weight in model.module.parameters())

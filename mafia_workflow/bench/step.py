@@ -19,11 +19,28 @@ from mafia_workflow.training.matchmaker import Matchmaker
 from mafia_workflow.training.schedules import hyperparameters_at
 from mafia_workflow.training.scoring import score_group
 from mafia_workflow.workflow.arena import play_matches
-from mafia_workflow.workflow.episode import Episode
+from mafia_workflow.workflow.episode import Episode, Match
 from mafia_workflow.workflow.judges import Rubric
 from mafia_workflow.workflow.trajectory import Trajectory, token_sequences
 
 _WARM_UP_SEED = 999
+
+
+def step_matches(matchmaker: Matchmaker, seeds: Sequence[int]) -> list[Match]:
+    size = matchmaker.config.algorithm.group_size
+    return [matchmaker.training_match(seed, 1, group, n) for group, seed in enumerate(seeds) for n in range(size)]
+
+
+def warm_up_match(matchmaker: Matchmaker) -> Match:
+    """Imports and first calls are paid once in a run, so they are no part of a step."""
+    match = matchmaker.training_match(_WARM_UP_SEED, 1, 0, 0)
+    return replace(match, rules=replace(match.rules, max_days=1, discussion_rounds=0, mafia_talk_rounds=0))
+
+
+def sampled_tokens(episodes: Sequence[Episode]) -> int:
+    """Those that had an alternative."""
+    calls = (d.call.completion.tokens for episode in episodes for d in episode.decisions if d.call)
+    return sum(len(_sampled_places(call)) for call in calls if call)
 
 
 class Work(NamedTuple):
@@ -61,19 +78,15 @@ class Step:
         self._warm_up()
 
     def _warm_up(self) -> None:
-        """Imports and first calls are paid once in a run, so they are no part of a step."""
-        match = self._matchmaker.training_match(_WARM_UP_SEED, 1, 0, 0)
-        short = replace(match, rules=replace(match.rules, max_days=1, discussion_rounds=0, mafia_talk_rounds=0))
         self._worker.play_with(self.learner.adapter())
-        (trajectory,) = play_matches([short], self._worker.roster, Trajectory.of)
+        (trajectory,) = play_matches([warm_up_match(self._matchmaker)], self._worker.roster, Trajectory.of)
         self.learner.accumulate(supervised_samples(trajectory.sequences)[:1], self._hyperparameters)
 
     def play(self, seeds: Sequence[int]) -> Played:
-        size = self.config.algorithm.group_size
         self._worker.play_with(self.learner.adapter())
         self._worker.engine.clear_cache()
         before, began = self.work(), perf_counter()
-        matches = [self._matchmaker.training_match(s, 1, g, n) for g, s in enumerate(seeds) for n in range(size)]
+        matches = step_matches(self._matchmaker, seeds)
         episodes = play_matches(matches, self._worker.roster, lambda episode: episode)
         trajectories = list(map(Trajectory.of, episodes))
         samples = self.samples_of(trajectories)
@@ -101,6 +114,13 @@ class Step:
         began = perf_counter()
         return self.learner.learn(played.samples, self._hyperparameters), perf_counter() - began
 
+    def cold_learner_seconds(self, played: Played) -> float:
+        """For a gradient, with nothing left in the cache from the rollout."""
+        self._worker.engine.clear_cache()
+        began = perf_counter()
+        self.learner.accumulate(played.samples, self._hyperparameters)
+        return perf_counter() - began
+
 
 def compare(step: Step, seed: int, one_in: int, matmul_rate: float) -> dict[str, Any]:
     adapter, model, played = step.learner.adapter(), step.model, step.play([seed])
@@ -127,10 +147,14 @@ def compare(step: Step, seed: int, one_in: int, matmul_rate: float) -> dict[str,
         replace(trajectory, sequences=token_sequences(episode, merge=False))
         for trajectory, episode in zip(played.trajectories, played.episodes, strict=True)
     ]
-    baseline = Baseline(step.config, adapter, one_in)
+    baseline = Baseline(step.config, adapter)
     plain = {
-        "rollout": baseline.play(played.episodes),
-        "learner": baseline.learn(step.samples_of(unmerged)),
+        "rollout": baseline.play(played.episodes, one_in),
+        "learner": baseline.learn(step.samples_of(unmerged), one_in),
+    }
+    merged: dict[str, Any] = {
+        "seconds": step.cold_learner_seconds(played),
+        "plain": asdict(baseline.learn(played.samples, one_in=1)),
     }
     ours = {
         "rollout": (played.seconds, max(played.work.frozen_tokens, played.work.adapted_tokens), adapted_tree.tokens),
@@ -159,6 +183,9 @@ def compare(step: Step, seed: int, one_in: int, matmul_rate: float) -> dict[str,
         "flops_utilisation": flops / (played.work.seconds + learner_seconds) / matmul_rate,
         "calls_per_decision": played.work.requests / len(decisions),
         "overhead_ms": 1000 * (played.seconds - played.work.seconds) / len(decisions),
+        "sampled_tokens": sampled_tokens(played.episodes),
+        "learner_vs_plain": merged["plain"]["seconds"] / merged["seconds"],
+        "cold_learner": merged,
         "logprob_gap": baseline.logprob_gap,
         **parts,
     }
@@ -166,5 +193,9 @@ def compare(step: Step, seed: int, one_in: int, matmul_rate: float) -> dict[str,
 
 def _needed(call: Tokens) -> list[int]:
     """A call's tokens, up to the last one that was sampled."""
-    sampled = [at for at in range(len(call.reply)) if call.allowed is None or len(call.allowed[at]) > 1]
+    sampled = _sampled_places(call)
     return call.prompt + call.reply[: sampled[-1]] if sampled else []
+
+
+def _sampled_places(call: Tokens) -> list[int]:
+    return [at for at in range(len(call.reply)) if call.allowed is None or len(call.allowed[at]) > 1]

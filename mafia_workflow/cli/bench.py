@@ -10,6 +10,7 @@ from mafia_workflow.cli import options
 from mafia_workflow.cli.tables import percent, table
 
 _GAMES = ("mafia6", "werewolf7")
+_PEERS = ("rollout_vs_vllm", "engine_utilisation", "engine_utilisation_at_gpu_pace", "learner_vs_plain")
 
 
 def bench(
@@ -38,9 +39,11 @@ def _text(report: dict[str, Any]) -> Iterator[str]:
     sizes = (report["scaling"][size] for size in ("small", "large"))
     steps = ([size["games"], f"{size['seconds']:.1f}", size["peak_mb"], size["budget_mb"]] for size in sizes)
     yield table("Scaling", ["games", "seconds", "peak MiB", "budget MiB"], steps)
-    yield f"The bare engine: {report['engine_steps_per_second']:,.0f} actions a second."
-    if rate := report["textarena_steps_per_second"]:
-        yield f"TextArena's SecretMafia: {rate:,.0f}."
+    yield f"The bare rules: {report['engine_steps_per_second']:,.0f} actions a second.\n"
+    peers = ([name, "not measured" if report[name] is None else f"{report[name]:.2f}"] for name in _PEERS)
+    yield table("Against peers", ["ratio", "measured"], peers)
+    if report["vllm"] is None:
+        yield "No vLLM was used, so engine_utilisation is that at a GPU's pace. Give local.vllm_url for the real one."
 
 
 def _part_row(part: dict[str, Any]) -> list[str]:

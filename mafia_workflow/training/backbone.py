@@ -21,6 +21,9 @@ class RepeatStep(Exception):
 class Backbone(Protocol):
     """It holds the policy's weights and optimiser. It is opened with the checkpoint to load, if there is one."""
 
+    # Whether games can go on during an update.
+    can_overlap: bool
+
     def begin_rollout(self, groups: Sequence[Sequence[Match]]) -> Rollout:
         """Play these matches on the present weights. Under `local.overlap`, they go on during the next update."""
         ...

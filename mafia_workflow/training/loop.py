@@ -65,7 +65,8 @@ class TrainingLoop:
         config = self._plan.config
         self._logger.doing("playing")
         finish_batch = self._next_batch or self._begin_batch(step, staleness=0)
-        self._next_batch = self._begin_batch(step + 1, staleness=1) if self._plan.overlaps(step) else None
+        overlaps = self._backbone.can_overlap and self._plan.overlaps(step)
+        self._next_batch = self._begin_batch(step + 1, staleness=1) if overlaps else None
         batch = finish_batch()
         self._logger.stop_if_mostly_void(batch.games)
         self._curriculum.win_rates[step] = win_rate_of(batch.games)

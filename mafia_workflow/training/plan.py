@@ -95,7 +95,7 @@ class Plan:
         """
         config = self.config
         is_saved = self.is_due(step, config.algorithm.save_interval_steps)
-        return config.backbone == "local" and config.local.overlap and not is_saved
+        return config.local.overlap and not is_saved
 
     def pool_steps(self, step: int) -> list[int]:
         """The checkpoints that `past` means in this step. Until there are enough, step 0 is among them."""

@@ -53,7 +53,8 @@ class RunFolder:
             if before.get(key) != now.get(key)
         ]
         opening = f"run_dir: {self.path} holds an unfinished run with other settings:"
-        return "\n".join([opening, *changes, f"Put them back to resume it. Or: {elsewhere}"]) if changes else None
+        resume = f"To resume it as it was: mafia train --config {self.path / _SETTINGS} run_dir={self.path}"
+        return "\n".join([opening, *changes, resume, f"Or: {elsewhere}"]) if changes else None
 
     def _is_used(self) -> bool:
         """By anything but what a failed start leaves."""

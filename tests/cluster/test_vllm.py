@@ -26,6 +26,8 @@ pytestmark = pytest.mark.cluster
 
 CHOICE = ["--config", "configs/gpu.yaml", *GAME, *SIZE, "workflow_args.answer=choice", "rules.speech=claims"]
 CHOICE += ["algorithm.total_steps=4", "algorithm.save_interval_steps=2", "local.cache_mb=64"]
+CHOICE += ["algorithm.batch_size=3", "algorithm.group_size=8", "logging.games_per_step=null"]
+CHOICE += ["reward.judges={win: 1, vote_accuracy: 0.1}", "algorithm.learning_rate=2e-3"]
 
 
 class TestOnVllm(LoopContract):
@@ -41,10 +43,8 @@ class TestOnVllm(LoopContract):
 
 
 def api_servers(processes, model):
-    commands = ((each, each.as_dict(["cmdline"])["cmdline"] or []) for each in processes)
-    return [
-        each for each, line in commands if line[1:5] == ["-m", "vllm.entrypoints.openai.api_server", "--model", model]
-    ]
+    start = ["-m", "vllm.entrypoints.openai.api_server", "--model", model]
+    return [each for each in processes if (each.as_dict(["cmdline"])["cmdline"] or [])[1:5] == start]
 
 
 @pytest.fixture(scope="module")

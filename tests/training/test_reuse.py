@@ -65,9 +65,9 @@ def test_in_the_learner_no_seat_attends_to_anothers_private_tokens(tiny, archite
 
 
 def test_the_benchmark_counts_tokens_and_its_baseline_does_the_same_work(tiny, monkeypatch, report):
-    from mafia_workflow.bench import engines, scaling
+    from mafia_workflow.bench import rules_speed, scaling
 
-    monkeypatch.setattr(engines, "_GAMES", 20)
+    monkeypatch.setattr(rules_speed, "_GAMES", 20)
     # In this process, because two more would take longer to start than all the rest.
     monkeypatch.setattr(scaling, "ProcessPoolExecutor", lambda *_, **__: ThreadPoolExecutor(1))
     figures = report(
@@ -82,4 +82,14 @@ def test_the_benchmark_counts_tokens_and_its_baseline_does_the_same_work(tiny, m
     assert 1 <= figures["token_overhead"] <= 1.05 and 0.5 < figures["calls_per_decision"] <= 1
     for game in ("mafia6", "werewolf7"):
         assert figures[game]["logprob_gap"] < 1e-4 and figures[game]["rollout"]["token_saving"] > 2
+        cold = figures[game]["cold_learner"]
+        assert (
+            figures[game]["learner"]["tokens"]
+            < cold["plain"]["tokens"]
+            < figures[game]["learner"]["baseline"]["tokens"]
+        )
+    paced = figures["gpu_pace"]
+    assert paced["games"] == 32 and paced["replay_seconds"] > paced["sampled_tokens"] / 5000
+    assert figures["engine_utilisation"] == paced["replay_seconds"] / paced["seconds"]
+    assert figures["rollout_vs_vllm"] is figures["textarena_steps_per_second"] is None
     assert figures["scaling"]["large"]["games"] == 10 * figures["scaling"]["small"]["games"]

@@ -198,3 +198,10 @@ def test_annealing_lowers_the_rate_and_the_bonus_over_the_last_steps(run):
     steps = [hyperparameters_at(config, step) for step in range(1, 7)]
     assert [step.learning_rate for step in steps] == [4, 4, 4, 3, 2, 1]
     assert (steps[0].supervised, steps[1].supervised, steps[-1].entropy_coefficient) == (True, False, 0.1)
+
+
+def test_a_step_stores_only_some_of_its_games_but_counts_all_and_keeps_every_held_out_one(run):
+    done = run("logging.games_per_step=5", "evaluation.games=7").train()
+    phases = [(game["context"]["phase"], game["context"]["step"]) for game in done.games]
+    assert phases == [("eval", 0)] * 7 + [("train", 1)] * 5 + [("train", 2)] * 5 + [("eval", 2)] * 7
+    assert [line["games"] for line in done.metrics] == [12, 12]

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 from mafia_workflow.algorithms.hyperparameters import Hyperparameters
 from mafia_workflow.algorithms.samples import Sample
 from mafia_workflow.backbones.local.states import StateKeeper
-from mafia_workflow.errors import BadInput
 from mafia_workflow.training.backbone import RepeatStep, Rollout
 from mafia_workflow.training.metrics import Metrics
 from mafia_workflow.workflow.arena import share_out
@@ -23,16 +22,15 @@ log = logging.getLogger(__name__)
 
 class LocalBackbone(StateKeeper):
     def __init__(self, workers: "Workers", overlap: bool, checkpoint: Path | None) -> None:
-        if overlap and len(workers) < 2:
-            raise BadInput(
-                "local.overlap needs vLLM, or at least two workers, and there is one. Set local.workers, or add GPUs."
-            )
+        self.can_overlap = overlap and len(workers) > 1
+        if overlap and not self.can_overlap:
+            log.warning("local.overlap has no effect: it needs vLLM, or two workers, and there is one.")
         untrained, device, is_deterministic = workers.call("start", [()] * len(workers))[0]
         log.info("%d worker(s) ready (%s%s).", len(workers), device, ", deterministic" * is_deterministic)
         super().__init__(untrained, checkpoint)
-        self._learner = workers.split_off_first() if overlap else workers
+        self._learner = workers.split_off_first() if self.can_overlap else workers
         self._players = workers
-        self._is_bit_exact = is_deterministic and not overlap
+        self._is_bit_exact = is_deterministic and not self.can_overlap
         self._repeated_step: int | None = None
         self._deaths_before_step: int | None = None
 

@@ -11,12 +11,13 @@ import torch
 
 from mafia_workflow.algorithms.hyperparameters import Hyperparameters
 from mafia_workflow.algorithms.samples import Sample
+from mafia_workflow.backbones.local.gap_check import GapCheck
 from mafia_workflow.backbones.local.states import StateKeeper
 from mafia_workflow.backbones.local.vllm_workers import LearnerWorker, RolloutWorker
 from mafia_workflow.engines.transformers.model import pick_device
 from mafia_workflow.engines.vllm.memory import USUAL_CHAT_TOKENS, Card, Footprint, Training
 from mafia_workflow.engines.vllm.pool import VllmPool
-from mafia_workflow.errors import BadInput, RunFailed
+from mafia_workflow.errors import BadInput
 from mafia_workflow.ray_workers import Workers, on_this_node
 from mafia_workflow.training.backbone import Rollout
 from mafia_workflow.training.metrics import Metrics
@@ -29,19 +30,19 @@ from mafia_workflow.workflow.trajectory import Trajectory
 
 log = logging.getLogger(__name__)
 
-# A `logprob_gap_mean` above this shows that the server has other weights than the learner. docs/gpu.md has the
-# measurements behind both.
-_LARGEST_GAP = {torch.float32: 1e-3, torch.bfloat16: 0.15}
 _MOST_ROLLOUT_WORKERS = 8
 
 
 class VllmBackbone(StateKeeper):
+    can_overlap = True
+
     def __init__(self, plan: Plan, pool: VllmPool, checkpoint: Path | None) -> None:
         config = plan.config
         self._plan = plan
         self._pool = pool
         self._model = plan.matchmaker.policy.model
         _, self._dtype = pick_device(config.local)
+        self._gap_check = GapCheck(learner_is_float32=self._dtype is torch.float32)
         if config.local.vllm_url and not pool.is_served_elsewhere(self._model):
             raise BadInput(f"local.vllm_url serves {pool.others()}, and model.path is {self._model}.")
 
@@ -84,21 +85,11 @@ class VllmBackbone(StateKeeper):
         with self._pool.making_way():
             ((state, metrics),) = self._learner.call("learn", [(samples, self.state, hyperparameters, card_share)])
         # Under `local.overlap`, older weights played, and the gap would also hold a whole update.
-        if self._played_with.pop(step) == self.state.adapter.name:
-            self._check_gap(metrics.get("logprob_gap_mean", 0.0))
+        is_on_policy = self._played_with.pop(step) == self.state.adapter.name
+        if is_on_policy and "logprob_gap_mean" in metrics:
+            self._gap_check.check(metrics["logprob_gap_mean"])
         self.keep(step, state)
         return metrics
-
-    def _check_gap(self, gap: float) -> None:
-        local = self._plan.config.local
-        # Somebody else's server, or one with arguments of the user's, may round more than our learner.
-        limit = _LARGEST_GAP[torch.bfloat16 if local.vllm_url or local.vllm_args else self._dtype]
-        if gap > limit:
-            raise RunFailed(
-                f"vLLM and the learner differ by {gap:.2g} nats a token, and rounding explains at most {limit:g}. "
-                "So the games were not played by the weights being trained, and this update is dropped. "
-                "Check that the server has the same model, unquantised, or set local.engine: transformers."
-            )
 
     def _start_servers(self) -> Workers:
         """Returns the workers that play on them."""

@@ -36,6 +36,8 @@ log = logging.getLogger(__name__)
 
 
 class TrinityBackbone:
+    can_overlap = False
+
     def __init__(self, plan: Plan, trinity_config: Any) -> None:
         self._plan = plan
         self._trinity = trinity_config

@@ -51,11 +51,12 @@ def served_models(address: Address) -> list[dict[str, Any]]:
     """vLLM's card of each model that is no adapter."""
     try:
         response = address.call("GET", "/v1/models")
-        if response.status_code == httpx.codes.UNAUTHORIZED:
-            raise BadInput(f"The vLLM server at {address.url} wants a valid key in $VLLM_API_KEY.")
-        return [card for card in response.json()["data"] if not card.get("parent") and card["max_model_len"]]
     except (httpx.TransportError, httpx.InvalidURL):
         raise RunFailed(f"local.vllm_url: nothing answers at {address.url}.") from None
+    if response.status_code == httpx.codes.UNAUTHORIZED:
+        raise BadInput(f"The vLLM server at {address.url} wants a valid key in $VLLM_API_KEY.")
+    try:
+        return [card for card in response.json()["data"] if not card.get("parent") and card["max_model_len"]]
     except (ValueError, LookupError, TypeError):
         raise BadInput(f"local.vllm_url: what answers at {address.url} is not vLLM.") from None
 

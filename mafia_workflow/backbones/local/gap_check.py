@@ -1,0 +1,25 @@
+"""Telling rounding from wrong weights, by the mean gap between vLLM's log-probabilities and the learner's."""
+
+from mafia_workflow.errors import RunFailed
+
+# In nats a token. docs/gpu.md has the measurements behind both.
+_ROUNDING_IN_BFLOAT16 = 0.15
+_ROUNDING_IN_FLOAT32 = 1e-3
+
+
+class GapCheck:
+    def __init__(self, learner_is_float32: bool) -> None:
+        self._learner_is_float32 = learner_is_float32
+        self._limit = _ROUNDING_IN_BFLOAT16
+
+    def check(self, gap: float) -> None:
+        """Of a step whose games should have come from the learner's own weights."""
+        if gap > self._limit:
+            raise RunFailed(
+                f"vLLM and the learner differ by {gap:.2g} nats a token, and rounding explains at most "
+                f"{self._limit:g}. So the games were not played by the weights being trained, and this update is "
+                "dropped. Check that the server has the same model, unquantised, or set local.engine: transformers."
+            )
+        # A server does not say what it computes in. Agreement this close shows float32.
+        if self._learner_is_float32 and gap < _ROUNDING_IN_FLOAT32 / 10:
+            self._limit = _ROUNDING_IN_FLOAT32
