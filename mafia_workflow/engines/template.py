@@ -33,6 +33,7 @@ class ChatTemplate:
         self._rendered = lru_cache(maxsize=2**10)(self._render)
         self._piece = lru_cache(maxsize=2**14)(lambda token: self._decode([token]))
         self._ways = lru_cache(maxsize=2**10)(self._ways_on)
+        self._encoded = lru_cache(maxsize=2**8)(lambda choices: [tuple(self.reply_ids(each)) for each in choices])
         self.trie = lru_cache(maxsize=2**8)(self._trie)
 
     def prompt(self, query: Query) -> tuple[str, list[int]]:
@@ -75,8 +76,8 @@ class ChatTemplate:
     def _ways_on(self, choices: tuple[str, ...], begun: tuple[int, ...]) -> list[tuple[int, str]]:
         """Each token that can come next, in order, with the option it leads to, or the start that several share."""
         ways: dict[int, list[str]] = {}
-        for choice in choices:
-            if tuple((ids := self.reply_ids(choice))[: len(begun)]) == begun:
+        for choice, ids in zip(choices, self._encoded(choices), strict=True):
+            if ids[: len(begun)] == begun:
                 ways.setdefault(ids[len(begun)], []).append(choice)
         shared = {token: os.path.commonprefix(options) for token, options in ways.items()}  # noqa: RUF071 - not paths
         return [(token, shared[token] + "…" * (len(ways[token]) > 1)) for token in sorted(ways)]
@@ -84,11 +85,11 @@ class ChatTemplate:
     def reply_ids(self, text: str) -> list[int]:
         return [*self._ids(text), self.end_of_turn]
 
-    def _trie(self, choices: Sequence[str]) -> Trie:
+    def _trie(self, choices: tuple[str, ...]) -> Trie:
         root: Trie = {}
-        for choice in choices:
+        for ids in self._encoded(choices):
             node = root
-            for token in self.reply_ids(choice):
+            for token in ids:
                 node = node.setdefault(token, {})
         return root
 

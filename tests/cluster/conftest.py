@@ -25,6 +25,8 @@ def without_cuda():
         "VLLM_HOST_IP": "127.0.0.1",
         "GLOO_SOCKET_IFNAME": "lo",
         "OMP_NUM_THREADS": "1",
+        # For a model this small, compiling takes far longer than running.
+        "TORCHDYNAMO_DISABLE": "1",
     }
 
 

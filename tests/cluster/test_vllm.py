@@ -81,10 +81,9 @@ def runs(model, running, without_cuda, tmp_path_factory):
 
 def test_a_killed_server_is_started_again_and_costs_no_reward(runs):
     assert "vLLM has died" in runs.log
-    steady, killed = (
-        [game["rewards"] for game in read_traces(run / "games.jsonl")] for run in (runs.steady, runs.killed)
-    )
-    assert killed == steady and {reward["mafia"] for reward in killed} == {0, 1}
+    steady, killed = (list(read_traces(run / "games.jsonl")) for run in (runs.steady, runs.killed))
+    assert [game["rewards"] for game in killed] == [game["rewards"] for game in steady]
+    assert {game["stop"] for game in killed} == {"finished"}
 
 
 def test_choices_change_the_adapter_and_overlapped_games_are_one_update_old(runs):
@@ -116,7 +115,7 @@ def test_stale_weights_stop_the_run(model, running, tmp_path, monkeypatch):
     settings = [*CHOICE[2:], f"model.path={model}", f"local.vllm_url={running.address.url}", "local.overlap=false"]
     with pytest.raises(RunFailed, match="not played by the weights being trained"):
         train(load_config(ROOT / "configs/gpu.yaml", [*settings, f"run_dir={tmp_path}", "evaluation.games=0"]))
-    assert len(metrics_of(tmp_path)) < 4
+    assert len(metrics_of(tmp_path)) == 1
 
 
 def test_play_gives_the_chances_that_our_own_engine_gives(runs, running, report, tmp_path):
