@@ -1,6 +1,6 @@
 """A server that answers vLLM's completion requests at a GPU's pace, with no model behind it.
 
-The requests in flight share the pace equally, as in a batch. A reply depends only on its request's seed.
+The requests in flight share the pace equally, as in a batch.
 """
 
 import asyncio
@@ -51,10 +51,11 @@ class _Pace:
             done.set()
 
 
-def _reply(body: dict[str, Any], words: Sequence[int]) -> dict[str, Any]:
-    dice = random.Random(body["seed"])
+def _reply(body: dict[str, Any], words: Sequence[int], dice: random.Random) -> dict[str, Any]:
     if "allowed_token_ids" in body:
         ids = [dice.choice(body["allowed_token_ids"])]
+    elif body.get("ignore_eos"):
+        ids = dice.choices(words, k=body["max_tokens"])
     else:
         length = min(dice.choice(_REPLY_TOKENS), body["max_tokens"])
         ids = [*dice.choices(words, k=length - 1), body["stop_token_ids"][-1]]
@@ -64,9 +65,10 @@ def _reply(body: dict[str, Any], words: Sequence[int]) -> dict[str, Any]:
 
 async def _application(words: Sequence[int]) -> web.Application:
     pace = _Pace()
+    dice = random.Random(0)
 
     async def complete(request: web.Request) -> web.Response:
-        reply = _reply(await request.json(), words)
+        reply = _reply(await request.json(), words, dice)
         await pace.wait_for(len(reply["tokens"]))
         return web.json_response({"choices": [{"logprobs": reply}]})
 

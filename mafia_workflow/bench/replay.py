@@ -59,8 +59,10 @@ class _Recorder(VllmEngine):
         return tokens
 
     async def complete(self, request: Request, body: Body) -> Any:
-        self._by_request[id(request)].append(body)
-        return await super().complete(request, body)
+        sampled = await super().complete(request, body)
+        same_length = {"max_tokens": len(sampled["tokens"]), "ignore_eos": True, "stop_token_ids": []}
+        self._by_request[id(request)].append(body | same_length)
+        return sampled
 
 
 def on_vllm(config: Config, adapter: Adapter) -> Timing:

@@ -1,12 +1,14 @@
 """What every engine does: token ids in, and token ids with their log-probabilities out."""
 
 import math
+from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Any, Protocol
 
 from mafia_workflow.checkpoint_format import Adapter
 from mafia_workflow.errors import RunFailed
+from mafia_workflow.rules import chance
 
 # Each token that can come next, with the tokens that can follow it.
 Trie = dict[int, "Trie"]
@@ -54,6 +56,11 @@ class AdapterEngine(Engine, Protocol):
         ...
 
     def unload_adapter(self, name: str) -> None: ...
+
+
+def draw(request: Request, place: int, cumulative: Any) -> int:
+    """An index, from the running sum of its probabilities. It is keyed, so the rest of the batch cannot move it."""
+    return bisect_right(cumulative, chance.uniform(request.seed, place) * cumulative[-1])
 
 
 def sampled_tokens(request: Request, reply: Sequence[int], logprobs: Sequence[float]) -> Tokens:

@@ -93,10 +93,10 @@ def test_choices_change_the_adapter_and_overlapped_games_are_one_update_old(runs
     assert read_adapter(step_folder(runs.steady, 2)) != read_adapter(step_folder(runs.steady, 4))
 
 
-def test_a_running_server_gets_a_new_name_each_step_keeps_none_and_is_never_put_to_sleep(runs, running):
+def test_a_running_server_gets_a_new_name_for_new_weights_keeps_none_and_is_never_put_to_sleep(runs, running):
     log = running._log.read_text()
     loaded = [line.split("'")[1] for line in log.splitlines() if "Loaded new LoRA adapter" in line]
-    assert len(loaded) == len(set(loaded)) == 5
+    assert len(loaded) == len(set(loaded)) == 3, "Steps 0, 2 and 4 begin games."
     assert len(running.address.call("GET", "/v1/models").json()["data"]) == 1
     assert "/sleep" not in log
     with running.asleep():

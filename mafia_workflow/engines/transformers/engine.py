@@ -10,14 +10,13 @@ from torch import Tensor
 
 from mafia_workflow.checkpoint_format import Adapter
 from mafia_workflow.engines.idle_loop import when_idle
-from mafia_workflow.engines.interface import Request, Tokens
+from mafia_workflow.engines.interface import Request, Tokens, draw
 from mafia_workflow.engines.transformers.decoder import Cursor, Decoder
 from mafia_workflow.engines.transformers.layer_cache import FrozenLayerCache
 from mafia_workflow.engines.transformers.model import Model
 from mafia_workflow.engines.transformers.padded_batches import PaddedBatches
 from mafia_workflow.engines.transformers.prefix_cache import PrefixCache
 from mafia_workflow.errors import RunFailed
-from mafia_workflow.rules import chance
 
 _DEFAULT_CONTEXT = 2048
 
@@ -102,12 +101,7 @@ class _Reply:
 
     def sample(self, logprobs: np.ndarray, cumulative: np.ndarray) -> None:
         place = len(self._tokens.reply)
-        if self.request.temperature:
-            # The draw is keyed, so a reply does not depend on what else is in the batch.
-            point = chance.uniform(self.request.seed, place) * cumulative[-1]
-            index = int(cumulative.searchsorted(point, "right"))
-        else:
-            index = int(logprobs.argmax())
+        index = draw(self.request, place, cumulative) if self.request.temperature else int(logprobs.argmax())
         allowed = self.cursor.allowed
         if allowed:
             self._tokens.forks[place] = logprobs.tolist()

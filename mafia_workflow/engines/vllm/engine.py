@@ -10,13 +10,13 @@ from typing import Any
 
 import aiohttp
 import httpx
+import numpy as np
 
 from mafia_workflow.checkpoint_format import Adapter
 from mafia_workflow.engines.adapter_folder import AdapterFolder
-from mafia_workflow.engines.interface import Request, Tokens, Trie, sampled_tokens
+from mafia_workflow.engines.interface import Request, Tokens, Trie, draw, sampled_tokens
 from mafia_workflow.engines.vllm.connection import Connection
 from mafia_workflow.errors import BadInput, Outage, RunFailed
-from mafia_workflow.rules import chance
 
 log = logging.getLogger(__name__)
 
@@ -70,9 +70,11 @@ class VllmEngine:
             token, logprob = allowed[0], 0.0
             if len(allowed) > 1:
                 token, by_token = await self._sample_among(request, reply, allowed)
-                logprob = by_token[token]
                 if by_token.keys() >= set(allowed):
-                    forks[len(reply)] = [by_token[each] for each in allowed]
+                    # With the whole distribution in hand, the draw is our own keyed one.
+                    forks[len(reply)] = fork = [by_token[each] for each in allowed]
+                    token = allowed[draw(request, len(reply), np.exp(fork).cumsum())] if request.temperature else token
+                logprob = by_token[token]
             reply.append(token)
             logprobs.append(logprob)
             masks.append(allowed)
@@ -90,10 +92,10 @@ class VllmEngine:
         return _token_id(token), {_token_id(each): logprob for each, logprob in by_token.items()}
 
     def _body(self, request: Request, begun: list[int]) -> Body:
+        # It has no seed: vLLM samples seeded requests one by one, and its CPU build crashes on a long one.
         return {
             "model": self._served_name(request.adapter) if request.adapter else self.connection.model,
             "prompt": request.prompt + begun,
-            "seed": chance.number(request.seed, len(begun)) % 2**31,
             "temperature": request.temperature,
             "cache_salt": self.connection.client_id,
             "return_tokens_as_token_ids": True,
