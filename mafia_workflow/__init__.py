@@ -9,6 +9,7 @@ from typing import Any
 _HOMES = {
     "config": ("Config", "load_config"),
     "errors": ("BadInput", "RunFailed"),
+    "players.hearing": ("claims_in",),
     "rules": ("Action", "Event", "Game", "Role", "Rules", "Ruling", "Side", "Verb", "View", "preset"),
     "run": ("train",),
     "backbones.tuner": ("bind_workflow", "run_mafia_workflow"),

@@ -109,7 +109,11 @@ def read_adapter(folder: Path) -> Adapter | None:
         raise BadInput(f"{folder} is damaged: {problem}.")
     if (folder / "config.json").exists():
         return None
+    return read_adapter_files(folder)
+
+
+def read_adapter_files(folder: Path) -> Adapter:
     try:
         return Adapter((folder / _CONFIG).read_text(encoding="utf-8"), (folder / _WEIGHTS).read_bytes())
     except (OSError, ValueError) as error:
-        raise BadInput(f"{folder}: the checkpoint cannot be read: {error}.") from None
+        raise BadInput(f"{folder}: the adapter cannot be read: {error}.") from None

@@ -52,13 +52,20 @@ def read_text(path: Path, max_bytes: int) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
+def is_written_through(path: Path) -> bool:
+    """A link, or a device such as /dev/stdout. Putting a new file in its place would destroy it."""
+    return not path.is_dir() and (path.is_symlink() or (path.exists() and not path.is_file()))
+
+
 def write_whole(path: Path, content: str) -> None:
     draft = path.with_name(f".{path.name}.{os.getpid()}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        draft.write_text(content, encoding="utf-8", newline="\n", errors="backslashreplace")
-        flush(draft)
-        draft.replace(path)
+        target = path if is_written_through(path) else draft
+        target.write_text(content, encoding="utf-8", newline="\n", errors="backslashreplace")
+        if target == draft:
+            flush(draft)
+            draft.replace(path)
     except OSError as error:
         with suppress(OSError):
             draft.unlink()

@@ -7,7 +7,7 @@ import site
 import socket
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -56,17 +56,21 @@ def passed_on(*names: str) -> dict[str, str]:
 @contextmanager
 def connect(worker_environment: Mapping[str, str] = {}, **options: Any) -> Iterator[None]:
     """A private Ray is stopped on the way out. One that we joined is left running."""
-    os.environ.update(_ALWAYS)
     address = running_address()
     variables = {**QUIET, **worker_environment}
     options |= {"logging_level": logging.ERROR}
-    with tempfile.TemporaryDirectory(prefix="mafia-ray-", ignore_cleanup_errors=True) as scratch:
+    with ExitStack() as stack:
+        stack.enter_context(_environment(_ALWAYS))
         if address:
             log.info("Joining the Ray cluster at %s.", address)
             ray = _join(address, runtime_env={"env_vars": variables}, **options)
         else:
             log.info("No Ray cluster is running, so this command starts a private one.")
-            ray = _start(Path(scratch), runtime_env={"env_vars": variables | {"HOME": str(Path.home())}}, **options)
+            scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="mafia-ray-", ignore_cleanup_errors=True))
+            private = private_environment(Path(scratch))
+            scratch_home = private.pop("HOME")
+            stack.enter_context(_environment(private))
+            ray = _start(scratch_home, runtime_env={"env_vars": variables | {"HOME": str(Path.home())}}, **options)
         try:
             yield
         finally:
@@ -109,13 +113,22 @@ def private_environment(home: Path) -> dict[str, str]:
     }
 
 
-def _start(scratch: Path, **options: Any) -> Any:
-    home = str(Path.home())
-    os.environ.update(private_environment(scratch))
-    try:
+def _start(home: str, **options: Any) -> Any:
+    with _environment({"HOME": home}):
         import ray
 
         ray.init(address="local", include_dashboard=False, object_store_memory=2**30, **options)
-    finally:
-        os.environ["HOME"] = home
     return ray
+
+
+@contextmanager
+def _environment(variables: Mapping[str, str]) -> Iterator[None]:
+    """A program that calls `train` gets its own environment back."""
+    before = {name: os.environ[name] for name in variables if name in os.environ}
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name in variables:
+            os.environ.pop(name, None)
+        os.environ.update(before)

@@ -18,6 +18,7 @@ from mafia_workflow.evaluation.league import League
 from mafia_workflow.files import DISK_FULL
 from mafia_workflow.training.backbone import Backbone
 from mafia_workflow.training.checkpoints import Checkpoints
+from mafia_workflow.training.initial_model import write_initial_model
 from mafia_workflow.training.logger import open_logger
 from mafia_workflow.training.loop import TrainingLoop
 from mafia_workflow.training.metrics import Metrics
@@ -49,6 +50,7 @@ def run(plan: Plan, open_backbone: OpenBackbone | None = None) -> Metrics:
     folder = RunFolder(plan.config)
     try:
         with folder.claimed():
+            write_initial_model(plan, is_resuming=folder.holds_a_run())
             summary = _run_loop(plan, folder, open_backbone or _BACKBONES[plan.config.backbone])
             return _finish(plan, folder, summary)
     except OSError as error:
@@ -83,6 +85,11 @@ class _Report:
 
 def _finish(plan: Plan, folder: RunFolder, summary: Metrics) -> Metrics:
     """The summary comes last, because it is what marks a run as finished."""
+    if not any(line.get("trained_tokens") for line in folder.metrics()):
+        log.warning(
+            "No update was made, so the weights are as they began. In every group, all games had the same reward "
+            "or the model had no choice to make. See groups_dropped and illegal_rate in metrics.jsonl."
+        )
     if plan.league_seeds:
         began = time.monotonic()
         summary = summary | {"champion": _champion(plan, folder)}

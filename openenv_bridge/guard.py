@@ -4,6 +4,7 @@ import asyncio
 import ipaddress
 import json
 import secrets
+from contextlib import suppress
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
@@ -33,6 +34,7 @@ class Guard:
         elif refusal := self._refusal(scope):
             await PlainTextResponse(refusal[1], refusal[0])(scope, receive, send)
         elif scope["type"] == "websocket":
+            send = _while_connected(send)
             await self.app(scope, lambda: self._next_message(receive, send), send)
         else:
             await self.app(scope, receive, send)
@@ -69,6 +71,16 @@ class Guard:
             except (ValueError, RecursionError) as error:
                 problem = {"type": "error", "data": {"message": f"Invalid message: {error}", "code": "INVALID_JSON"}}
                 await send({"type": "websocket.send", "text": json.dumps(problem)})
+
+
+def _while_connected(send: Send) -> Send:
+    """A client may drop at any moment. What was meant for it is then thrown away, and is no error."""
+
+    async def send_or_drop(message: Message) -> None:
+        with suppress(OSError, RuntimeError):
+            await send(message)
+
+    return send_or_drop
 
 
 def _names_loopback(host: str) -> bool:

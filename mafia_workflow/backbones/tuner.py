@@ -12,7 +12,7 @@ import openai
 from mafia_workflow.config import Config, load_config
 from mafia_workflow.config.schema import Reward
 from mafia_workflow.engines.chat import Completion, Query, TooLong
-from mafia_workflow.engines.endpoint import completion_of, is_too_long
+from mafia_workflow.engines.endpoint.replies import ServerFailed, completion_of, is_too_long
 from mafia_workflow.errors import BadInput, Outage
 from mafia_workflow.training.matchmaker import PAST, SELF, Matchmaker
 from mafia_workflow.workflow.episode import Stop, play_episode
@@ -40,7 +40,10 @@ class _TunerModel:
             )
         except openai.APIError as error:
             raise TooLong if is_too_long(str(error.body)) else Outage(error.message) from None
-        completion = completion_of(response.model_dump(warnings=False))
+        try:
+            completion = completion_of(response.model_dump(warnings=False))
+        except ServerFailed as failure:
+            raise Outage(f"The model answered with {failure}.") from None
         # Tinker leaves the end-of-turn token in the text, and some of its servers write on past it.
         text, *after = _END_OF_TURN.split(completion.text, maxsplit=1)
         return replace(completion, text=text, cut_off=completion.cut_off and not after)

@@ -2,14 +2,27 @@
 
 import logging
 import sys
+from collections import Counter
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import typer
+from typer.core import TyperCommand
 
 from mafia_workflow import telemetry
 from mafia_workflow.cli import audit, bench, evaluate, export, league, play, prepare_data, serve, train, view
 from mafia_workflow.errors import BadInput, RunFailed
 from mafia_workflow.files import DISK_FULL
+
+
+class _Command(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Typer would keep the last of a repeated option, in silence."""
+        given = Counter(argument.partition("=")[0] for argument in args)
+        for option in self.params:
+            if not option.multiple and sum(given[name] for name in option.opts if name.startswith("--")) > 1:
+                logging.getLogger(__name__).warning("%s is given more than once. Only the last counts.", option.opts[0])
+        return super().parse_args(ctx, args)
 
 
 def _app() -> typer.Typer:
@@ -21,12 +34,12 @@ def main(arguments: Sequence[str] | None = None) -> None:
     app = _app()
     app.callback(help=main.__doc__, no_args_is_help=True)(lambda: None)
     for command in (train.train, play.play, view.view, audit.audit, league.league, bench.bench):
-        app.command()(command)
-    app.command()(prepare_data.prepare_data)
-    app.command("eval")(evaluate.evaluate)
+        app.command(cls=_Command)(command)
+    app.command(cls=_Command)(prepare_data.prepare_data)
+    app.command("eval", cls=_Command)(evaluate.evaluate)
     exports = _app()
-    exports.command()(export.model)
-    exports.command()(export.games)
+    exports.command(cls=_Command)(export.model)
+    exports.command(cls=_Command)(export.games)
     app.add_typer(exports, name="export", help="Write a checkpoint or games for other tools.", no_args_is_help=True)
     app.command(context_settings=serve.PASS_EVERYTHING_ON)(serve.serve)
     _run(app, arguments)
@@ -35,7 +48,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
 def run_alone(command: Callable[..., None]) -> None:
     """One subcommand as a program of its own, such as `python main.py`."""
     app = _app()
-    app.command()(command)
+    app.command(cls=_Command)(command)
     _run(app, None)
 
 

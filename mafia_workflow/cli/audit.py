@@ -21,10 +21,9 @@ def audit(
 ) -> None:
     """Measure a player's bias by seat, name and option order."""
     from mafia_workflow.evaluation import audit as auditing
-    from mafia_workflow.seeds import seed_range
     from mafia_workflow.workflow.roster import Roster
 
-    config, all_seeds = options.game_settings(preset, overrides, [player]), seed_range(seeds)
+    config, all_seeds = options.game_settings(preset, overrides, [player]), options.seed_range(seeds)
     audited, roster = options.side_named(side), Roster(config.local, config.hosted)
     (spec,) = options.specs([player], config, audited)
     with closing(roster), options.progress(len(all_seeds)) as advance:

@@ -9,6 +9,7 @@ import typer
 
 from mafia_workflow.cli import options
 from mafia_workflow.cli.tables import percent, table, write_csv
+from mafia_workflow.errors import BadInput
 
 
 def evaluate(
@@ -30,10 +31,9 @@ def evaluate(
     from mafia_workflow.evaluation.comparison import Comparison
     from mafia_workflow.evaluation.games import Games
     from mafia_workflow.rules import Side
-    from mafia_workflow.seeds import seed_range
 
     named = [*(town or ()), *(mafia or ())]
-    config, all_seeds = options.game_settings(preset, overrides, named), seed_range(seeds)
+    config, all_seeds = options.game_settings(preset, overrides, named), options.seed_range(seeds)
     given = {Side.TOWN: town or [], Side.MAFIA: mafia or []}
     players = {each: options.specs(texts or ["random"], config, each) for each, texts in given.items()}
     # The side that lists more players is the one being compared. Then, the side with a model. Then, Town.
@@ -41,6 +41,8 @@ def evaluate(
     compared = options.side_named(side) if side else likely
     comparison = Comparison(compared, players.pop(compared), players.popitem()[1], controls, mix)
     options.warn_of_training_seeds(named, all_seeds)
+    if csv and html and csv.resolve() == html.resolve():
+        raise BadInput(f"--csv and --html both name {csv}. Give each a file of its own.")
     if csv:
         options.claim_file(csv, "--csv")
     if html:

@@ -2,15 +2,17 @@
 
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from tempfile import mkdtemp
+from tempfile import TemporaryDirectory
 from typing import Annotated
 
 import typer
 
 from mafia_workflow.cli import options
 from mafia_workflow.errors import BadInput, nearest
+from mafia_workflow.files import is_written_through
+from mafia_workflow.training.signals import stoppable
 
 
 def model(
@@ -60,19 +62,30 @@ def games(
     read = (trace for path in traces for trace in read_traces(path / "games.jsonl" if path.is_dir() else path))
     with _whole(out) as draft:
         count = export_chats(read, selection, draft)
-    print(f"Wrote {count} chats to {out}")
+    options.say_written(f"{count} chats to {out}", out)
 
 
 @contextmanager
 def _whole(out: Path) -> Iterator[Path]:
     """A path to write, which becomes `out` only if all goes well."""
+    is_through = is_written_through(out)
+    new_folders = [folder for folder in out.parents if not folder.exists()]
     options.claim(out, "--out")
+    place = out if is_through else out.resolve()
     try:
-        scratch = Path(mkdtemp(prefix=".export-", dir=out.parent))
-        try:
-            yield scratch / "draft"
-            (scratch / "draft").replace(out)
-        finally:
-            shutil.rmtree(scratch)
+        with stoppable(), TemporaryDirectory(prefix=".export-", dir=None if is_through else place.parent) as scratch:
+            draft = Path(scratch, "draft")
+            yield draft
+            if not is_through:
+                draft.replace(place)
+            elif draft.is_dir():
+                shutil.copytree(draft, out.resolve())
+            else:
+                with draft.open("rb") as source, out.open("ab") as sink:
+                    shutil.copyfileobj(source, sink)
     except OSError as error:
         raise BadInput(f"--out: {out} cannot be written: {error.strerror}.") from None
+    finally:
+        for folder in new_folders:
+            with suppress(OSError):  # It is empty only if the export failed.
+                folder.rmdir()

@@ -27,10 +27,9 @@ def league(
     from mafia_workflow.checkpoint_format import saved_steps
     from mafia_workflow.evaluation.games import Games
     from mafia_workflow.evaluation.league import League
-    from mafia_workflow.seeds import seed_range
 
     named = [*([f"run:{run}@{step}" for step in (0, *saved_steps(run))] if run else ()), *(player or ())]
-    config, all_seeds = options.game_settings(preset, overrides, named), seed_range(seeds)
+    config, all_seeds = options.game_settings(preset, overrides, named), options.seed_range(seeds)
     tournament = League(options.specs(named, config, None))
     if len(tournament.players) < 2:
         raise BadInput("A league needs at least two players. Give --player more than once, or --run with checkpoints.")

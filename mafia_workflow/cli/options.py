@@ -1,15 +1,18 @@
 """Arguments that several subcommands share."""
 
 import logging
+import sys
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from mafia_workflow.errors import BadInput, nearest
-from mafia_workflow.files import or_shipped
+from mafia_workflow.files import is_written_through, or_shipped
 
 if TYPE_CHECKING:
     from mafia_workflow.config import Config
@@ -33,7 +36,12 @@ Store = Annotated[Path, typer.Option(metavar="DIR", help="Where finished model g
 Html = Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the result as a page.")]
 Reuse = Annotated[bool, typer.Option(help="Read and write the store.")]
 
+_MOST_SEEDS = 10**7
+_PROGRESS_SECONDS = 5
 _SECTIONS = ("rules", "workflow_args", "model", "local", "hosted")
+# The kinds of player that read a section. A `run:` player's style is warned about with its name.
+_MODELS = {"hf", "run", "openai"}
+_READ_BY = {"workflow_args": _MODELS, "model": _MODELS, "local": {"hf", "run"}, "hosted": {"openai"}}
 _TRAINING_ONLY = ("model.path", "workflow_args.trainable_target", "workflow_args.on_error")
 
 
@@ -58,6 +66,10 @@ def game_settings(preset: str | None, overrides: Sequence[str] | None, players: 
     for key in keys:
         if key.partition(".")[0] not in _SECTIONS or key in _TRAINING_ONLY:
             raise BadInput(f"{key} is a setting of `mafia train`, and would have no effect here.")
+    schemes = {text.strip().partition(":")[0] for text in players}
+    for key in keys:
+        if players and key != "workflow_args.preset" and not schemes & _READ_BY.get(key.partition(".")[0], schemes):
+            log.warning("%s has no effect on any of these players.", key)
     return config
 
 
@@ -65,7 +77,27 @@ def specs(players: Sequence[str], config: "Config", side: "Side | None") -> list
     from mafia_workflow.workflow.specs import parse_player
 
     sampling, style = config.model.sampling, config.workflow_args.style
-    return list(dict.fromkeys(parse_player(text, sampling, style, side) for text in players))
+    return list(dict.fromkeys(_as_given(parse_player(text, sampling, style, side), config) for text in players))
+
+
+def _as_given(spec: "PlayerSpec", config: "Config") -> "PlayerSpec":
+    """A `run:` player has its run's settings. Those given for sampling replace them, and a style cannot."""
+    if spec.kind == "control":
+        return spec
+    for name, value in config.workflow_args.model_dump(exclude_unset=True).items():
+        if name in type(spec.style).model_fields and value != getattr(spec.style, name):
+            log.warning("workflow_args.%s has no effect on %s, which keeps its own.", name, spec.label)
+    return replace(spec, sampling=spec.sampling.model_copy(update=config.model.model_dump(exclude_unset=True)))
+
+
+def seed_range(text: str) -> range:
+    """For a command that keeps a result for each seed."""
+    from mafia_workflow import seeds
+
+    chosen = seeds.seed_range(text)
+    if len(chosen) > _MOST_SEEDS:
+        raise BadInput(f"--seeds {text} holds {len(chosen):,} seeds, and this command takes at most {_MOST_SEEDS:,}.")
+    return chosen
 
 
 def side_named(name: str) -> "Side":
@@ -110,10 +142,16 @@ def claim_file(path: Path, option: str) -> None:
 
 def claim_page(path: Path, option: str) -> None:
     """A page is made from other files, so one of ours may be written again."""
-    with suppress(OSError), path.open("rb") as file:
-        if b'<meta name="generator" content="mafia-workflow">' in file.read(256):
-            return
+    if path.is_file():
+        with suppress(OSError), path.open("rb") as file:
+            if b'<meta name="generator" content="mafia-workflow">' in file.read(256):
+                return
     claim_file(path, option)
+
+
+def say_written(what: str, path: Path) -> None:
+    """A link or a device may lead to standard output, which then holds the content alone."""
+    print(f"Wrote {what}", file=sys.stderr if is_written_through(path) else sys.stdout)
 
 
 def write_html(report: dict[str, Any], path: Path) -> None:
@@ -127,11 +165,23 @@ def write_html(report: dict[str, Any], path: Path) -> None:
 
 @contextmanager
 def progress(total: int) -> Iterator[Callable[[int], None]]:
-    """A bar on standard error, if that is a terminal."""
+    """A bar on standard error. Where that is no terminal, a line every few seconds."""
     from rich.console import Console
     from rich.progress import Progress
 
     console = Console(stderr=True)
-    with Progress(console=console, transient=True, disable=not console.is_terminal, redirect_stdout=False) as bar:
-        task = bar.add_task("playing", total=total)
-        yield lambda done: bar.advance(task, done)
+    if console.is_terminal:
+        with Progress(console=console, transient=True, redirect_stdout=False) as bar:
+            task = bar.add_task("playing", total=total)
+            yield lambda done: bar.advance(task, done)
+        return
+    finished, said = 0, time.monotonic()
+
+    def advance(done: int) -> None:
+        nonlocal finished, said
+        finished += done
+        if time.monotonic() - said >= _PROGRESS_SECONDS:
+            said = time.monotonic()
+            log.info("played %s of %s", f"{finished:,}", f"{total:,}")
+
+    yield advance

@@ -35,11 +35,11 @@ def play(
     from mafia_workflow.rules import Side
     from mafia_workflow.seeds import seed_range
     from mafia_workflow.workflow.arena import play_matches
-    from mafia_workflow.workflow.episode import Match
+    from mafia_workflow.workflow.episode import Episode, Match
     from mafia_workflow.workflow.roster import Roster
     from mafia_workflow.workflow.story import story
     from mafia_workflow.workflow.tally import Tally
-    from mafia_workflow.workflow.trace import append_traces, trace_of
+    from mafia_workflow.workflow.trace import Trace, append_traces, trace_of
 
     people = [side for side, text in zip(Side, (town, mafia), strict=True) if text.lower().partition(":")[0] == "human"]
     if len(people) > 1:
@@ -54,18 +54,22 @@ def play(
     roster, tally, outage, size = Roster(config.local, config.hosted), Tally(), None, config.local.concurrent_games
     size = 1 if people else size
     with closing(roster), nullcontext(lambda _: None) if people else options.progress(len(all_seeds)) as advance:
+
+        def keep(episode: Episode) -> Trace:
+            advance(1)
+            return trace_of(episode)
+
         for start in range(0, len(all_seeds), size):
             matches = [
                 Match.between(config.game_rules, s, town_spec, mafia_spec) for s in all_seeds[start : start + size]
             ]
             traces = play_matches(
-                [match.with_person(*people) for match in matches] if people else matches, roster, trace_of
+                [match.with_person(*people) for match in matches] if people else matches, roster, keep
             )
             tally.add(traces)
             outage = outage or next((trace["outage"] for trace in traces if trace["outage"]), None)
             if out:
                 append_traces(out, traces)
-            advance(len(traces))
     counts = asdict(tally)
     del counts["ended_by_error"]  # Outside training, play always goes on.
     if as_json:

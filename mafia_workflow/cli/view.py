@@ -53,7 +53,7 @@ def view(
         raise BadInput("--aggregate needs a run folder, or the --json of eval or league. Traces hold only games.")
     options.claim_page(out, "--out")
     write_page(library, out, aggregate)
-    print(f"Wrote {out}")
+    options.say_written(str(out), out)
 
 
 def serve(

@@ -1,5 +1,6 @@
 """Layering the sources of settings, and saying which key in which source is wrong."""
 
+import logging
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,11 +12,14 @@ from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 from pydantic import BaseModel, ValidationError
 
+from mafia_workflow.config.ineffective import ineffective
 from mafia_workflow.config.schema import Config
 from mafia_workflow.config.yaml_file import NOT_DECIMAL, PATH_KEYS, read_yaml
-from mafia_workflow.errors import BadInput, nearest
+from mafia_workflow.errors import BadInput, closest, nearest
 from mafia_workflow.files import or_shipped
 from mafia_workflow.rules.settings import RULE_NAMES
+
+log = logging.getLogger(__name__)
 
 # Our own keys are two levels deep. Deeper ones are names, or belong to other libraries, and keep their case.
 _KEY_DEPTH = 2
@@ -41,10 +45,24 @@ def load_config(path: str | Path | None = None, overrides: Sequence[str] = ()) -
         sources.pop(key, None)  # The last source that names a key is the one to blame.
         sources[key] = _COMMAND_LINE
     config = _with_phrases(_validated(values, sources))
+    arguments = [key for key, source in sources.items() if key and source == _COMMAND_LINE]
+    for key, reason in ineffective(config, arguments):
+        log.warning("%s has no effect %s.", key, reason)
     run_dir = Path(config.run_dir).expanduser()
     if root := os.environ.get("TRINITY_CHECKPOINT_ROOT_DIR"):
         run_dir = Path(root).expanduser().absolute() / run_dir
+    if path is not None and "run_dir" not in arguments:
+        run_dir = _own_run_dir(Path(path).expanduser(), run_dir)
     return config.model_copy(update={"run_dir": str(run_dir)})
+
+
+def _own_run_dir(path: Path, run_dir: Path) -> Path:
+    """A run's saved settings mean the folder that they lie in, wherever it has been moved."""
+    is_in_a_run = path.name == "config.yaml" and path.with_name("held_out.json").is_file()
+    if not is_in_a_run or path.parent.resolve() == run_dir.resolve():
+        return run_dir
+    log.warning("The run that began in %s is now in %s, so that is its run_dir.", run_dir, path.parent)
+    return path.parent
 
 
 def parse_config(source: Path | Mapping[str, Any]) -> Config:
@@ -62,7 +80,8 @@ def _with_phrases(config: Config) -> Config:
         return config
     path = or_shipped(arguments.prompt_file)
     phrases, _ = read_yaml(path, key_depth=0, resolve=False)
-    if (version := phrases.pop("version", 1)) != 1:
+    version = phrases.pop("version", 1)
+    if str(version).strip() != "1":
         raise BadInput(f"{path}: prompt file format {version} is not one that this release reads.")
     for key, phrase in phrases.items():
         if not isinstance(key, str) or not isinstance(phrase, str):
@@ -127,9 +146,7 @@ def _problem(detail: Any) -> tuple[str, str]:
     if detail["type"] == "extra_forbidden":
         if isinstance(detail["input"], dict) and detail["input"]:
             key += f".{next(iter(detail['input']))}"
-        # A right name in the wrong section is the likeliest slip.
-        moved = [name for name in known if name.rpartition(".")[2] == key.rpartition(".")[2]]
-        return key, f"no such setting. {nearest(key, moved if len(moved) == 1 else known, always=True)}"
+        return key, f"no such setting. {_suggestion(key, known)}"
     key = max((name for name in known if f"{key}.".startswith(f"{name}.")), key=len, default=key)
     if detail["type"] == "missing":
         return key, "is needed."
@@ -141,6 +158,23 @@ def _problem(detail: Any) -> tuple[str, str]:
     if detail["type"] == "value_error":
         return key, f"{detail['ctx']['error']}."
     return key, f"{detail['msg'].removeprefix('Input ')}, not {detail['input']!r}."
+
+
+def _suggestion(key: str, known: Sequence[str]) -> str:
+    """A right name in the wrong section is the likeliest slip. Next comes a misspelt part."""
+    moved = [name for name in known if name.rpartition(".")[2] == key.rpartition(".")[2]]
+    if len(moved) == 1:
+        return f"Did you mean '{moved[0]}'?"
+    section = max((name for name in known if key.startswith(f"{name}.")), key=len, default="")
+    word, dot, inner = key.removeprefix(f"{section}." if section else "").partition(".")
+    siblings = {name.rpartition(".")[2]: name for name in known if name.rpartition(".")[0] == section}
+    close = closest(word, siblings)
+    if close:
+        whole = siblings[close] + dot + inner
+        return f"Did you mean '{whole if whole in known else siblings[close]}'?"
+    if moved:
+        return f"Did you mean {' or '.join(map(repr, moved))}?"
+    return f"Choose from: {', '.join(siblings.values())}."
 
 
 def setting_names(section: type[BaseModel] = Config, prefix: str = "") -> Iterator[str]:

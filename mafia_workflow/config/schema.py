@@ -212,6 +212,8 @@ class Hosted(Section):
     concurrency: Count = 8
     timeout_seconds: Positive = 120.0
     retries: Natural = 4
+    outage_seconds: NonNegative = 600.0
+    extra_body: dict[str, Any] = {}
     api_key_env: Text | dict[str, str] = "OPENAI_API_KEY"
 
     def key_variable(self, host: str) -> str | None:

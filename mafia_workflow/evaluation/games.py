@@ -4,11 +4,12 @@ import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from mafia_workflow import ray_cluster
 from mafia_workflow.config import Config
 from mafia_workflow.errors import RunFailed
+from mafia_workflow.evaluation.runtime import runtime_of
 from mafia_workflow.evaluation.store import Store
 from mafia_workflow.workflow.arena import play_matches, share_out
 from mafia_workflow.workflow.episode import Match, Stop
@@ -26,7 +27,11 @@ class _Table:
     """Plays in this process, or as a Ray actor."""
 
     def __init__(self, config: Config) -> None:
+        self._config = config
         self.roster = Roster(config.local, config.hosted)
+
+    def runtime(self, spec: PlayerSpec) -> dict[str, Any]:
+        return runtime_of(spec, self._config)
 
     def play(self, matches: Sequence[Match]) -> list[Trace]:
         return play_matches(matches, self.roster, trace_of)
@@ -49,7 +54,8 @@ class Games(ExitStack):
         rules = self.config.game_rules
         # Controls play a game faster than it can be read back.
         scripted = town.kind == mafia.kind == "control"
-        store = None if scripted or self._store is None else Store(self._store, self.config, town, mafia)
+        workers = None if scripted else self._ray()
+        store = None if scripted else self._open_store([town, mafia], workers)
         wanted = set(seeds)
         for trace in store.read() if store else ():
             if trace["seed"] in wanted:
@@ -58,22 +64,32 @@ class Games(ExitStack):
                 self._advance(1)
                 yield trace
         missing = [seed for seed in seeds if seed in wanted]
-        workers = None if scripted or not missing else self._ray()
+
+        def keep(trace: Trace) -> Trace:
+            """As each game ends, so that an interruption loses none that has."""
+            if store and trace["stop"] == Stop.FINISHED:
+                store.add(trace)
+            self.played += 1
+            self._advance(1)
+            return trace
+
         size = self.config.local.concurrent_games * (len(workers) if workers else 1)
         for start in range(0, len(missing), size):
             matches = [Match.between(rules, seed, town, mafia) for seed in missing[start : start + size]]
             if workers:
-                traces = [trace for (trace,) in share_out([[match] for match in matches], workers, trace_of)()]
+                traces = [keep(trace) for (trace,) in share_out([[match] for match in matches], workers, trace_of)()]
             else:
-                traces = self._here.play(matches)
-            finished = [trace for trace in traces if trace["stop"] == Stop.FINISHED]
+                traces = play_matches(matches, self._here.roster, lambda episode: keep(trace_of(episode)))
+            finished = any(trace["stop"] == Stop.FINISHED for trace in traces)
             if not finished and (len(traces) == size or len(traces) == len(seeds)):
                 raise RunFailed(f"Every game of {town.label} against {mafia.label} was void. {traces[0]['outage']}")
-            if store:
-                store.add(finished)
-            self.played += len(traces)
-            self._advance(len(traces))
             yield from traces
+
+    def _open_store(self, players: Sequence[PlayerSpec], workers: "Workers | None") -> Store | None:
+        if self._store is None:
+            return None
+        runtimes = [workers.call("runtime", [(spec,)])[0] if workers else self._here.runtime(spec) for spec in players]
+        return Store(self._store, self.config.game_rules, players, runtimes)
 
     def _ray(self) -> "Workers | None":
         # A server at `local.vllm_url` does the work, and other nodes may not reach it.

@@ -10,18 +10,20 @@ from typing import Any
 
 from filelock import FileLock
 
-from mafia_workflow.config import Config
-from mafia_workflow.engines.selection import uses_vllm
 from mafia_workflow.errors import BadInput
+from mafia_workflow.rules import Rules
 from mafia_workflow.workflow.specs import PlayerSpec
-from mafia_workflow.workflow.trace import Trace, append_traces, read_traces
+from mafia_workflow.workflow.trace import Trace, append_traces, lines_of, parse_trace
 
 
 class Store:
     """The games of one matchup, in an ordinary trace file."""
 
-    def __init__(self, folder: Path, config: Config, town: PlayerSpec, mafia: PlayerSpec) -> None:
-        identity = [_game_code(), asdict(config.game_rules), _identity(town, config), _identity(mafia, config)]
+    def __init__(self, folder: Path, rules: Rules, players: Sequence[PlayerSpec], runtimes: Sequence[Any]) -> None:
+        identity = [_game_code(), asdict(rules), *map(_identity, players), *runtimes]
+        # The seeds in the part of the file that has been read.
+        self._seeds: set[int] = set()
+        self._bytes_read = 0
         self.path = folder / f"{hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:24]}.jsonl"
         self._lock = FileLock(self.path.with_suffix(".lock"))
         try:
@@ -32,13 +34,26 @@ class Store:
 
     def read(self) -> Iterator[Trace]:
         with self._lock:
-            self._drop_torn_line()
-            yield from read_traces(self.path)
+            yield from self._read_on()
 
-    def add(self, traces: Sequence[Trace]) -> None:
+    def add(self, trace: Trace) -> None:
+        """Unless another evaluation has stored that game in the meantime."""
         with self._lock:
-            self._drop_torn_line()
-            append_traces(self.path, traces)
+            for _ in self._read_on():
+                pass
+            if trace["seed"] not in self._seeds:
+                append_traces(self.path, [trace])
+                self._seeds.add(trace["seed"])
+                self._bytes_read = self.path.stat().st_size
+
+    def _read_on(self) -> Iterator[Trace]:
+        self._drop_torn_line()
+        for line in lines_of(self.path, self._bytes_read):
+            self._bytes_read += len(line)
+            trace = parse_trace(line, str(self.path)) if line.strip() else None
+            if trace:
+                self._seeds.add(trace["seed"])
+                yield trace
 
     def _drop_torn_line(self) -> None:
         """An evaluation that was killed may have left half a game, and the next would be written onto it."""
@@ -58,15 +73,13 @@ def _game_code() -> str:
     return digest.hexdigest()
 
 
-def _identity(spec: PlayerSpec, config: Config) -> dict[str, Any]:
+def _identity(spec: PlayerSpec) -> dict[str, Any]:
     identity: dict[str, Any] = {"kind": spec.kind, "model": spec.model, "address": spec.base_url}
     if spec.kind != "control":
         identity |= {"sampling": spec.sampling.model_dump(), "style": spec.style.model_dump()}
     if spec.kind == "local":
         adapter = spec.adapter and hashlib.sha256(spec.adapter.config.encode() + spec.adapter.weights).hexdigest()
-        identity |= {"weights": _revision(spec.model), "adapter": adapter, "dtype": config.local.dtype}
-        if uses_vllm(config.local):
-            identity["engine"] = "vllm"
+        identity |= {"weights": _revision(spec.model), "adapter": adapter}
     return identity
 
 

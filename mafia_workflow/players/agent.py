@@ -72,6 +72,8 @@ class AgentPlayer:
         call = self._record(completion, labels)
         # Some templates open the think block themselves, so the reply starts inside it.
         opened = "<think>" if completion.rendered.rstrip().endswith("<think>") and not constrained else ""
+        if completion.reasoning and not completion.text.strip():
+            opened = "<think>"  # The server has taken the whole reply for reasoning.
         try:
             return Reply(read(opened + completion.text, completion.cut_off, view, answers), call=call)
         except Unreadable as mistake:

@@ -17,6 +17,10 @@ CHOICE = ("vote", "target", "choice", "decision", "action", "kill", "check", "pr
 
 NO = re.compile(r"no|nope|false|none|null|nobody|no one|pass|skip|decline|abstain|wait|不|否|跳过|弃权", re.IGNORECASE)
 YES = re.compile(r"yes|true|是", re.IGNORECASE)
+SILENT = re.compile(
+    r"(I( will|['’]ll)? )?(pass|wait|silence|silent|nothing|say nothing|stay silent)|我?(跳过|不抢话|不发言)",
+    re.IGNORECASE,
+)
 
 # These are clear as keys of an object, but too common to trust as labels in prose.
 _SAID_KEYS = (*ANSWER, *SPEECH, "text", "content", "response")
@@ -44,11 +48,13 @@ def find_object(text: str) -> Found | None:
 
 def _parsed(text: str, start: int) -> tuple[dict[Any, Any], int] | None:
     with suppress(ValueError, RecursionError):
-        return json.JSONDecoder(strict=False).raw_decode(text, start)
+        return json.JSONDecoder(strict=False, parse_int=str).raw_decode(text, start)
     end = text.rfind("}") + 1
     with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError), warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        if isinstance(value := ast.literal_eval(text[start:end]), dict):
+        value = ast.literal_eval(text[start:end])
+        # `str` refuses a number of thousands of digits.
+        if isinstance(value, dict) and str(value):
             return value, end
     return None
 

@@ -4,8 +4,9 @@ import re
 from collections.abc import Mapping
 
 from mafia_workflow.players import choosing
-from mafia_workflow.players.choosing import Unreadable, bare
-from mafia_workflow.players.fields import NO
+from mafia_workflow.players.choosing import Unreadable
+from mafia_workflow.players.clauses import bare
+from mafia_workflow.players.fields import NO, SILENT
 from mafia_workflow.players.names import name_pattern, player_named
 from mafia_workflow.players.statement import statement
 from mafia_workflow.rules import Action, Ask, Verb, View
@@ -14,10 +15,6 @@ from mafia_workflow.rules.actions import PASS, SILENCE, SPOKEN
 MAX_REPLY_CHARACTERS = 2**20
 
 _CUT_OFF = "Your reply was cut off before it gave a whole answer. Be brief."
-_SILENT = re.compile(
-    r"(I( will|['’]ll)? )?(pass|wait|silence|silent|nothing|say nothing|stay silent)|我?(跳过|不抢话|不发言)",
-    re.IGNORECASE,
-)
 
 
 def read(reply: str, cut_off: bool, view: View, answers: Mapping[str, Action]) -> Action:
@@ -27,7 +24,7 @@ def read(reply: str, cut_off: bool, view: View, answers: Mapping[str, Action]) -
     if not cut_off and reply in answers:
         return answers[reply]
     ask, spoken = view.turn.ask, any(option.verb in SPOKEN for option in view.turn.options)
-    said = statement(reply, spoken)
+    said = statement(reply, spoken, view.players)
     # A marked speech that lost its last words is still a speech. Anything else may be half a thought.
     if cut_off and not (view.open_ended and said and said.marked and said.text):
         raise Unreadable(_CUT_OFF)
@@ -38,7 +35,8 @@ def read(reply: str, cut_off: bool, view: View, answers: Mapping[str, Action]) -
     if view.turn.closed:
         return _one_of(text, answers)
     if spoken:
-        return _talk(text, view) if ask is Ask.TALK else _speech(text, view, answers)
+        text = _without_own_name(text, view)
+        return _talk(text, view, said.labelled) if ask is Ask.TALK else _speech(text, view, answers)
     if not bare(text):
         raise Unreadable("Your reply was empty.")
     if ask is Ask.BID:
@@ -46,25 +44,32 @@ def read(reply: str, cut_off: bool, view: View, answers: Mapping[str, Action]) -
     if ask is Ask.POTION:
         return choosing.potion(text, view)
     verb = next(option.verb for option in view.turn.options if option != PASS)
-    if PASS in view.turn.options and choosing.declines(text) and not choosing.declared(text, verb, view):
-        return PASS
-    return Action(verb, choosing.target(text, verb, view))
+    if PASS in view.turn.options:
+        return choosing.target_or_pass(text, verb, view, said.labelled)
+    return Action(verb, choosing.target(text, verb, view, said.labelled))
+
+
+def _without_own_name(text: str, view: View) -> str:
+    speaker = name_pattern((view.player,))
+    return re.sub(
+        rf"\A[*_\[]{{0,2}}{speaker}[*_\]]{{0,2}}(?: says| said|说)?[:：](?:\*\*)?\s*", "", text, flags=re.IGNORECASE
+    )
 
 
 def _one_of(text: str, answers: Mapping[str, Action]) -> Action:
     for wording, action in answers.items():
-        if bare(text).casefold() == wording.casefold() or (not action.text and _SILENT.fullmatch(bare(text))):
+        if bare(text).casefold() == wording.casefold() or (not action.text and SILENT.fullmatch(bare(text))):
             return action
     raise Unreadable("That is not one of the sentences that you may say.")
 
 
-def _talk(text: str, view: View) -> Action:
-    if not bare(text) or _SILENT.fullmatch(bare(text)):
+def _talk(text: str, view: View, labelled: bool) -> Action:
+    if not bare(text) or SILENT.fullmatch(bare(text)):
         return Action(Verb.TALK)
     if view.rules.speech == "claims":
-        return Action(Verb.TALK, choosing.target(text, Verb.TALK, view))
+        return Action(Verb.TALK, choosing.target(text, Verb.TALK, view, labelled))
     try:
-        target = choosing.target(text, Verb.TALK, view)
+        target = choosing.target(text, Verb.TALK, view, labelled)
     except Unreadable:
         target = None  # Talk that proposes nobody is still talk.
     return Action(Verb.TALK, target if target in view.turn.targets(Verb.TALK) else None, _unquoted(text))
@@ -74,7 +79,7 @@ def _speech(text: str, view: View, answers: Mapping[str, Action]) -> Action:
     ask = view.turn.ask
     # "Overpower: no" beside a speech is a no.
     text = re.sub(rf"(?im)^[ *]{{0,4}}overpower\W{{1,4}}(?:{NO.pattern})\W{{0,4}}$", "", text).strip()
-    quiet = _SILENT.fullmatch(bare(text)) or (ask is Ask.INTERRUPT and NO.fullmatch(bare(text)))
+    quiet = SILENT.fullmatch(bare(text)) or (ask is Ask.INTERRUPT and NO.fullmatch(bare(text)))
     if quiet or not bare(text):
         return PASS if PASS in view.turn.options else SILENCE
     action = Action(Verb.SPEAK, text=_unquoted(text))

@@ -7,28 +7,33 @@ costs the game.
 import re
 from typing import NamedTuple
 
-from mafia_workflow.players.fields import ANSWER, CHOICE, PRIVATE, SPEECH, as_text, find_object
+from mafia_workflow.players.clauses import bare
+from mafia_workflow.players.fields import ANSWER, CHOICE, PRIVATE, SILENT, SPEECH, as_text, find_object
+from mafia_workflow.players.names import names_in
 
 _TAG = r"(?:\w+:)?(?:think|thinking|thoughts?|reason|reasoning|analysis|scratchpad|思考|推理)"
 _OPEN = re.compile(
-    rf"[<◁‹]\s*{_TAG}(?:\s[^<>]{{0,80}})?[>▷›]|\[{_TAG}\](?=.*\[/)|\[THINK\]|<\|begin_of_thought\|>"
+    rf"[<◁‹]\s*{_TAG}(?:\s[^<>]{{0,80}})?[>▷›]|\[THINK\]|<\|begin_of_thought\|>"
     r"|<\|channel\|>analysis|\A(?-i:analysis(?=[A-Z]))",
-    re.IGNORECASE | re.DOTALL,
+    re.IGNORECASE,
 )
+# Without a close, "[Reasoning]" is a label.
+_OPEN_BEFORE_A_CLOSE = re.compile(rf"{_OPEN.pattern}|\[{_TAG}\]", re.IGNORECASE)
 _CLOSE = re.compile(
     rf"[<◁‹]\s*/\s*{_TAG}\s*[>▷›]|\[/{_TAG}\]|<\|end_of_thought\|>|<\|channel\|>final<\|message\|>|assistantfinal",
     re.IGNORECASE,
 )
 
 _LINE = r"^[ \t>#*_`]{0,12}"
-_SENTENCE = r"(?:^|(?<=[.!?。！？{(（\[]))[ \t>#*_`\-]{0,12}"
+_NUMBER = r"(?:(?:step )?[(（]?\d{1,2}[.):、）][ \t*_]{0,4})?"
+_SENTENCE = rf"(?:^[ \t>#*_`\-•]{{0,12}}{_NUMBER}|(?<=[.!?。！？{{(（\[])[ \t>#*_`\-]{{0,12}})"
 
 
 def _label(start: str, words: tuple[str, ...], owners: str, more: str = "") -> re.Pattern[str]:
     """`Word:` at the given start. On a line's own, also `Word -`, `【Word】`, and `Word` as a heading."""
     word = rf"(?:(?:{owners})[ _]?){{0,2}}(?:{'|'.join(words)})(?:[ _](?:process|steps?)|过程)?"
     colon = rf"{start}{word}[*_`]{{0,3}}(?: ?[(（][^()\n]{{0,40}}[)）])?[*_`]{{0,3}}[ \t]?[:：](?:\*\*|__)?"
-    alone = rf"{_LINE}(?:{word}[*_]{{0,3}}(?: [-–—] |[ \t]*\n)|[【\[]{word}[】\]][:：]?)"
+    alone = rf"{_LINE}{_NUMBER}(?:{word}[*_]{{0,3}}(?: [-–—] |[ \t]*\n)|[【\[]{word}[】\]][:：]?)"
     return re.compile(f"{colon}|{alone}{more}", re.IGNORECASE | re.MULTILINE)
 
 
@@ -46,45 +51,86 @@ _SPEECH = _label(_LINE, SPEECH, "final|public")
 _CHOICE = _label(_LINE, SPEECH + CHOICE, "my|final")
 # Inside a marked answer, "my reasoning:" is part of what the player says.
 _ASIDE = _label(_SENTENCE, PRIVATE, "private|inner|internal", r"|(?-i:\bReasoning)[*_]{0,3}:")
+_PRIVATE_LINE = re.compile(rf"\n(?:{_PRIVATE.pattern})", _PRIVATE.flags)
+_OUR_LABEL = re.compile(r"\W*(?:Answer\W*|回答[:：]|<answer>)")
+# What ends a speech of several lines: a blank line, a line with any label, or a bracket that opens a sentence.
+_BLANK_LINE = re.compile(r"\n[ \t]*\n")
+_LABELLED_LINE = re.compile(r"\n[ \t>#*_`]{0,12}((?:[A-Za-z]+[ _]?){1,3}|[一-鿿]{1,5})[*_]{0,3}[:：]")
+_BRACKETED = re.compile(r"(?:\n|(?<=[.!?。！？\"”]))[ \t*_]{0,4}[(（\[【]")
+_QUOTATIONS = re.compile(r'(?:(?:"[^"]*"|“[^”]*”)\s*?)+(?=[ \t]*(?:\n|$))')
 
 
 class Statement(NamedTuple):
     text: str
     # Whether the reply gave this under `Answer:`, or in a whole JSON object.
     marked: bool
+    # The same, or under another label, such as `Vote:`.
+    labelled: bool = True
 
 
-def statement(reply: str, spoken: bool) -> Statement | None:
-    """None if the reply holds reasoning and no answer."""
+def statement(reply: str, spoken: bool, players: tuple[str, ...]) -> Statement | None:
+    """None if the reply holds reasoning and no answer, or leaves in doubt which is which."""
     visible = _without_think_blocks(reply)
     thought = visible.strip() != reply.strip()
     visible = re.sub(r"```(?:[A-Za-z]*[ \t]*\n|json)?", "", visible)
     data = find_object(visible)
     labels = [label for label in _ANSWER.finditer(visible) if not data or not data.start < label.end() <= data.end]
     if labels:
-        return _section(visible[labels[-1].end() :], spoken, marked=True)
+        label = _answer_label(visible, labels, spoken)
+        return label and _section(visible[label.end() :], spoken, players, marked=True)
     if data and not _PRIVATE.search(visible[: data.start].rpartition("\n")[2]):
         return _from_fields(as_text(data.fields, spoken))
     if labels := list((_SPEECH if spoken else _CHOICE).finditer(visible)):
-        return _section(visible[labels[-1].end() :], spoken, marked=False)
+        return _section(visible[labels[-1].end() :], spoken, players, marked=False)
     if private := _PRIVATE.search(visible):
         visible, thought = visible[: private.start()], True
     # Fields that we could not read may be private ones.
     if (spoken and re.search(r"\{\s*[\"']", visible)) or (thought and not re.search(r"\w", visible)):
         return None
-    return Statement(visible.strip(), False)
+    return Statement(visible.strip(), marked=False, labelled=False)
 
 
-def _section(text: str, spoken: bool, marked: bool) -> Statement | None:
-    """What follows a label: one line, one quotation or one JSON object."""
+def _answer_label(text: str, labels: list[re.Match[str]], spoken: bool) -> re.Match[str] | None:
+    """The last one, leaving out those that are only words inside the reasoning."""
+    on_own_line = [label for label in labels if label.start() == 0 or text[label.start() - 1] == "\n"]
+    first = (on_own_line or labels)[0]
+    reasoning_after = _PRIVATE.search(text, first.end())
+    if reasoning_after:
+        # An answer after the reasoning that follows an answer may be a correction, or a private plan.
+        again = [label for label in on_own_line if label.start() > reasoning_after.start()]
+        if again:
+            return None if spoken else again[-1]
+        labels = [label for label in labels if label.start() < reasoning_after.start()]
+    last = labels[-1]
+    is_inside_reasoning = not on_own_line and _PRIVATE.search(text, 0, last.start())
+    return None if spoken and is_inside_reasoning and not _OUR_LABEL.fullmatch(last[0]) else last
+
+
+def _section(text: str, spoken: bool, players: tuple[str, ...], marked: bool) -> Statement | None:
+    """What follows a label: one JSON object, one line, or for a speech, the lines that belong together."""
     first_line, _, rest = text.partition("\n")
     if not first_line.strip() and _PRIVATE.match(rest.lstrip()):
         return Statement("", marked)
     text = text.lstrip().partition("</answer>")[0]
     if text.startswith("{") and (data := find_object(text)):
         return _from_fields(as_text(data.fields, spoken))
-    quotation = re.match(r'"[^"]*\n[^"]*"|“[^”]*\n[^”]*”', text)
-    return Statement(_before_aside(quotation[0] if quotation else text.partition("\n")[0]), marked)
+    return Statement(_speech(text, players) if spoken else _before_aside(text.partition("\n")[0]), marked)
+
+
+def _speech(text: str, players: tuple[str, ...]) -> str:
+    """Lines after a quotation or a pass are about it, and no part of it."""
+    first_line = text.partition("\n")[0]
+    if SILENT.fullmatch(bare(first_line)):
+        return first_line.strip()
+    if quotations := _QUOTATIONS.match(text):
+        return " ".join(_before_aside(quotations[0]).split("\n"))
+    text = _before_aside(_BLANK_LINE.split(text, maxsplit=1)[0])
+    labels = (line for line in _LABELLED_LINE.finditer(text) if not names_in(line[1], players))
+    ends = [
+        found.start() for found in (next(labels, None), _BRACKETED.search(text), _PRIVATE_LINE.search(text)) if found
+    ]
+    lines = text[: min(ends, default=len(text))].split("\n")
+    return " ".join(line.strip() for line in lines).strip()
 
 
 def _from_fields(text: str | None) -> Statement | None:
@@ -101,7 +147,7 @@ def _without_think_blocks(reply: str) -> str:
     closes = list(_CLOSE.finditer(reply))
     before = ""
     if closes:
-        opened = _OPEN.search(reply, 0, closes[0].end())
+        opened = _OPEN_BEFORE_A_CLOSE.search(reply, 0, closes[0].end())
         before, reply = reply[: opened.start()] if opened else "", reply[closes[-1].end() :]
     after = _OPEN.split(reply, maxsplit=1)[0]
     return after if after.strip() else before

@@ -1,8 +1,10 @@
 """Who sits in each game of a run."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 
 from mafia_workflow.config import Config
 from mafia_workflow.config.schema import EVERY_DECISION, Style
@@ -11,6 +13,9 @@ from mafia_workflow.players.delegation import control_for
 from mafia_workflow.rules import Role, Side, chance
 from mafia_workflow.workflow.episode import Match
 from mafia_workflow.workflow.specs import PlayerSpec, check_controls, names_a_player, parse_player
+from mafia_workflow.workflow.starting_weights import base_model, needs_merging
+
+log = logging.getLogger(__name__)
 
 # In a mix: the auxiliary model, the weights being trained, and a draw from the run's newest checkpoints.
 AUXILIARY, SELF, PAST = "auxiliary", "self", "past"
@@ -29,14 +34,18 @@ class Matchmaker:
     @classmethod
     def of(cls, config: Config) -> "Matchmaker":
         style, model = config.workflow_args.style, config.model
-        if names_a_player(model.path):
-            raise BadInput(f"model.path must be a model's name or folder, not the player '{model.path}'.")
+        if names_a_player(model.path) and not needs_merging(model.path):
+            raise BadInput(f"model.path must be a model, an adapter or run:RUN_DIR, not the player '{model.path}'.")
         if model.temperature == 0:
             raise BadInput("model.temperature must be above 0, or the games of a group would all be the same.")
         _check_scripts(config)
-        path = parse_player(f"hf:{model.path}", model.sampling, style).model
+        base = base_model(Path(config.run_dir), model.path)
+        if needs_merging(model.path) and not Path(base).is_dir():
+            starting_player(config)  # It checks them.
+        path = parse_player(f"hf:{base}", model.sampling, style).model
         policy = PlayerSpec("policy", "provided", path, sampling=model.sampling, style=style)
         other = config.auxiliary_model.path or model.path
+        other = base if other == model.path else other
         frozen_sides = {role.side for role in config.game_rules.roles if role not in config.trainable_roles}
         other = other if names_a_player(other) else f"hf:{other}"
         auxiliary = _frozen(other, config, frozen_sides, "auxiliary_model.path")
@@ -93,6 +102,15 @@ class Matchmaker:
         return players
 
 
+def starting_player(config: Config) -> PlayerSpec:
+    """The weights that `model.path` names."""
+    path = config.model.path
+    try:
+        return parse_player(path if names_a_player(path) else f"hf:{path}", config.model.sampling, Style())
+    except BadInput as error:
+        raise BadInput(f"model.path: {error}") from None
+
+
 def _check_scripts(config: Config) -> None:
     sides, delegate = config.trainable_sides, config.workflow_args.delegate
     check_controls(config.evaluation.controls, "evaluation.controls")
@@ -115,9 +133,14 @@ def _frozen(player: str, config: Config, sides: set[Side], key: str) -> PlayerSp
     whole = {"decisions": EVERY_DECISION, "delegate": Style().delegate}
     style, side = config.workflow_args.style.model_copy(update=whole), min(sides) if len(sides) == 1 else None
     try:
-        return parse_player(player, config.auxiliary_model.sampling, style, side)
+        spec = parse_player(player, config.auxiliary_model.sampling, style, side)
     except BadInput as error:
         raise BadInput(f"{key}: {error}") from None
+    if player.startswith("run:"):
+        for name, value in config.auxiliary_model.sampling.model_dump(exclude_defaults=True).items():
+            if value != getattr(spec.sampling, name):
+                log.warning("auxiliary_model.%s has no effect on %s, which samples as in its run.", name, player)
+    return spec
 
 
 def _mixes(config: Config) -> tuple[dict[str, float], ...]:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
@@ -14,6 +15,7 @@ from mafia_workflow.config import Config, dump_config, parse_config
 from mafia_workflow.errors import BadInput
 from mafia_workflow.files import DISK_FULL, flush, write_whole
 from mafia_workflow.training.metrics import Metrics
+from mafia_workflow.workflow.starting_weights import INITIAL_MODEL, needs_merging
 from mafia_workflow.workflow.trace import Trace, append_traces
 
 RUN_VERSION = 1
@@ -41,7 +43,7 @@ class RunFolder:
     def refusal(self) -> str | None:
         """Why these settings can neither start nor resume here."""
         elsewhere = f"Choose another folder, as in run_dir={self.path}-2, or remove this one."
-        if not self._holds_a_run():
+        if not self.holds_a_run():
             is_used = self._is_used()
             return f"run_dir: {self.path} is not empty, and is never overwritten. {elsewhere}" if is_used else None
         if (self.path / "summary.json").exists():
@@ -60,10 +62,10 @@ class RunFolder:
         """By anything but what a failed start leaves."""
         if not self.path.is_dir():
             return self.path.exists()
-        names = {path.name for path in self.path.iterdir()} - {TRINITY_FOLDER}
+        names = {path.name for path in self.path.iterdir()} - {TRINITY_FOLDER, INITIAL_MODEL, f".{INITIAL_MODEL}"}
         return any(not name.startswith((_LOCK, f".{_SETTINGS}")) for name in names)
 
-    def _holds_a_run(self) -> bool:
+    def holds_a_run(self) -> bool:
         """A config that somebody wrote by hand does not make a folder ours."""
         if not (settings := self.path / _SETTINGS).is_file():
             return False
@@ -93,6 +95,8 @@ class RunFolder:
             if not (self.path / _SETTINGS).exists():  # A failed start leaves nothing behind.
                 with suppress(OSError):
                     (self.path / _LOCK).unlink()
+                    if needs_merging(self.config.model.path):
+                        shutil.rmtree(self.path / INITIAL_MODEL, ignore_errors=True)
                     if is_new:
                         self.path.rmdir()
             lock.release()

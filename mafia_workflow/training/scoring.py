@@ -24,7 +24,7 @@ class ScoredGame:
 
 
 def score_group(group: Sequence[Trajectory], rubric: Rubric, algorithm: Algorithm) -> list[ScoredGame]:
-    scores = [rubric.score(trajectory) for trajectory in group]
+    scores = rubric.score_group(group)
     # Each side has its own baseline.
     by_side = {side: group_advantages([score.rewards[side] for score in scores]) for side in scores[0].rewards}
     if algorithm.shuffle_rewards:

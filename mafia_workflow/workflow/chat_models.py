@@ -14,7 +14,7 @@ from mafia_workflow.engines.templated import TemplatedModel
 from mafia_workflow.workflow.specs import PlayerSpec
 
 if TYPE_CHECKING:
-    from mafia_workflow.engines.endpoint import Endpoint
+    from mafia_workflow.engines.endpoint.client import Endpoint
 
 
 def on_engine(spec: PlayerSpec, engine: Engine, template: ChatTemplate, policy_adapter: str | None) -> ChatModel:
@@ -87,7 +87,7 @@ class ChatModels:
         self._pool = None
 
     def _endpoint(self, spec: PlayerSpec) -> ChatModel:
-        from mafia_workflow.engines.endpoint import Endpoint
+        from mafia_workflow.engines.endpoint.client import Endpoint
 
         if spec not in self._endpoints:
             self._endpoints[spec] = Endpoint(spec.model, spec.base_url, spec.sampling, self._hosted)

@@ -1,7 +1,6 @@
 """Checkpoints and games, in forms that other tools read."""
 
 import json
-import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,11 +18,11 @@ CHAT_VERSION = 1
 
 def export_model(spec: PlayerSpec, folder: Path, merge: bool) -> None:
     """An adapter, or whole weights, with the tokenizer."""
-    from peft import PeftModel
     from transformers import AutoModelForCausalLM
 
     from mafia_workflow.checkpoint_format import write_adapter
     from mafia_workflow.engines import pretrained
+    from mafia_workflow.engines.transformers.adapters import Adapters
 
     pretrained.load_tokenizer(spec.model).save_pretrained(folder)
     if spec.adapter and not merge:
@@ -32,11 +31,9 @@ def export_model(spec: PlayerSpec, folder: Path, merge: bool) -> None:
     # In float32, because bfloat16 would round a small update away.
     model = pretrained.load(AutoModelForCausalLM, spec.model, dtype="float32" if spec.adapter else "auto")
     if spec.adapter:
-        adapter = folder / "adapter"
-        adapter.mkdir()
-        write_adapter(adapter, spec.adapter)
-        model = PeftModel.from_pretrained(model, adapter).merge_and_unload()
-        shutil.rmtree(adapter)
+        adapters = Adapters(model, spec.model)
+        adapters.load("exported", spec.adapter)
+        model = adapters.merged("exported")
     model.save_pretrained(folder)
 
 

@@ -3,7 +3,7 @@
 import importlib
 import math
 import runpy
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from numbers import Real
@@ -13,6 +13,7 @@ from typing import Any
 from mafia_workflow.errors import BadInput, RunFailed, nearest
 from mafia_workflow.rules import Kind, Side
 from mafia_workflow.workflow.episode import Stop
+from mafia_workflow.workflow.reward import ERROR_PENALTY
 from mafia_workflow.workflow.trace import Trace, roles_of, stored
 from mafia_workflow.workflow.trajectory import Trajectory
 
@@ -54,6 +55,22 @@ class Rubric:
             raise BadInput("reward.judges: two judges have the same function name, which is what each is logged by.")
         self._weights = weights
         self._judges = {name: _judge_named(located(name)) for name in weights}
+
+    def score_group(self, group: Sequence[Trajectory]) -> list[Score]:
+        """A game that a side's error ended scores below every finished one, however low the judges put those."""
+        scores = [self.score(trajectory) for trajectory in group]
+        finished = [score for score, game in zip(scores, group, strict=True) if game.stop is Stop.FINISHED]
+
+        def below_finished(side: Side, reward: float | None) -> float | None:
+            others = [score.rewards[side] or 0.0 for score in finished]
+            return None if reward is None else min([reward, *(other - ERROR_PENALTY for other in others)])
+
+        return [
+            Score({side: below_finished(side, reward) for side, reward in score.rewards.items()})
+            if game.stop is Stop.POLICY_ERROR
+            else score
+            for score, game in zip(scores, group, strict=True)
+        ]
 
     def score(self, trajectory: Trajectory) -> Score:
         """The weighted sum takes the place of the win. Penalties and void games stay as they are."""

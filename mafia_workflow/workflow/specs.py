@@ -16,6 +16,7 @@ from mafia_workflow.errors import BadInput, nearest
 from mafia_workflow.players.controls import CONTROLS, control_named
 from mafia_workflow.players.phrasebook import phrases_for
 from mafia_workflow.rules import Side
+from mafia_workflow.workflow.starting_weights import adapter_in, base_model, is_adapter_folder
 
 log = logging.getLogger(__name__)
 
@@ -57,6 +58,9 @@ def parse_player(text: str, sampling: Sampling, style: Style, side: Side | None 
     if style.phrases:
         phrases_for(style)  # Checks them now, and not in the middle of a game.
     check_controls(style.delegate, "workflow_args.delegate")
+    if scheme == "hf" and is_adapter_folder(rest):
+        base, adapter = adapter_in(rest)
+        return PlayerSpec(text, "local", _absolute_if_local(base), "", adapter, sampling, style)
     if scheme == "hf":
         return PlayerSpec(text, "local", _absolute_if_local(rest), sampling=sampling, style=style)
     if scheme == "run":
@@ -145,6 +149,6 @@ def _from_run(text: str) -> PlayerSpec:
         raise BadInput(f"{run_dir} has no such checkpoint. Its steps are: {', '.join(map(str, [0, *steps]))}.")
     folder = step_folder(run_dir, step)
     adapter = read_adapter(folder) if step else None
-    model = _absolute_if_local(str(folder) if step and not adapter else config.model.path)
+    model = _absolute_if_local(str(folder) if step and not adapter else base_model(run_dir, config.model.path))
     style = config.workflow_args.style
     return PlayerSpec(f"run:{run_dir}@{step}", "local", model, "", adapter, config.model.sampling, style)

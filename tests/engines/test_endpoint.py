@@ -1,9 +1,13 @@
+import itertools
 import json
 import threading
 import time
+from types import SimpleNamespace
 
 import pytest
 
+from mafia_workflow.engines.endpoint import retrying
+from mafia_workflow.engines.endpoint.replies import is_too_long
 from mafia_workflow.workflow.trace import read_traces
 from tests.servers import fake_endpoint, free_port, process, program
 from tests.support import options_in
@@ -160,3 +164,119 @@ def test_a_prompt_that_the_server_finds_too_long_is_shortened(play):
 
     status, counts, _, out = play(respond)
     assert (status, counts["voided"], counts["forfeits"], "are left out" in out.read_text()) == (0, 0, 0, True)
+
+
+def answered(message, finish_reason="stop", prompt_tokens=7):
+    choice = {"message": message, "finish_reason": finish_reason}
+    return json.dumps({"choices": [choice], "usage": {"prompt_tokens": prompt_tokens}}).encode()
+
+
+@pytest.mark.parametrize("reason", ["error", "insufficient_system_resource", "abort", "content_filter"])
+def test_a_failure_in_a_200_is_an_outage_and_is_not_kept_for_reuse(mafia, tmp_path, reason):
+    with fake_endpoint(lambda *_: answered({"content": ""}, reason)) as url:
+        player = ["--town", f"openai:m@{url}", "--no-controls", "--store", tmp_path, "--seeds", "0:2"]
+        status, _, errors = mafia("eval", *player, *SHORT, "hosted.retries=0")
+    assert (status, "was void" in errors, reason in errors) == (1, True, True)
+    assert [path.read_text() for path in tmp_path.glob("*.jsonl")] == [""]
+
+
+def test_a_200_that_is_no_completion_is_asked_again(play):
+    calls = itertools.count()
+    assert play(lambda body, _: b"<html>" if next(calls) % 5 == 0 else legal(body))[1]["voided"] == 0
+
+
+@pytest.fixture
+def waits(monkeypatch):
+    """The seconds that retries would have slept. Their clock moves on by as much."""
+    waited = []
+
+    async def sleep(seconds):
+        waited.append(seconds)
+
+    monkeypatch.setattr(retrying, "asyncio", SimpleNamespace(sleep=sleep))
+    monkeypatch.setattr(retrying, "time", SimpleNamespace(monotonic=lambda: 1 + sum(waited), time=time.time))
+    return waited
+
+
+@pytest.mark.parametrize(("outage", "voided"), [(300, 0), (10**6, 1)])
+def test_an_outage_is_waited_out_aloud_for_ten_minutes(play, waits, outage, voided):
+    _, counts, errors, _ = play(lambda body, _: (503, {}, b"") if sum(waits) < outage else legal(body))
+    assert (counts["voided"], errors.count("Waiting for it")) == (voided, 1)
+    assert min(outage, 600) <= sum(waits) < 700
+
+
+def test_a_long_retry_after_is_honoured(play, waits):
+    assert play(lambda body, _: legal(body) if waits else (429, {"Retry-After": "200"}, b""))[1]["voided"] == 0
+    assert waits == [200]
+
+
+def test_an_address_that_never_answered_is_not_waited_for(mafia, waits):
+    assert mafia("play", "--town", f"openai:m@http://127.0.0.1:{free_port()}/v1")[0] == 1
+    assert sum(waits) < 60
+
+
+@pytest.mark.parametrize("taken", ["chat_template_kwargs", "enable_thinking", "reasoning_effort", None])
+def test_fields_that_a_server_refuses_are_dropped_and_the_loss_of_a_setting_is_said(play, taken):
+    known, bodies = {"model", "messages", "max_tokens", "top_k", taken}, []
+
+    def respond(body, _):
+        for name in body.keys() - known:
+            return 400, {}, f"Unrecognized request argument supplied: {name}".encode()
+        bodies.append(body)
+        return legal(body)
+
+    _, counts, errors, _ = play(respond, "model.thinking=false", "hosted.extra_body={top_k: 5}")
+    assert (counts["voided"], bodies[-1].keys()) == (0, known - {None})
+    assert ("model.temperature has no effect" in errors, "model.thinking has no" in errors) == (True, not taken)
+    status, _, errors, _ = play(respond, "hosted.extra_body={top_q: 5}")
+    assert (status, "refuses hosted.extra_body" in errors) == (2, True)
+
+
+def test_an_answer_that_is_all_reasoning_gets_a_hint_and_no_empty_message_is_sent_back(play):
+    def respond(body, _):
+        if not all(message["content"] for message in body["messages"]):
+            return 400, {}, b"empty message"
+        return legal(body) if len(body["messages"]) > 2 else {"content": "", "reasoning_content": "Bob"}
+
+    _, counts, errors, out = play(respond)
+    assert (counts["voided"], "reasoning and no answer" in errors) == (0, True)
+    assert "reasoning but no answer" in out.read_text()
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "Range of input length should be [1, 30720]",
+        "`inputs` tokens + `max_new_tokens` must be <= 4096",
+        "The input token count (9) exceeds the maximum number of tokens allowed (8).",
+    ],
+)
+def test_each_wording_of_an_overflow_is_known(words):
+    assert is_too_long(words)
+
+
+def test_a_prompt_that_the_server_cuts_in_silence_is_shortened(play):
+    def respond(body, _):
+        tokens = sum(len(message["content"]) for message in body["messages"]) // 4
+        is_ballot = "Choose one" in body["messages"][-1]["content"]
+        return answered(legal(body) if is_ballot else {"content": "word " * 90}, prompt_tokens=min(tokens, 520))
+
+    status, counts, errors, _ = play(respond, "rules.discussion_rounds=3")
+    assert (status, counts["voided"], "cuts long prompts" in errors) == (0, 0, True), errors
+
+
+@pytest.mark.parametrize(
+    ("code", "body", "status", "words"),
+    [
+        (403, b"Your input was flagged by moderation", 1, "Every game was void"),
+        (403, b"Forbidden", 2, "valid key"),
+        (402, b"Insufficient Balance", 1, "no credit"),
+        (429, b'{"error": {"code": "insufficient_quota"}}', 1, "no credit"),
+        (400, b"\x1b]0;owned\x07\x1b[2Jbad", 1, "answered 400"),
+        (200, b" " * (17 * 2**20), 1, "more than 16 MiB"),
+    ],
+    ids=["moderation", "key", "402", "quota", "escapes", "endless"],
+)
+def test_each_refusal_is_told_apart_with_no_retry_and_no_escape_code(play, waits, code, body, status, words):
+    got, _, errors, _ = play(lambda *_: (code, {}, body))
+    assert (got, words in errors, "\x1b" in errors, waits) == (status, True, False, []), errors

@@ -8,6 +8,7 @@ from mafia_workflow.errors import BadInput
 from mafia_workflow.training.matchmaker import PAST
 from mafia_workflow.training.plan import Plan
 from mafia_workflow.workflow.specs import PlayerSpec
+from mafia_workflow.workflow.starting_weights import needs_merging
 
 log = logging.getLogger(__name__)
 
@@ -71,6 +72,8 @@ def _learning(plan: Plan) -> Iterator[str]:
     if lora and lora.top_layers:
         yield "lora.top_layers: Trinity adapts every layer. Set it to null."
     if config.cluster.tinker:
+        if needs_merging(config.model.path):
+            yield "model.path: a Tinker service starts only from its own base models, and takes no weights of ours."
         if not lora:
             yield "lora: a Tinker service trains only LoRA adapters. Set lora.rank."
         elif lora.alpha:

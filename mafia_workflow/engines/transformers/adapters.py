@@ -80,6 +80,10 @@ class Adapters:
     def saved(self, name: str) -> Adapter:
         return lora.saved_adapter(self._peft, name, self._path)
 
+    def merged(self, name: str) -> Any:
+        """The plain model, with this adapter added into its weights."""
+        return self._peft.merge_and_unload(adapter_names=[name])
+
     def parameters(self, name: str) -> list[Tensor]:
         return [weight for path, weight in self._model.named_parameters() if f".{name}." in path]
 

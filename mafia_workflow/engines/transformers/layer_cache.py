@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from time import perf_counter
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -13,21 +14,27 @@ from mafia_workflow.engines.transformers.tree_attention import Branch, Layout
 _MOST_TOKENS = 2**20
 
 
+def cache_tokens(config: Any, cache_mb: int, dtype: torch.dtype) -> int:
+    """`local.cache_mb` pays for two caches, which cover all layers between them."""
+    keys_and_values = 2 * config.num_hidden_layers * config.num_key_value_heads * _channels(config)
+    numbers_per_token = keys_and_values + 2 * config.hidden_size
+    return min(cache_mb * 2**20 // (numbers_per_token * dtype.itemsize), _MOST_TOKENS)
+
+
+def _channels(config: Any) -> int:
+    return getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
+
+
 class LayerCache:
     def __init__(self, model: Model) -> None:
         assert model.tree_forward, "only a model that shares prefixes has such a cache"
         self.model = model
         self.forward = model.tree_forward
         config = model.config
-        channels = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
-        # `local.cache_mb` pays for two such caches, which cover all layers between them.
-        numbers_per_token = (
-            2 * config.num_hidden_layers * config.num_key_value_heads * channels + 2 * config.hidden_size
-        )
-        self.capacity = min(model.settings.cache_mb * 2**20 // (numbers_per_token * model.dtype.itemsize), _MOST_TOKENS)
+        self.capacity = cache_tokens(config, model.settings.cache_mb, model.dtype)
         self.tree = PrefixTree(self.capacity)
         self.hidden = torch.empty(self.capacity, config.hidden_size, dtype=model.dtype, device=model.device)
-        self._shape = 2, self.capacity, config.num_key_value_heads, channels
+        self._shape = 2, self.capacity, config.num_key_value_heads, _channels(config)
         self._keys_and_values: dict[int, Tensor] = {}
         # For the benchmark.
         self.computed_tokens = 0

@@ -47,6 +47,8 @@ class Model:
             os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
             torch.use_deterministic_algorithms(True)
         self.module = pretrained.load(AutoModelForCausalLM, path, dtype=self.dtype, use_safetensors=True)
+        if getattr(self.module, "peft_config", None):
+            raise BadInput(f"'{path}' is an adapter. Download it, and give its folder.")
         self.module.to(self.device).eval().requires_grad_(False)
         self.config = self.module.config.get_text_config()
         self.adapters = Adapters(self.module, path)

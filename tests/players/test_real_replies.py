@@ -1,0 +1,137 @@
+"""One small case for each kind of misreading and mishearing that was found in public game logs."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from mafia_workflow import claims_in
+from mafia_workflow.players.choosing import Unreadable
+from mafia_workflow.rules import Ask, Game, Role, Verb, preset
+from mafia_workflow.rules.actions import PASS
+from mafia_workflow.rules.claims import menu
+from mafia_workflow.rules.settings import NAMES
+from tests.players.test_reader import reading
+
+ROLES = {"vote": Role.VILLAGER, "speech": Role.VILLAGER, "kill": Role.WEREWOLF, "potion": Role.WITCH}
+ROLES |= {"protect": Role.DOCTOR}
+
+
+def cases(name):
+    return [json.loads(line) for line in (Path(__file__).parent / "cases" / name).read_text("utf-8").splitlines()]
+
+
+def freds_turn(ask, abstain):
+    """The Witch's victim is Emily."""
+    first_phase = "day" if ask in ("vote", "speech") else "night"
+    rules = preset("werewolf7", mafia=1, doctor=True, abstain=abstain, first_phase=first_phase)
+    others = list(rules.cast)
+    others.remove(ROLES[ask])
+    game = Game(rules, deal=dict(zip(NAMES, [*others[:5], ROLES[ask], *others[5:]], strict=False)))
+    while "Fred" not in game.requests or game.requests["Fred"].ask != ask:
+        name = game.current_player
+        request = game.requests[name]
+        wanted = "Emily" if request.ask is Ask.KILL else "Alice"
+        game.apply(name, next((each for each in request.options if each.target == wanted), request.options[0]))
+    return game
+
+
+def meaning(ask, reply, abstain=False):
+    try:
+        action = reading(freds_turn(ask, abstain), "Fred", reply)
+    except Unreadable:
+        return "retry"
+    if action == PASS:
+        return "pass"
+    return {Verb.SPEAK: action.text, Verb.HEAL: "heal", Verb.POISON: f"poison {action.target}"}.get(
+        action.verb, action.target
+    )
+
+
+@pytest.mark.parametrize("case", cases("replies.jsonl"), ids=lambda case: ascii(case["reply"][:40]))
+def test_a_reply_is_read_for_what_it_means_or_without_a_label_is_asked_for_again(case):
+    has_label = any(label in case["reply"].lower() for label in ("answer:", "回答："))
+    read = meaning(case["ask"], case["reply"], case.get("abstain", False))
+    assert read in ({case["means"]} if has_label else {case["means"], "retry"})
+    if not has_label and "\n" not in case["reply"]:
+        assert meaning(case["ask"], f"Answer: {case['reply']}", case.get("abstain", False)) in (case["means"], "retry")
+
+
+@pytest.mark.parametrize(
+    ("ask", "reply", "means"),
+    [
+        ("vote", "Answer: Bob is the most suspicious.", "Bob"),
+        ("vote", "Answer: I'm voting to eliminate Bob", "Bob"),
+        ("vote", "Answer: I'd like to cast my vote for Bob.", "Bob"),
+        ("vote", "Answer: Bob. He is sharper than Carl or David.", "Bob"),
+        ("vote", "Answer: Bob (he lied about Carl)", "Bob"),
+        ("vote", "Answer: Player Bob", "Bob"),
+        ("vote", "Answer: My choice is Bob", "Bob"),
+        ("vote", "回答：我投Bob一票", "Bob"),
+        ("vote", "Answer: I'll pass this round.", "pass"),
+        ("vote", "Answer: I vote for no one", "pass"),
+        ("vote", "Answer: I won't vote for Bob", "retry"),
+        ("vote", "Answer: Bob deserves to live", "retry"),
+        ("vote", "Carl wants us to panic and vote for David.", "retry"),
+        ("vote", "If he lies again, I will vote for Bob.", "retry"),
+        ("vote", "Yesterday I voted for Bob.", "retry"),
+        ("vote", "Vote for Carl: weak.\nVote for Bob: strong.", "retry"),
+        ("protect", "回答：守护Bob", "Bob"),
+        ("kill", "回答：今晚刀Bob", "Bob"),
+        ("potion", "Answer: Use the healing potion on Emily", "heal"),
+        ("potion", "回答：使用解药救Emily", "heal"),
+        ("potion", "回答：不使用任何药水", "pass"),
+        ("potion", "Answer: I will not use any potion tonight.", "pass"),
+        ("speech", "Answer: I trust Bob.\nHidden agenda: I am the wolf.", "I trust Bob."),
+        ("speech", "Answer: I trust Bob. (I am lying.)", "I trust Bob."),
+        ("speech", 'Answer: "I trust Bob."\nThat keeps my cover.', "I trust Bob."),
+        ("speech", "Answer: Pass\nAs the wolf I had better keep quiet.", ""),
+        ("speech", "Answer: My results:\nBob: wolf\nCarl: clear", "My results: Bob: wolf Carl: clear"),
+        ("speech", "**1. Reasoning:** I am the wolf.\n**2. Answer:** I trust Bob.", "I trust Bob."),
+        ("speech", "Answer: I trust Bob.\nReasoning: I am the wolf.\nAnswer: hide it.", "retry"),
+        ("speech", "Reasoning: I am the wolf. Final answer: keep it hidden.", "retry"),
+        ("speech", "Answer: **Fred**: I doubt Bob.", "I doubt Bob."),
+    ],
+)
+def test_other_replies_of_the_same_kinds(ask, reply, means):
+    assert meaning(ask, reply, abstain=True) == means
+
+
+@pytest.mark.parametrize("ask", ["vote", "speech", "potion"])
+@pytest.mark.parametrize("form", ["{}", "Answer: P{}", '{{"answer": {}}}', "{{'answer': 0x{}}}", '{{"target": [{}]}}'])
+def test_a_number_of_5000_digits_chooses_nobody(ask, form):
+    assert meaning(ask, form.format("9" * 5000)) not in NAMES
+
+
+def heard(text):
+    return sorted(claim.role or f"{claim.target} {claim.says}" for claim in claims_in(text, list(NAMES[:6])))
+
+
+@pytest.mark.parametrize("case", cases("claims.jsonl"), ids=lambda case: ascii(case["reply"][:40]))
+def test_every_true_claim_is_heard_and_no_false_one(case):
+    assert heard(case["reply"]) == sorted(case["means"])
+
+
+@pytest.mark.parametrize(
+    ("text", "claims"),
+    [
+        ("If I am the Mafia, why would I accuse Carl?", []),
+        ("You think I'm a wolf, so I am a wolf?", []),
+        ("Bob says, I am the Seer.", []),
+        ("As the Seer, Bob should tell us more.", []),
+        ("I checked Bob and he is Mafia? No.", []),
+        ("Suppose I checked Bob and he is Mafia.", []),
+        ('"I am the Detective." "I checked Bob: Mafia."', ["Bob guilty", "detective"]),
+        ("I'm the Seer and checked Bob, who is a werewolf.", ["Bob guilty", "seer"]),
+        ("Last night I checked Carl. He is not Mafia.", ["Carl clear"]),
+        ("我昨晚查验了Bob，他是狼人。", ["Bob guilty"]),
+    ],
+)
+def test_other_claims_of_the_same_kinds(text, claims):
+    assert heard(text) == claims
+
+
+@pytest.mark.parametrize("name", ["mafia6", "werewolf9"])
+def test_each_sentence_of_the_menu_is_heard_as_its_claim(name):
+    for sentence, claim in menu(preset(name, doctor=True), NAMES[:6], NAMES[:6], None).items():
+        assert claims_in(sentence, NAMES[:6]) == (() if claim.says in ("suspect", "trust") else (claim,))
