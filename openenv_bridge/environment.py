@@ -48,7 +48,7 @@ class MafiaEnvironment(Environment[MafiaAction, MafiaObservation, State]):
         # Over a WebSocket nobody else has checked these.
         for name in changes:
             if name not in RULE_NAMES:
-                raise BadInput(f"reset has no option '{name}'. {nearest(name, _OPTIONS, always=True)}")
+                raise BadInput(f"reset has no option '{name}'. {nearest(name, _OPTIONS)}")
         if seed is not None and (type(seed) is not int or not 0 <= seed <= MAX_SEED):
             raise BadInput(f"seed: must be a whole number from 0 to {MAX_SEED}, not {seed!r}.")
         if episode_id is not None and not isinstance(episode_id, str):

@@ -25,7 +25,7 @@ _VERBS = {
     Verb.POISON: r"poison(?:ing)?|下?毒药?(?:毒)?[杀掉死]?",
     Verb.HEAL: r"heal(?:ing)?|sav(?:e|ing)|rescue|antidote|解药(?:救)?|救[活治下]?",
 }
-_ANY_CHOICE = r"choose|pick|select|choice|go with|选择?"
+_ANY_CHOICE = r"choose|pick|select|choice|go with|it (?:has to|must) be|选择?"
 # What may stand before the verb: an adverb, the speaker, and words of intent.
 _ADVERB = r"(?:(?:then|therefore|thus|tonight|today|now|finally)\s+|今[晚天]|最[终后]|[这本]一?轮|那就?|就)*"
 _SPEAKER = r"(?P<speaker>(?:I|we|my|let['’]s)\b\s*|我们?的?)?"
@@ -69,12 +69,12 @@ _GOES_ON_ABOUT_IT = re.compile(
 _SOMEBODY_ELSE = re.compile(r"\b(he|she|they|you)\b|[他她你]", re.IGNORECASE)
 
 _PASSES = re.compile(
-    rf"{_OPENING}(?:pass(?:ing)?|abstain(?:ing)?|skip|decline|do nothing|nothing|nobody|no one|no vote|弃[票权]|跳过|空枪"
-    rf"|(?:withdraw|retract)(?: my| the)? vote\b.*){_WHEN}",
+    rf"{_OPENING}(?:pass(?:ing)?|abstain(?:ing)?|skip|decline|do nothing|nothing|no vote|弃[票权]|跳过|空枪"
+    rf"|(?:vote for |shoot )?(?:nobody|no one)|(?:withdraw|retract)(?: my| the)? vote\b.*){_WHEN}",
     re.IGNORECASE,
 )
 _KEEPS_POTIONS = r"(?:sav(?:e|ing)|keep(?:ing)?)(?: my| the| both)* (?:potions?|poison|antidote)\b|保留"
-_REFUSES = r"(?:(?:do|will) ?n[o'’]t|won['’]t|not|decline|refuse|skip)(?: to)? |不使?用?"
+_REFUSES = r"(?:(?:do|will) ?n[o'’]t|won['’]t|not|decline|refuse|skip)(?: to)? |不使?用?(?:任何)?"
 
 
 class Unreadable(Exception):
@@ -172,6 +172,7 @@ def _heals_the_victim(text: str, view: View, victim: str) -> Iterator[_Mention]:
 def _bare_names(text: str, view: View, marked: bool) -> Iterator[_Mention]:
     """A name that is a whole sentence, or that opens the text and is then explained: "Emily, she lied"."""
     name = name_pattern(view.players)
+    text = re.sub(rf"(?:\bplayer |玩家|@)(?={name})", "", text, flags=re.IGNORECASE)
     opening = re.match(rf"\W{{0,4}}({name})", text, re.IGNORECASE)
     rest = text[opening.end() :][:400] if opening else ""
     if opening and _GOES_ON_ABOUT_IT.match(rest) and (marked or (rest[0] not in ":：" and not _PRAISE.search(rest))):
@@ -205,6 +206,8 @@ def _is_own(clause: Clause, chosen: str, view: View) -> bool:
 
 def _singles_out(text: str, verb: Verb) -> bool:
     """For an answer that names one player: whether it is against them, or for a shield, on their side."""
+    if re.search(r"(?<!\b[Ii]t)['’]s\b", text):
+        return False  # "On Carl's word" is not about Carl.
     if _DOUBT.search(text) or _ELSEWHERE.search(text) or (verb is not Verb.PROTECT and _PRAISE.search(text)):
         return False
     has_verb = re.search(rf"(?<![a-z])(?:{_VERBS[verb]}|{_ANY_CHOICE})(?![a-z])", text, re.IGNORECASE)

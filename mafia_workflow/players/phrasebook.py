@@ -45,7 +45,7 @@ def _check(own: Mapping[str, str]) -> None:
     for key, phrase in own.items():
         plain = key.removeprefix(_COMPACT)
         if plain not in known:
-            raise BadInput(f"The phrase '{key}' is not one that prompts use. {nearest(key, known, always=True)}")
+            raise BadInput(f"The phrase '{key}' is not one that prompts use. {nearest(key, known)}")
         allowed = sorted(fields_of(known[plain]) | {"killer", "killers"})
         try:
             phrase.format(**dict.fromkeys(allowed, ""))

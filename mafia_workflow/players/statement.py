@@ -57,7 +57,8 @@ _OUR_LABEL = re.compile(r"\W*(?:Answer\W*|回答[:：]|<answer>)")
 _BLANK_LINE = re.compile(r"\n[ \t]*\n")
 _LABELLED_LINE = re.compile(r"\n[ \t>#*_`]{0,12}((?:[A-Za-z]+[ _]?){1,3}|[一-鿿]{1,5})[*_]{0,3}[:：]")
 _BRACKETED = re.compile(r"(?:\n|(?<=[.!?。！？\"”]))[ \t*_]{0,4}[(（\[【]")
-_QUOTATIONS = re.compile(r'(?:(?:"[^"]*"|“[^”]*”)\s*?)+(?=[ \t]*(?:\n|$))')
+_QUOTED = r'(?:"[^"]*"|“[^”]*”)'
+_QUOTATIONS = re.compile(rf"{_QUOTED}(?:[ \t]*\n?{_QUOTED})*(?=[ \t]*(?:\n|$))")
 
 
 class Statement(NamedTuple):

@@ -11,7 +11,7 @@ from websockets.sync.client import connect
 
 from openenv_bridge import MafiaEnv
 from openenv_bridge.server import MAX_MESSAGE_BYTES
-from tests.servers import program
+from tests.servers import free_port, process, program
 
 
 def socket_to(url, **options):
@@ -96,3 +96,17 @@ def test_another_address_needs_a_token():
         command, env=os.environ | {"MAFIA_ENV_TOKEN": ""}, capture_output=True, text=True, timeout=120
     )
     assert (result.returncode, "MAFIA_ENV_TOKEN" in result.stderr) == (2, True)
+
+
+def test_a_client_that_drops_leaves_no_traceback():
+    port = free_port()
+    with process([program("mafia"), "serve", "--port", str(port)], lambda out: "Serving" in out) as server:
+        for message in [{"type": "reset"}, {"type": "state"}, {"type": "nonsense"}] * 3:
+            connection = socket_to(f"http://127.0.0.1:{port}").__enter__()
+            connection.send(json.dumps(message))
+            connection.socket.shutdown(socket.SHUT_RDWR)
+        with socket_to(f"http://127.0.0.1:{port}") as last:
+            assert ask(last, {"type": "reset"})["type"] == "observation"
+        server.terminate()
+        server.wait(15)
+        assert "Traceback" not in server.log.read_text()

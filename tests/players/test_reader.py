@@ -80,7 +80,7 @@ def speech(reply, cut_off=False, **changes):
         "Answer: Bob, he didn't explain",
         "Answer: Bob, not Carl",
         "Answer: Bob\nTarget: Carl tonight",
-        "I don't trust Bob and will vote for Bob",
+        "I don't trust Bob and I will vote for Bob",
         "Reasoning: Carl?\nVote: Bob",
     ],
 )

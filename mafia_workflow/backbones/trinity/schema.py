@@ -25,7 +25,7 @@ def parsed(settings: Settings) -> Any:
     except OmegaConfBaseException as error:
         problem = str(error).partition("\n")[0]
         if isinstance(error, ConfigKeyError) and (known := getattr(error.object_type, "__dataclass_fields__", None)):
-            problem = f"Trinity has no such setting. {nearest(str(error.key), known, always=True)}"
+            problem = f"Trinity has no such setting. {nearest(str(error.key), known)}"
         raise BadInput(f"trinity.{error.full_key}: {problem}") from None
 
 
