@@ -51,7 +51,7 @@ local:
   overlap: true
   concurrent_games: 32
   # It is halved until it fits.
-  pass_tokens: 16384
+  pass_tokens: 8192
   gradient_checkpointing: true
   # For when vLLM is not installed.
   cache_mb: 24576

@@ -17,10 +17,13 @@ def uses_vllm(settings: Local) -> bool:
         return True
     if settings.engine == "transformers" or settings.deterministic or find_spec("vllm") is None:
         return False
+    import torch
+
     from mafia_workflow.engines.transformers.model import pick_device
 
-    device, _ = pick_device(settings)
-    return device.type == "cuda"
+    device, dtype = pick_device(settings)
+    # Its adapters need bfloat16, which cards before Ampere only emulate.
+    return device.type == "cuda" and dtype is torch.bfloat16 and torch.cuda.is_bf16_supported(including_emulation=False)
 
 
 def open_pool(settings: Local) -> EnginePool:

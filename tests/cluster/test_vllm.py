@@ -171,7 +171,7 @@ def test_vllm_takes_the_arguments_for_a_card_that_it_shares(model, monkeypatch):
     monkeypatch.setattr("vllm.config.device.DeviceConfig.__post_init__", lambda self: None)
     training = Training(Card(20 * GIB, 24 * GIB, "3"), GIB, 8 * GIB, 4096, tokens_in_play=10**9, may_sleep=True)
     with pytest.raises(Launched) as launched:
-        pool.VllmPool(Local(vllm_args="--max-num-seqs 7")).serve({model: 12}, training)
+        pool.VllmPool(Local(dtype="bfloat16", vllm_args="--max-num-seqs 7")).serve({model: 12}, training)
     arguments, environment = launched.value.args
     parsed = make_arg_parser(FlexibleArgumentParser()).parse_args(arguments)
     assert (parsed.enable_sleep_mode, parsed.max_lora_rank, parsed.max_num_seqs) == (True, 16, 7)

@@ -32,6 +32,7 @@ SHAPES = {"gpu": (2560, 9728, 36, 32), "gpu_24gb": (2048, 6144, 28, 16)}
         ({}, False, True, False),
         ({}, True, False, False),
         ({"device": "cpu"}, True, True, False),
+        ({"dtype": "float32"}, True, True, False),
         ({"deterministic": True}, True, True, False),
         ({"engine": "transformers"}, True, True, False),
         ({"engine": "vllm"}, True, False, True),
@@ -41,7 +42,7 @@ SHAPES = {"gpu": (2560, 9728, 36, 32), "gpu_24gb": (2048, 6144, 28, 16)}
 def test_auto_takes_vllm_on_cuda_when_it_is_installed(monkeypatch, settings, is_installed, has_cuda, expected):
     monkeypatch.setattr(selection, "find_spec", lambda _: is_installed or None)
     monkeypatch.setattr(torch.cuda, "is_available", lambda: has_cuda)
-    monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda: True)
+    monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda **_: True)
     assert selection.uses_vllm(Local(**settings)) is expected
 
 

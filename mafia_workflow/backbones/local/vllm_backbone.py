@@ -5,6 +5,7 @@ import math
 import os
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -106,6 +107,10 @@ class VllmBackbone(StateKeeper):
         for spec in (matchmaker.policy, *frozen):
             self._pool.template(spec.model, spec.sampling)  # It checks the context, before the first game.
         connections = {path: self._pool.engine(path).connection for path in ranks}
+        if self._pool.division and not config.model.context_tokens:
+            log.warning("model.context_tokens is not set, so chats are held to %d tokens.", USUAL_CHAT_TOKENS)
+            longest = min(connections[self._model].context_tokens, USUAL_CHAT_TOKENS)
+            connections[self._model] = replace(connections[self._model], context_tokens=longest)
         return Workers(RolloutWorker, [[config, connections, tables]] * count, [on_this_node(None)] * count)
 
     def _training(self, games_in_play: int) -> Training:

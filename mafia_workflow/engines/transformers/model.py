@@ -73,8 +73,8 @@ class Model:
                     raise
             if self.micro_batch_tokens <= _SMALLEST_MICRO_BATCH:
                 raise RunFailed(
-                    "Memory ran out, even in the smallest micro-batches. Lower local.cache_mb or context_tokens, "
-                    "or set local.gradient_checkpointing."
+                    "Memory ran out, even in the smallest micro-batches. Set local.gradient_checkpointing, or lower "
+                    "local.cache_mb or context_tokens. Beside vLLM, turn local.overlap off so that it can sleep."
                 )
             self.micro_batch_tokens //= 2
             log.warning("Memory ran out. Micro-batches now hold %d tokens.", self.micro_batch_tokens)

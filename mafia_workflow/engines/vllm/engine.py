@@ -88,8 +88,14 @@ class VllmEngine:
         sampled = await self.complete(request, self._body(request, begun) | options)
         (token,) = sampled["tokens"]
         (likeliest,) = sampled["top_logprobs"]
-        by_token = likeliest | {token: sampled["token_logprobs"][0]}
-        return _token_id(token), {_token_id(each): logprob for each, logprob in by_token.items()}
+        logprobs = likeliest | {token: sampled["token_logprobs"][0]}
+        by_token = {_token_id(each): logprob for each, logprob in logprobs.items()}
+        if not by_token.keys() <= set(allowed):
+            raise RunFailed(
+                f"vLLM at {self._address.url} did not keep to allowed_token_ids. Start it with "
+                "VLLM_USE_V2_MODEL_RUNNER=0 and --attention-backend FLASH_ATTN, or use workflow_args.answer: text."
+            )
+        return _token_id(token), by_token
 
     def _body(self, request: Request, begun: list[int]) -> Body:
         # It has no seed: vLLM samples seeded requests one by one, and its CPU build crashes on a long one.

@@ -9,6 +9,8 @@ from contextlib import ExitStack, contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 
+import torch
+
 from mafia_workflow.config.schema import Local, Sampling
 from mafia_workflow.engines.pool import EnginePool
 from mafia_workflow.engines.pretrained import chat_template
@@ -59,6 +61,12 @@ class VllmPool(EnginePool):
         card = self._card(training)
         if card:
             _, dtype = pick_device(self._settings)
+            if dtype is not torch.bfloat16:
+                raise BadInput(
+                    "local.dtype: on a GPU, vLLM's adapters need bfloat16. Or set local.engine: transformers."
+                )
+            if not card.name.isdecimal():
+                raise BadInput(f"vLLM needs CUDA_VISIBLE_DEVICES to name cards by number, and it has {card.name}.")
             usable = int(card.free * self._settings.gpu_memory_fraction)
             self.division = divide(usable, {path: Footprint.of(path, dtype) for path in ours}, training)
         for path, rank in ours.items():
@@ -118,7 +126,8 @@ class VllmPool(EnginePool):
     def _start(self, path: str, rank: int, card: Card | None) -> None:
         _, dtype = pick_device(self._settings)
         arguments = [*_ALWAYS, "--dtype", str(dtype).removeprefix("torch.")]
-        environment = {}
+        # On CUDA, Qwen3 would get a newer runner, which can drop allowed tokens (vllm-project/vllm#46245).
+        environment = {"VLLM_USE_V2_MODEL_RUNNER": "0"}
         if rank:
             arguments += ["--enable-lora", "--max-loras", "4", "--max-lora-rank", str(_rank_for(rank))]
             environment["VLLM_ALLOW_RUNTIME_LORA_UPDATING"] = "1"

@@ -82,7 +82,7 @@ class Server:
         log.info("Starting vLLM for %s. This takes a few minutes. Its log is %s.", self._path, self._log)
         with self._log.open("ab") as output:
             self._process = subprocess.Popen(
-                [sys.executable, "-P", guard.__file__, *self._command],
+                [sys.executable, "-P", guard.__file__, *self._command, "--seed", str(secrets.randbits(31))],
                 env=self._environment,
                 stdin=subprocess.PIPE,
                 stdout=output,
