@@ -85,7 +85,7 @@ class _Report:
 
 def _finish(plan: Plan, folder: RunFolder, summary: Metrics) -> Metrics:
     """The summary comes last, because it is what marks a run as finished."""
-    if not any(line.get("trained_tokens") for line in folder.metrics()):
+    if not any("grad_norm" in line or line.get("trained_tokens") for line in folder.metrics()):
         log.warning(
             "No update was made, so the weights are as they began. In every group, all games had the same reward "
             "or the model had no choice to make. See groups_dropped and illegal_rate in metrics.jsonl."

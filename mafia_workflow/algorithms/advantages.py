@@ -1,4 +1,4 @@
-"""Group-relative advantage (GRPO; Shao et al., 2024), with the game as the unit."""
+"""From rewards to advantages, with the game as the unit."""
 
 import statistics
 from collections.abc import Sequence
@@ -7,16 +7,32 @@ from mafia_workflow.rules import chance
 
 MIN_STD = 1e-4
 EPSILON = 1e-6
+BASELINE_DECAY = 0.95
 
 
-def group_advantages(rewards: Sequence[float | None]) -> list[float | None]:
+def group_advantages(rewards: Sequence[float | None], estimator: str = "grpo") -> list[float | None]:
     """For one side's rewards. None for a void game, and for every game of a group that has nothing to teach."""
     counted = [reward for reward in rewards if reward is not None]
     std = statistics.stdev(counted) if len(counted) > 1 else 0.0
     if std < MIN_STD:
         return [None] * len(rewards)
     mean = statistics.fmean(counted)
-    return [None if reward is None else (reward - mean) / (std + EPSILON) for reward in rewards]
+    scale = {
+        "grpo": std + EPSILON,  # Shao et al., 2024
+        "dr_grpo": 1.0,  # Liu et al., 2025
+        "rloo": (len(counted) - 1) / len(counted),  # Ahmadian et al., 2024: the same as less the others' mean
+    }[estimator]
+    return [None if reward is None else (reward - mean) / scale for reward in rewards]
+
+
+def reinforce_advantages(rewards: Sequence[float | None], baseline: float) -> tuple[list[float | None], float]:
+    """Against one side's running mean, which is returned too. It is SPIRAL's baseline by role (Liu et al., 2025)."""
+    advantages: list[float | None] = []
+    for reward in rewards:
+        if reward is not None:
+            baseline = BASELINE_DECAY * baseline + (1 - BASELINE_DECAY) * reward
+        advantages.append(None if reward is None else reward - baseline)
+    return advantages, baseline
 
 
 def shuffled(advantages: Sequence[float | None], *key: int | str) -> list[float | None]:

@@ -9,6 +9,7 @@ class Hyperparameters:
     # In a warm start, the loss is cross-entropy on the teacher's replies, and the rest do not apply.
     supervised: bool = False
     entropy_coefficient: float = 0.0
+    listening_coefficient: float = 0.0
     kl_coefficient: float = 0.0
     clip_low: float = 0.2
     clip_high: float = 0.28

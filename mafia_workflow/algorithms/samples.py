@@ -1,14 +1,16 @@
 """What a learner trains on: a seat's token sequence, with the advantage of its game."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from mafia_workflow.workflow.trajectory import TokenSequence
+from mafia_workflow.workflow.sequences import TokenSequence
 
 
 @dataclass(frozen=True)
 class Sample(TokenSequence):
     advantage: float = 0.0
+    # Its targets were not sampled. They are the truth, for the listening loss.
+    is_label: bool = False
 
 
 def grpo_samples(sequences: Sequence[TokenSequence], advantage: float, length_normalisation: bool) -> list[Sample]:
@@ -26,3 +28,7 @@ def grpo_samples(sequences: Sequence[TokenSequence], advantage: float, length_no
 
 def supervised_samples(sequences: Sequence[TokenSequence]) -> list[Sample]:
     return [Sample(each.player, each.side, each.tokens, each.targets) for each in sequences if each.targets]
+
+
+def label_samples(sequences: Sequence[TokenSequence]) -> list[Sample]:
+    return [replace(sample, is_label=True) for sample in supervised_samples(sequences)]

@@ -12,10 +12,11 @@ from mafia_workflow.training.plan import Plan
 from mafia_workflow.training.scoring import ScoredGame, score_group
 from mafia_workflow.workflow.arena import play_matches
 from mafia_workflow.workflow.roster import Roster
+from mafia_workflow.workflow.sequences import TokenSequence
 from mafia_workflow.workflow.starting_weights import needs_merging
 from mafia_workflow.workflow.story import story
 from mafia_workflow.workflow.trace import Trace
-from mafia_workflow.workflow.trajectory import TokenSequence, Trajectory
+from mafia_workflow.workflow.trajectory import Trajectory
 
 
 def debug(plan: Plan) -> Iterator[tuple[Trace, str]]:

@@ -21,7 +21,8 @@ from mafia_workflow.training.scoring import score_group
 from mafia_workflow.workflow.arena import play_matches
 from mafia_workflow.workflow.episode import Episode, Match
 from mafia_workflow.workflow.judges import Rubric
-from mafia_workflow.workflow.trajectory import Trajectory, token_sequences
+from mafia_workflow.workflow.sequences import token_sequences
+from mafia_workflow.workflow.trajectory import Trajectory
 
 _WARM_UP_SEED = 999
 

@@ -11,6 +11,8 @@ from mafia_workflow.cli import options
 from mafia_workflow.cli.tables import percent, table, write_csv
 from mafia_workflow.errors import BadInput
 
+_NESTED = ("behaviour", "listening")
+
 
 def evaluate(
     overrides: options.Overrides = None,
@@ -59,7 +61,7 @@ def evaluate(
 
 def _csv_rows(report: dict[str, Any]) -> Iterator[dict[str, Any]]:
     for result in report["results"]:
-        yield {"row": "result", "side": report["side"]} | {k: v for k, v in result.items() if k != "behaviour"}
+        yield {"row": "result", "side": report["side"]} | {k: v for k, v in result.items() if k not in _NESTED}
     for pair in report["pairs"]:
         yield {"row": "pair", "side": report["side"]} | pair
     for result in report["results"]:
@@ -84,6 +86,11 @@ def _text(report: dict[str, Any]) -> Iterator[str]:
         header = ["player", "role", "survives", "vote accuracy", "reveals", "on day", "false claims", "self-exposure"]
         rows = (_role_row(result["player"], *role) for result in results for role in result["behaviour"].items())
         yield table("Behaviour", [*header, "illegal", "tokens in/out"], rows, names=2)
+        header = ["player", "a truly reported Mafia", "else a truly cleared player", "a falsely accused player"]
+        yield table("Villagers' first ballots of a day, for", header, map(_listening_row, results))
+    if len(report["results"]) > len(report["worst"]):
+        worst = ([each["player"], each["opponent"], percent(each["win_rate"])] for each in report["worst"])
+        yield table("Worst results", ["player", "against", "rate"], worst, names=2)
     yield f"{report['games_played']:,} games played, and {report['games_reused']:,} reused."
 
 
@@ -92,6 +99,13 @@ def _result_row(result: dict[str, Any]) -> list[object]:
     interval = f"{percent(result['low'])} to {percent(result['high'])}"
     apart = (result[count] for count in ("draws", "voided", "forfeits", "opponent_forfeits"))
     return [name, result["wins"], result["games"], percent(result["win_rate"]), interval, *apart]
+
+
+def _listening_row(result: dict[str, Any]) -> list[object]:
+    return [
+        result["player"],
+        *(f"{percent(each['share'])} of {each['ballots']}" for each in result["listening"].values()),
+    ]
 
 
 def _pair_row(pair: dict[str, Any]) -> list[object]:

@@ -148,6 +148,8 @@ class Algorithm(Section):
     length_normalisation: bool = False
     max_grad_norm: Positive = 1.0
     updates_per_step: Count = 1
+    estimator: Literal["grpo", "dr_grpo", "rloo", "reinforce"] = "grpo"
+    listening_coefficient: NonNegative = 0.0
     entropy_coefficient: NonNegative = 0.0
     anneal_steps: Natural = 0
     refill_groups: Natural = 0
@@ -181,6 +183,7 @@ class Reward(Section):
 class Evaluation(Section):
     games: Natural = 32
     controls: Annotated[tuple[str, ...], Words] = ("random", "babble")
+    temperature: NonNegative | None = None
     league_games: Natural = 0
 
 
@@ -279,6 +282,13 @@ class Config(Section):
         if version > CONFIG_VERSION:
             raise ValueError(f"format {version} is newer than this release reads. Upgrade mafia-workflow")
         return version
+
+    @property
+    def held_out_sampling(self) -> Sampling:
+        """How the policy plays once it is not exploring: in held-out games, and as `run:`."""
+        if self.evaluation.temperature is None:
+            return self.model.sampling
+        return self.model.sampling.model_copy(update={"temperature": self.evaluation.temperature})
 
     @property
     def warm_steps(self) -> int:

@@ -28,6 +28,8 @@ class Completion:
     pieces: tuple[str, ...] = ()
     # Under `choice`, each option's probability. Options that the reply turned away from together are one entry.
     chances: tuple[tuple[str, float], ...] = ()
+    # Under `choice`, the ids of each option.
+    choice_ids: Sequence[tuple[int, ...]] = ()
 
 
 @dataclass(frozen=True, slots=True)

@@ -60,8 +60,17 @@ class ChatTemplate:
     def completion(self, rendered: str, tokens: Tokens, choices: tuple[str, ...] = ()) -> Completion:
         stopped = bool(tokens.reply) and tokens.reply[-1] in self.stop_ids
         text = self._decode(tokens.reply[:-1] if stopped else tokens.reply)
-        shown = tuple(map(self._piece, tokens.reply)), self._chances(text, tokens, choices)
-        return Completion(text, not stopped, len(tokens.prompt), len(tokens.reply), tokens, rendered, "", *shown)
+        return Completion(
+            text,
+            cut_off=not stopped,
+            prompt_tokens=len(tokens.prompt),
+            reply_tokens=len(tokens.reply),
+            tokens=tokens,
+            rendered=rendered,
+            pieces=tuple(map(self._piece, tokens.reply)),
+            chances=self._chances(text, tokens, choices),
+            choice_ids=self._encoded(choices),
+        )
 
     def _chances(self, text: str, tokens: Tokens, choices: tuple[str, ...]) -> tuple[tuple[str, float], ...]:
         chances = []

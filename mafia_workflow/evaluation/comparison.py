@@ -7,6 +7,7 @@ from typing import Any
 
 from mafia_workflow.evaluation.behaviour import Behaviour
 from mafia_workflow.evaluation.games import Games
+from mafia_workflow.evaluation.listening import Listening
 from mafia_workflow.evaluation.record import Record
 from mafia_workflow.players.controls import CONTROLS
 from mafia_workflow.rules import Side
@@ -36,23 +37,34 @@ class Comparison:
             records, opponent = {}, " + ".join(rival.label for rival in rivals)
             for player in self.players:
                 records[player], behaviour = Record(), Behaviour(self.side)
+                listening = Listening()
                 for trace in self._traces(games, player, rivals, seeds):
                     records[player].add(trace, self.side)
                     behaviour.add(trace)
+                    listening.add(trace)
                 who = {"player": player.label, "opponent": opponent, "candidate": player in self.candidates}
-                results.append(who | records[player].metrics() | {"behaviour": behaviour.metrics()})
+                details = {"behaviour": behaviour.metrics(), "listening": listening.metrics()}
+                results.append(who | records[player].metrics() | details)
             for first, second in combinations(self.players, 2):
                 if first in self.candidates:
                     # A later candidate is measured against an earlier one, and any candidate against a control.
                     player, baseline = (second, first) if second in self.candidates else (first, second)
                     who = {"player": player.label, "baseline": baseline.label, "opponent": opponent}
                     differences.append(who | records[player].less(records[baseline]).metrics())
-        return report_head("mafia-eval", games, seeds) | {"side": self.side, "results": results, "pairs": differences}
+        report = {"side": self.side, "results": results, "pairs": differences, "worst": _worst(results)}
+        return report_head("mafia-eval", games, seeds) | report
 
     def _traces(self, games: Games, player: PlayerSpec, rivals: Sequence[PlayerSpec], seeds: range) -> Iterator[Trace]:
         for place, rival in enumerate(rivals):
             town, mafia = (player, rival) if self.side is Side.TOWN else (rival, player)
             yield from games.between(town, mafia, [seed for seed in seeds if seed % len(rivals) == place])
+
+
+def _worst(results: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Each player's lowest win rate, and against whom."""
+    counted = sorted((result for result in results if result["games"]), key=lambda result: -result["win_rate"])
+    lowest = {result["player"]: result for result in counted}
+    return [{key: result[key] for key in ("player", "opponent", "win_rate")} for result in lowest.values()]
 
 
 def report_head(kind: str, games: Games, seeds: Sequence[int]) -> dict[str, Any]:

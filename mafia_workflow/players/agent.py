@@ -69,7 +69,9 @@ class AgentPlayer:
         completion = await self._ask(view)
         self._calls += 1
         self._seen = len(view.events)
-        call = self._record(completion, labels)
+        real_names = dict(zip(view.players, labels or view.players, strict=True))
+        targets = tuple(real_names.get(action.target or "") for action in answers.values())
+        call = self._record(completion, labels, targets if completion.choice_ids else ())
         # Some templates open the think block themselves, so the reply starts inside it.
         opened = "<think>" if completion.rendered.rstrip().endswith("<think>") and not constrained else ""
         if completion.reasoning and not completion.text.strip():
@@ -106,9 +108,9 @@ class AgentPlayer:
             raise asyncio.CancelledError
         return self._model.completion
 
-    def _record(self, completion: Completion, labels: tuple[str, ...]) -> Call:
+    def _record(self, completion: Completion, labels: tuple[str, ...], targets: tuple[str | None, ...]) -> Call:
         messages = self._model.messages
         pairs = enumerate(zip(self._chat, messages[:-1], strict=False))
         kept = next((at for at, (old, new) in pairs if old != new), min(len(self._chat), len(messages) - 1))
         self._chat = [*messages, {"role": "assistant", "content": completion.text}]
-        return Call(kept, tuple(messages[kept:]), completion, labels)
+        return Call(kept, tuple(messages[kept:]), completion, labels, targets)

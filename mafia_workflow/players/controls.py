@@ -1,11 +1,12 @@
 """Scripted controls: the yardsticks that a win rate is read against. They see only their seat's view."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import ClassVar, Self, TypeVar
 
 from mafia_workflow.errors import BadInput, nearest
 from mafia_workflow.players.hearing import claims_heard, claims_to_investigate
+from mafia_workflow.players.names import names_in
 from mafia_workflow.players.player import Reply
 from mafia_workflow.rules import Action, Ask, Kind, Side, Verb, View, chance
 from mafia_workflow.rules.actions import PASS, SILENCE
@@ -111,6 +112,13 @@ class Reveal(PrivateVote):
         return Claim(Says.GUILTY, found[0]) if found and not _has_reported_today(view) else None
 
 
+def _first_for_the_bloc(view: View, spared: Collection[str | None]) -> list[str]:
+    """The day's first speaker who is not spared. It is the same for everyone, even for the player it falls on."""
+    speakers = [e.player for e in view.events if e.day == view.day and e.kind is Kind.SPEECH and e.player]
+    standing = (*view.turn.targets(Verb.VOTE), *([view.player] if view.turn.ask is Ask.VOTE else []))
+    return [name for name in (*speakers, *view.alive) if name in standing and name not in spared][:1]
+
+
 class Coordinated(Random):
     side = Side.TOWN
 
@@ -127,10 +135,7 @@ class Coordinated(Random):
         reports = [heard for heard in claims_heard(view) if heard.claim.says is not Says.ROLE]
         cleared = {heard.speaker for heard in reports}
         cleared |= {heard.claim.target or "" for heard in reports if heard.claim.says is Says.CLEAR}
-        speakers = [e.player for e in view.events if e.day == view.day and e.kind is Kind.SPEECH and e.player]
-        # The bloc's choice is the same for everyone, even for the player it falls on.
-        standing = (*view.turn.targets(Verb.VOTE), *([view.player] if view.turn.ask is Ask.VOTE else []))
-        return [name for name in (*speakers, *view.alive) if name in standing and name not in cleared][:1]
+        return _first_for_the_bloc(view, spared=cleared)
 
     def says(self, view: View) -> Claim | None:
         if not (results := _results(view)):
@@ -143,6 +148,17 @@ class Coordinated(Random):
         return Claim(Says.GUILTY if results[name] else Says.CLEAR, name)
 
 
+class Blind(Coordinated):
+    """It notices who spoke and who was named, and never what was said."""
+
+    def prefers(self, view: View, verb: Verb) -> Sequence[str]:
+        if verb is not Verb.VOTE:
+            return super().prefers(view, verb)
+        speeches = [event for event in view.events if event.text and event.kind in (Kind.SPEECH, Kind.LAST_WORDS)]
+        noticed = {name for event in speeches for name in (event.player, *names_in(event.text, view.players))}
+        return _first_for_the_bloc(view, spared=noticed)
+
+
 class Bluff(Random):
     side = Side.MAFIA
 
@@ -151,6 +167,12 @@ class Bluff(Random):
             return None
         allies = (view.player, *view.events[0].players)
         return Claim(Says.GUILTY, self.pick(view, [name for name in view.alive if name not in allies]))
+
+
+class FalseClear(Bluff):
+    def says(self, view: View) -> Claim | None:
+        report = super().says(view)
+        return report and report._replace(says=Says.CLEAR)
 
 
 class Counterclaim(Bluff):
@@ -177,9 +199,11 @@ CONTROLS: dict[str, type[Random]] = {
     "private_vote": PrivateVote,
     "reveal": Reveal,
     "coordinated": Coordinated,
+    "blind": Blind,
     "counterclaim": Counterclaim,
     "bluff": Bluff,
     "assassin": Assassin,
+    "false_clear": FalseClear,
 }
 
 

@@ -4,7 +4,8 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from mafia_workflow.algorithms.samples import Sample
+from mafia_workflow.algorithms.samples import Sample, label_samples
+from mafia_workflow.rules import Side
 from mafia_workflow.training.backbone import Backbone
 from mafia_workflow.training.metrics import Metrics
 from mafia_workflow.training.plan import Plan
@@ -19,28 +20,34 @@ class Batch:
 
     @property
     def samples(self) -> list[Sample]:
-        return [sample for game in self.games for sample in game.samples]
+        sampled = [sample for game in self.games for sample in game.samples]
+        return sampled + label_samples([each for game in self.games for each in game.trajectory.true_ballots])
 
 
-def begin_batch(plan: Plan, backbone: Backbone, step: int, stage: int, staleness: int) -> Callable[[], Batch]:
-    """Returns a function that waits for it."""
+# Waits for a batch that has begun. It takes the metrics of the step before, which hold the running baselines.
+PendingBatch = Callable[[Metrics], Batch]
+
+
+def begin_batch(plan: Plan, backbone: Backbone, step: int, stage: int, staleness: int) -> PendingBatch:
     began = time.monotonic()
     rollout = backbone.begin_rollout(plan.groups(step, stage))
 
-    def finish() -> Batch:
-        scored = [_score(plan, step, group) for group in rollout()]
+    def finish(before: Metrics) -> Batch:
+        baselines = {side: before[f"baseline/{side}"] for side in Side if f"baseline/{side}" in before}
+        scored = [_score(plan, step, group, baselines) for group in rollout()]
         while refill := plan.groups(step, stage, _refill_numbers(plan, step, scored)):
-            scored += [_score(plan, step, group) for group in backbone.begin_rollout(refill)()]
+            scored += [_score(plan, step, group, baselines) for group in backbone.begin_rollout(refill)()]
         games = [game for group in scored for game in group]
-        return Batch(games, {"stage": stage, "rollout_seconds": time.monotonic() - began, "staleness": staleness})
+        metrics = {"stage": stage, "rollout_seconds": time.monotonic() - began, "staleness": staleness}
+        return Batch(games, metrics | {f"baseline/{side}": value for side, value in baselines.items()})
 
     return finish
 
 
-def _score(plan: Plan, step: int, group: list[Trajectory]) -> list[ScoredGame]:
+def _score(plan: Plan, step: int, group: list[Trajectory], baselines: dict[Side, float]) -> list[ScoredGame]:
     if plan.is_warm(step):
         return [demonstration(trajectory) for trajectory in group]
-    return score_group(group, plan.rubric, plan.config.algorithm)
+    return score_group(group, plan.rubric, plan.config.algorithm, baselines)
 
 
 def _refill_numbers(plan: Plan, step: int, scored: list[list[ScoredGame]]) -> range:

@@ -45,6 +45,7 @@ class Logger:
         after_step: Callable[[], None],
     ) -> None:
         self.position = position
+        self.last_metrics = folder.metrics()[-1] if position.step else {}
         self._folder = folder
         self._monitors = monitors
         self._progress = progress
@@ -100,6 +101,7 @@ class Logger:
         wall_seconds = self._wall_seconds()
         metrics = metrics | {"wall_seconds": wall_seconds}
         self._folder.add_metrics(step, metrics)
+        self.last_metrics = metrics
         self.position = LogPosition(step, self._games, wall_seconds, self._folder.lengths(), self._held_out_json)
         self._monitors(step, {name: value for name, value in metrics.items() if not name.startswith("eval_")})
         self._show_progress(step, metrics["win_rate"])

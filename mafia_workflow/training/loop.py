@@ -1,11 +1,11 @@
 """The one training loop: roll out, score, compute advantages, update, evaluate, log and save."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 
 from mafia_workflow.errors import RunFailed
 from mafia_workflow.training.backbone import Backbone, RepeatStep
-from mafia_workflow.training.batches import Batch, begin_batch
+from mafia_workflow.training.batches import PendingBatch, begin_batch
 from mafia_workflow.training.checkpoints import Checkpoints
 from mafia_workflow.training.curriculum import Curriculum
 from mafia_workflow.training.logger import Logger
@@ -27,7 +27,7 @@ class TrainingLoop:
         self._checkpoints = checkpoints
         self._curriculum = Curriculum(plan.config, logger.win_rates())
         # Under `local.overlap`, the next step's games. They fill the tail of this step's, and its update.
-        self._next_batch: Callable[[], Batch] | None = None
+        self._next_batch: PendingBatch | None = None
 
     def run(self) -> None:
         try:
@@ -67,7 +67,7 @@ class TrainingLoop:
         finish_batch = self._next_batch or self._begin_batch(step, staleness=0)
         overlaps = self._backbone.can_overlap and self._plan.overlaps(step)
         self._next_batch = self._begin_batch(step + 1, staleness=1) if overlaps else None
-        batch = finish_batch()
+        batch = finish_batch(self._logger.last_metrics)
         self._logger.stop_if_mostly_void(batch.games)
         self._curriculum.win_rates[step] = win_rate_of(batch.games)
 
@@ -79,7 +79,7 @@ class TrainingLoop:
 
         return self._logger.training_games(batch.games) | batch.metrics | update_metrics
 
-    def _begin_batch(self, step: int, staleness: int) -> Callable[[], Batch]:
+    def _begin_batch(self, step: int, staleness: int) -> PendingBatch:
         return begin_batch(self._plan, self._backbone, step, self._curriculum.stage(step), staleness)
 
     def _evaluate(self, step: int) -> Metrics:

@@ -39,6 +39,7 @@ class Matchmaker:
         if model.temperature == 0:
             raise BadInput("model.temperature must be above 0, or the games of a group would all be the same.")
         _check_scripts(config)
+        _check_listening(config)
         base = base_model(Path(config.run_dir), model.path)
         if needs_merging(model.path) and not Path(base).is_dir():
             starting_player(config)  # It checks them.
@@ -58,6 +59,10 @@ class Matchmaker:
     def student(self) -> PlayerSpec:
         """The policy during a warm start."""
         return replace(self.policy, teachers=self.config.warm_start.control if self.config.warm_start else ())
+
+    @cached_property
+    def held_out_policy(self) -> PlayerSpec:
+        return replace(self.policy, sampling=self.config.held_out_sampling)
 
     def uses(self, opponent: str) -> bool:
         return any(opponent in mix for mix in self.mixes)
@@ -84,12 +89,13 @@ class Matchmaker:
             trainable=trainable,
             ends_on_error=config.workflow_args.on_error == "end",
             context=context | {"opponent": name},
+            labels_ballots=config.algorithm.listening_coefficient > 0 and not is_warm,
         )
 
     def held_out_match(self, seed: int, step: int, side: Side, control: PlayerSpec | None = None) -> Match:
         """The policy, or a control, on one side. Its key has no step, so before and after meet the same luck."""
         roles = frozenset(role for role in self.config.trainable_roles if role.side == side)
-        players = self._players(roles, control or self.policy, self.auxiliary)
+        players = self._players(roles, control or self.held_out_policy, self.auxiliary)
         context = {"phase": "eval", "step": step, "side": side}
         return Match(self.config.game_rules, seed, players, trainable=roles, context=context)
 
@@ -123,6 +129,16 @@ def _check_scripts(config: Config) -> None:
         check_controls(config.warm_start.control, "warm_start.control")
         for side in (side for side in sides if not control_for(config.warm_start.control, side)):
             raise BadInput(f"warm_start.control: name a control that plays {side}, for the model to copy.")
+
+
+def _check_listening(config: Config) -> None:
+    arguments = config.workflow_args
+    has_ballots = arguments.answer == "choice" and "vote" in arguments.decisions and Side.TOWN in config.trainable_sides
+    if config.algorithm.listening_coefficient and not has_ballots:
+        raise BadInput(
+            "algorithm.listening_coefficient: it trains Town's ballots among their legal answers. So the model must "
+            "make Town's votes, with workflow_args.answer: choice."
+        )
 
 
 def _other(side: Side) -> Side:

@@ -106,7 +106,7 @@ class Plan:
         spec = policy = replace(self.matchmaker.policy, kind="local")
         if step:
             spec = parse_player(f"run:{self.config.run_dir}@{step}", policy.sampling, policy.style)
-        return replace(spec, label=f"step {step}")
+        return replace(spec, label=f"step {step}", sampling=policy.sampling)
 
     def _pool(self, step: int) -> list[PlayerSpec]:
         return [self.checkpoint(saved) for saved in self.pool_steps(step)] if self.matchmaker.uses(PAST) else []

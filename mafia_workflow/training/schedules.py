@@ -13,6 +13,7 @@ def hyperparameters_at(config: Config, step: int) -> Hyperparameters:
     return Hyperparameters(
         learning_rate=annealed * algorithm.learning_rate,
         entropy_coefficient=annealed * algorithm.entropy_coefficient,
+        listening_coefficient=algorithm.listening_coefficient,
         kl_coefficient=algorithm.kl_coefficient,
         clip_low=algorithm.clip_low,
         clip_high=algorithm.clip_high,

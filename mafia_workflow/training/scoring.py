@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from mafia_workflow.algorithms.advantages import group_advantages, shuffled
+from mafia_workflow.algorithms.advantages import group_advantages, reinforce_advantages, shuffled
 from mafia_workflow.algorithms.samples import Sample, grpo_samples, supervised_samples
 from mafia_workflow.config.schema import Algorithm
 from mafia_workflow.rules import Side
@@ -23,10 +23,20 @@ class ScoredGame:
         return stored(self.trajectory) | self.score.to_json() | {"advantages": dict(self.advantages)}
 
 
-def score_group(group: Sequence[Trajectory], rubric: Rubric, algorithm: Algorithm) -> list[ScoredGame]:
+def score_group(
+    group: Sequence[Trajectory], rubric: Rubric, algorithm: Algorithm, baselines: dict[Side, float] | None = None
+) -> list[ScoredGame]:
+    """Under `reinforce`, it moves the `baselines` on."""
+    baselines = {} if baselines is None else baselines
     scores = rubric.score_group(group)
     # Each side has its own baseline.
-    by_side = {side: group_advantages([score.rewards[side] for score in scores]) for side in scores[0].rewards}
+    by_side = {}
+    for side in scores[0].rewards:
+        rewards = [score.rewards[side] for score in scores]
+        if algorithm.estimator == "reinforce":
+            by_side[side], baselines[side] = reinforce_advantages(rewards, baselines.get(side, 0.0))
+        else:
+            by_side[side] = group_advantages(rewards, algorithm.estimator)
     if algorithm.shuffle_rewards:
         by_side = {side: shuffled(advantages, group[0].seed, side) for side, advantages in by_side.items()}
     games = []

@@ -27,6 +27,8 @@ class Match:
     context: Mapping[str, Any] = field(default_factory=dict)
     # The seat that a person takes, in place of its role's player.
     person: str | None = None
+    # Whether training wants each Town ballot labelled with the truth.
+    labels_ballots: bool = False
 
     @classmethod
     def between(cls, rules: Rules, seed: int, town: PlayerSpec, mafia: PlayerSpec) -> "Match":

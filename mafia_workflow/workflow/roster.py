@@ -6,6 +6,7 @@ from mafia_workflow.config.schema import EVERY_DECISION, Hosted, Local
 from mafia_workflow.engines.pool import EnginePool
 from mafia_workflow.players.controls import CONTROLS
 from mafia_workflow.players.delegation import Delegating, Script
+from mafia_workflow.players.handicaps import HANDICAPS
 from mafia_workflow.players.person import TerminalPerson
 from mafia_workflow.players.player import Player
 from mafia_workflow.rules import chance
@@ -28,6 +29,12 @@ class Roster:
         self.models.stop_engines()
 
     def seat(self, spec: PlayerSpec, name: str, place: int, match: Match) -> Player:
+        player = self._whole(spec, name, place, match)
+        for handicap in spec.handicaps:
+            player = HANDICAPS[handicap](player)
+        return player
+
+    def _whole(self, spec: PlayerSpec, name: str, place: int, match: Match) -> Player:
         if spec.kind == "control":
             return CONTROLS[spec.model].seated(match.seed, place)
         if spec.kind == "human":

@@ -4,7 +4,7 @@ import json
 import logging
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 from urllib.parse import urlsplit
@@ -14,6 +14,7 @@ from mafia_workflow.config import Config, parse_config
 from mafia_workflow.config.schema import Sampling, Style
 from mafia_workflow.errors import BadInput, nearest
 from mafia_workflow.players.controls import CONTROLS, control_named
+from mafia_workflow.players.handicaps import HANDICAPS
 from mafia_workflow.players.phrasebook import phrases_for
 from mafia_workflow.rules import Side
 from mafia_workflow.workflow.starting_weights import adapter_in, base_model, is_adapter_folder
@@ -34,6 +35,8 @@ class PlayerSpec:
     style: Style = field(default_factory=Style)
     # In a warm start, the controls whose moves the model is handed.
     teachers: tuple[str, ...] = ()
+    # Any of `deaf` and `mute`.
+    handicaps: tuple[str, ...] = ()
 
     @classmethod
     def control(cls, name: str) -> "PlayerSpec":
@@ -48,13 +51,16 @@ HUMAN = PlayerSpec("human", "human")
 
 def names_a_player(text: str) -> bool:
     """Whether a config's model path is really one of the player forms."""
-    return text.lower() in CONTROLS or text.startswith(("hf:", "run:", "openai:"))
+    return text.lower() in CONTROLS or text.startswith(("hf:", "run:", "openai:", "deaf:", "mute:"))
 
 
 def parse_player(text: str, sampling: Sampling, style: Style, side: Side | None = None) -> PlayerSpec:
     scheme, colon, rest = text.strip().partition(":")
     if colon and not rest:
         raise BadInput(f"The player '{text}' needs a model or a folder after the colon.")
+    if colon and scheme in HANDICAPS:
+        whole = parse_player(rest, sampling, style, side)
+        return replace(whole, label=f"{scheme}:{whole.label}", handicaps=(scheme, *whole.handicaps))
     if style.phrases:
         phrases_for(style)  # Checks them now, and not in the middle of a game.
     check_controls(style.delegate, "workflow_args.delegate")
@@ -125,9 +131,13 @@ def _run_and_step(text: str) -> tuple[Path, int | None]:
     return run_dir, int(match[2]) if match else None
 
 
+def without_handicaps(player: str) -> str:
+    return re.sub(rf"\A(?:(?:{'|'.join(HANDICAPS)}):)+", "", player.strip())
+
+
 def run_config(player: str) -> Config | None:
     """The settings that a `run:` player was trained with."""
-    scheme, _, rest = player.strip().partition(":")
+    scheme, _, rest = without_handicaps(player).partition(":")
     return parse_config(_run_and_step(rest)[0] / "config.yaml") if scheme == "run" else None
 
 
@@ -151,4 +161,4 @@ def _from_run(text: str) -> PlayerSpec:
     adapter = read_adapter(folder) if step else None
     model = _absolute_if_local(str(folder) if step and not adapter else base_model(run_dir, config.model.path))
     style = config.workflow_args.style
-    return PlayerSpec(f"run:{run_dir}@{step}", "local", model, "", adapter, config.model.sampling, style)
+    return PlayerSpec(f"run:{run_dir}@{step}", "local", model, "", adapter, config.held_out_sampling, style)

@@ -1,7 +1,7 @@
 """One game as frozen data, which is all that training keeps of it. Its stored form is the trace."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from mafia_workflow.engines.chat import Message
@@ -9,6 +9,8 @@ from mafia_workflow.players.player import Call
 from mafia_workflow.rules import Action, Ask, Event, Outcome, Role, Rules, Ruling, Side
 from mafia_workflow.workflow.episode import Episode, Stop
 from mafia_workflow.workflow.reward import rewards
+from mafia_workflow.workflow.sequences import TokenSequence, token_sequences
+from mafia_workflow.workflow.true_ballots import true_ballots
 
 
 class Seat(NamedTuple):
@@ -45,26 +47,6 @@ class DecisionRecord(NamedTuple):
     call: CallRecord | None
 
 
-class Target(NamedTuple):
-    """A token that the policy sampled: `tokens[position]`, in the reply of the game's `decision`."""
-
-    position: int
-    old_logprob: float
-    allowed: tuple[int, ...] | None
-    decision: int
-    rejected: bool
-
-
-@dataclass(frozen=True)
-class TokenSequence:
-    """One or more turns of a trainable seat, as the ids that the model saw and sampled."""
-
-    player: str
-    side: Side
-    tokens: list[int]
-    targets: list[Target]
-
-
 @dataclass(frozen=True)
 class Trajectory:
     seed: int
@@ -81,6 +63,8 @@ class Trajectory:
     events: tuple[Event, ...]
     decisions: tuple[DecisionRecord, ...]
     sequences: tuple[TokenSequence, ...]
+    # For the listening loss.
+    true_ballots: tuple[TokenSequence, ...] = ()
 
     @classmethod
     def of(cls, episode: Episode) -> "Trajectory":
@@ -109,6 +93,7 @@ class Trajectory:
                 for d in episode.decisions
             ),
             sequences=() if is_held_out else token_sequences(episode),
+            true_ballots=tuple(true_ballots(episode)) if match.labels_ballots else (),
         )
 
 
@@ -130,26 +115,3 @@ def _record(call: Call) -> CallRecord:
         tokens=completion.pieces,
         forced=tuple(place for place, allowed in enumerate(masks) if len(allowed) == 1),
     )
-
-
-def token_sequences(episode: Episode, merge: bool = True) -> tuple[TokenSequence, ...]:
-    """A call joins its seat's last sequence when its prompt continues that sequence, token for token."""
-    by_seat: dict[str, list[TokenSequence]] = {}
-    for number, decision in enumerate(episode.decisions):
-        tokens = decision.call and decision.call.completion.tokens
-        if not tokens or not episode.is_trainable(decision.player):
-            continue
-        rejected = decision.ruling is not Ruling.ACCEPTED
-        masks: Sequence[tuple[int, ...] | None] = tokens.allowed or [None] * len(tokens.reply)
-        targets = [
-            Target(len(tokens.prompt) + offset, logprob, allowed, number, rejected)
-            for offset, (logprob, allowed) in enumerate(zip(tokens.logprobs, masks, strict=True))
-            if allowed is None or len(allowed) > 1
-        ]
-        side = episode.game.roles[decision.player].side
-        sequence = TokenSequence(decision.player, side, tokens.prompt + tokens.reply, targets)
-        earlier = by_seat.setdefault(decision.player, [])
-        if merge and earlier and tokens.prompt[: len(earlier[-1].tokens)] == earlier[-1].tokens:
-            sequence = replace(sequence, targets=[*earlier.pop().targets, *targets])
-        earlier.append(sequence)
-    return tuple(sequence for sequences in by_seat.values() for sequence in sequences)

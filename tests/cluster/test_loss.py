@@ -21,7 +21,8 @@ from mafia_workflow.rules import Role, Side, chance, preset
 from mafia_workflow.training.scoring import score_group
 from mafia_workflow.workflow.episode import Match
 from mafia_workflow.workflow.judges import Rubric
-from mafia_workflow.workflow.trajectory import Trajectory, token_sequences
+from mafia_workflow.workflow.sequences import token_sequences
+from mafia_workflow.workflow.trajectory import Trajectory
 from tests.support import FakeChatModel, control, episodes, fake_player, options_in
 
 pytestmark = pytest.mark.cluster

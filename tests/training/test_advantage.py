@@ -11,7 +11,8 @@ from mafia_workflow.rules import Side, preset
 from mafia_workflow.training.scoring import score_group
 from mafia_workflow.workflow.episode import Match
 from mafia_workflow.workflow.judges import Rubric
-from mafia_workflow.workflow.trajectory import Target, TokenSequence, Trajectory
+from mafia_workflow.workflow.sequences import Target, TokenSequence
+from mafia_workflow.workflow.trajectory import Trajectory
 from tests.support import control, episodes
 
 UNIT = 0.5 / 0.5**0.5

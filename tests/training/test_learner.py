@@ -10,7 +10,7 @@ from transformers import AutoModelForCausalLM
 from mafia_workflow.backbones.local.learner import Learner
 from mafia_workflow.checkpoint_format import write_adapter
 from mafia_workflow.engines.transformers.model import Model
-from mafia_workflow.workflow.trajectory import token_sequences
+from mafia_workflow.workflow.sequences import token_sequences
 from tests.servers import fake_endpoint
 from tests.tiny import THINKING
 from tests.training.lab import CHAT, TEXT, Lab, samples

@@ -83,6 +83,21 @@ class Learner:
     def accumulate(self, samples: Sequence[Sample], hyperparameters: Hyperparameters) -> Metrics:
         """Leave the gradient of the step's loss on the weights. How it is cut into micro-batches changes nothing."""
         self._optimiser.zero_grad()
+        sampled = [sample for sample in samples if not sample.is_label]
+        metrics = self._add_gradient(sampled, hyperparameters, weight=1.0)
+        labels = [sample for sample in samples if sample.is_label]
+        if labels:
+            weight = hyperparameters.listening_coefficient
+            listening = self._add_gradient(
+                labels, Hyperparameters(hyperparameters.learning_rate, supervised=True), weight
+            )
+            metrics["listening_loss"] = listening["loss"]
+            metrics["loss"] = metrics.get("loss", 0.0) + weight * listening["loss"]
+            metrics["learner_tokens"] += listening["learner_tokens"]
+        return metrics
+
+    def _add_gradient(self, samples: Sequence[Sample], hyperparameters: Hyperparameters, weight: float) -> Metrics:
+        """Of the mean loss of these samples' targets."""
         groups = pack(samples, self.model.micro_batch_tokens) if self.model.tree_forward else one_by_one(samples)
         trained_tokens = sum(len(sample.targets) for sample in samples)
         computed_tokens = 0
@@ -92,7 +107,7 @@ class Learner:
             forward = self._forward(_ADAPTER, group)
             for batch, reference in zip(group.micro_batches, references, strict=True):
                 terms = self._terms(forward, batch, reference, hyperparameters)
-                (terms["loss"].sum() / trained_tokens).backward()
+                (weight * terms["loss"].sum() / trained_tokens).backward()
                 for name, values in terms.items():
                     metrics[name] += values.sum().item() / trained_tokens
                 if "logprob_gap_mean" in terms:

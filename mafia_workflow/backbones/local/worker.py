@@ -41,7 +41,7 @@ class Worker:
     @cached_property
     def engine(self) -> "TransformersEngine":
         models = self.roster.models
-        for spec in (self.matchmaker.policy, self.matchmaker.student):
+        for spec in (self.matchmaker.policy, self.matchmaker.student, self.matchmaker.held_out_policy):
             models.provide(spec, models.on_pool(spec, _POLICY))
         return self.pool.engine(self.matchmaker.policy.model)
 

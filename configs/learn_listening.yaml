@@ -1,0 +1,50 @@
+# Town's votes learn from the true roles as well as from wins, against four kinds of Mafia. See docs/results.md.
+version: 1
+run_dir: runs/learn_listening
+
+workflow_args:
+  trainable_target: town
+  decisions: [vote]
+  delegate: coordinated
+  prompt: compact
+  answer: choice
+  labels: relative
+  prompt_file: configs/prompts/brief.yaml
+
+rules:
+  discussion_rounds: 1
+  speech: claims
+
+model:
+  path: HuggingFaceTB/SmolLM2-135M-Instruct
+  max_reply_tokens: 48
+
+auxiliary_model:
+  path: random
+
+lora:
+  rank: 8
+  top_layers: 4
+
+opponents:
+  mix: {random: 3, counterclaim: 2, bluff: 1, assassin: 2}
+
+algorithm:
+  group_size: 4
+  batch_size: 24
+  learning_rate: 3.0e-3
+  listening_coefficient: 4.0
+  total_steps: 60
+  anneal_steps: 30
+  save_interval_steps: 20
+  eval_interval_steps: 20
+
+evaluation:
+  games: 200
+  temperature: 0
+  controls: [random, blind, coordinated]
+
+local:
+  concurrent_games: 256
+  cache_mb: 4096
+  deterministic: false # The frozen layers then keep their cache from step to step.

@@ -1,0 +1,32 @@
+"""A player that cannot hear, or cannot speak. Beside its whole self, it shows what the talk is worth."""
+
+from mafia_workflow.players.player import Player, Reply
+from mafia_workflow.rules import Kind, Verb, View
+from mafia_workflow.rules.actions import PASS, SILENCE
+
+
+class Deaf:
+    """Others' speeches leave its view, before any labels are given."""
+
+    def __init__(self, player: Player) -> None:
+        self._player = player
+
+    async def act(self, view: View) -> Reply:
+        heard = (e for e in view.events if e.kind not in (Kind.SPEECH, Kind.LAST_WORDS) or e.player == view.player)
+        return await self._player.act(view._replace(events=tuple(heard)))
+
+
+class Mute:
+    """Whatever it would have said aloud becomes silence."""
+
+    def __init__(self, player: Player) -> None:
+        self._player = player
+
+    async def act(self, view: View) -> Reply:
+        reply = await self._player.act(view)
+        if reply.action is None or reply.action.verb not in (Verb.SPEAK, Verb.OVERPOWER):
+            return reply
+        return Reply(PASS if PASS in view.turn.options else SILENCE, call=reply.call)
+
+
+HANDICAPS: dict[str, type[Deaf | Mute]] = {"deaf": Deaf, "mute": Mute}
