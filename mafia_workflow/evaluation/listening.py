@@ -51,7 +51,7 @@ def _ballots(trace: Trace) -> Iterator[tuple[str, bool]]:
         accused = {claim.target or "" for claim, _ in said if claim.says is Says.GUILTY}
         falsely_accused = {name for name in accused if roles[name].side is Side.TOWN}
         for voter, target in event.get("ballots", ()):
-            groups = reported, set() if reported else cleared, falsely_accused
+            groups: list[set[Any]] = [reported, set() if reported else cleared, falsely_accused]
             for measure, names in zip(MEASURES, groups, strict=True):
                 if roles[voter] is Role.VILLAGER and names - {voter}:
                     yield measure, target in names
