@@ -27,17 +27,17 @@ lora:
   top_layers: 4
 
 opponents:
-  mix: {random: 3, counterclaim: 2, bluff: 1, assassin: 2}
+  mix: {random: 5, counterclaim: 2, bluff: 1, assassin: 2}
 
 algorithm:
   group_size: 4
   batch_size: 24
   learning_rate: 3.0e-3
-  listening_coefficient: 4.0
-  total_steps: 60
-  anneal_steps: 30
-  save_interval_steps: 20
-  eval_interval_steps: 20
+  listening_coefficient: 2.0
+  total_steps: 110
+  anneal_steps: 60
+  save_interval_steps: 55
+  eval_interval_steps: 55
 
 evaluation:
   games: 200
