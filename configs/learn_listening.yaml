@@ -1,4 +1,4 @@
-# Town's votes learn from the true roles as well as from wins, against four kinds of Mafia. See docs/results.md.
+# Town's votes learn from the true roles alone, against four kinds of Mafia. See docs/results.md.
 version: 1
 run_dir: runs/learn_listening
 
@@ -28,6 +28,10 @@ lora:
 
 opponents:
   mix: {random: 5, counterclaim: 2, bluff: 1, assassin: 2}
+
+# No reward, so no GRPO. With the wins as reward, this recipe ended lower.
+reward:
+  judges: {win: 0}
 
 algorithm:
   group_size: 4

@@ -17,7 +17,8 @@ class ExplorationWatch:
 
     def warning(self, metrics: Metrics) -> str | None:
         """Once, each time that most groups have been dropped for several steps."""
-        if metrics["groups"]:
+        # The listening loss learns from dropped groups too.
+        if metrics["groups"] and "listening_loss" not in metrics:
             self._recent.append(metrics)
         if len(self._recent) < _STEPS:
             return None
