@@ -128,7 +128,7 @@ def test_a_qwen3_whose_template_rewrites_history_is_trained_on_its_legal_replies
     run = Run(model, tmp_path / "run", *settings, "algorithm.total_steps=1", "algorithm.group_size=8").train()
     rulings = Counter(d["ruling"] for game in run.games for d in game["decisions"] if d["call"])
     assert rulings["accepted"] > rulings.total() / 5
-    assert {game["outcome"] for game in run.games} >= {"town", "mafia"}
+    assert {game["outcome"] for game in run.games} >= {"town", "draw"}
     (step,) = run.metrics
     assert step["trained_tokens"] > 0 and step["grad_norm"] > 0 and step["logprob_gap"] < 1e-4
 
