@@ -7,6 +7,7 @@ from typing import NamedTuple
 import torch
 
 from mafia_workflow.backbones.local.packing import shared_length
+from mafia_workflow.engines.pretrained import head_channels
 from mafia_workflow.engines.transformers.model import Model
 
 
@@ -34,7 +35,7 @@ def layer_flops(model: Model, tree: Tree, backward: bool = False) -> float:
     for name, weight in model.adapters.decoder_layers[-1].named_parameters():
         if weight.dim() > 1 and ".lora_" not in name:
             weights += weight.numel() * (config.num_experts_per_tok / len(weight) if weight.dim() == 3 else 1)
-    width = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
+    width = head_channels(config)
     maps, attention = 2 * weights * tree.tokens, 4 * config.num_attention_heads * width * tree.pairs
     return 2 * maps + 3 * attention if backward else maps + attention
 

@@ -83,7 +83,8 @@ def at_gpu_pace(config: Config) -> Timing:
 async def _timed(config: Config, connection: Connection, adapter: str | None) -> Timing:
     matchmaker = Matchmaker.of(config)
     matches = step_matches(matchmaker, range(config.seed, config.seed + config.algorithm.batch_size))
-    await _play(config, [warm_up_match(matchmaker)], VllmEngine(connection), adapter)
+    warm_up = _Recorder(connection)
+    (short,) = await _play(config, [warm_up_match(matchmaker)], warm_up, adapter)
 
     recorder = _Recorder(connection)
     began = perf_counter()
@@ -92,8 +93,6 @@ async def _timed(config: Config, connection: Connection, adapter: str | None) ->
 
     # Under another salt, the replay finds none of the rollout's prefixes in the cache. Its warm-up is the same.
     salt = f"{connection.client_id}-replay"
-    warm_up = _Recorder(connection)
-    (short,) = await _play(config, [warm_up_match(matchmaker)], warm_up, adapter)
     await _replay(connection.address, [_requests(short, warm_up.bodies, salt)])
     games = [_requests(episode, recorder.bodies, salt) for episode in episodes]
     began = perf_counter()

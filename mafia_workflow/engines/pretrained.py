@@ -48,6 +48,11 @@ def chat_template(path: str, sampling: Sampling, most_tokens: int | None = None)
     return ChatTemplate(load_tokenizer(path), context - sampling.max_reply_tokens, sampling.thinking, _stop_ids(path))
 
 
+def head_channels(config: Any) -> int:
+    """The width of one attention head."""
+    return getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
+
+
 def _stop_ids(path: str) -> list[int]:
     try:
         ids = load(GenerationConfig, path).eos_token_id

@@ -50,8 +50,8 @@ def _ballots(trace: Trace) -> Iterator[tuple[str, bool]]:
         cleared = {claim.target for claim, is_true in said if claim.says is Says.CLEAR and is_true}
         accused = {claim.target or "" for claim, _ in said if claim.says is Says.GUILTY}
         falsely_accused = {name for name in accused if roles[name].side is Side.TOWN}
+        groups: list[set[Any]] = [reported, set() if reported else cleared, falsely_accused]
         for voter, target in event.get("ballots", ()):
-            groups: list[set[Any]] = [reported, set() if reported else cleared, falsely_accused]
             for measure, names in zip(MEASURES, groups, strict=True):
                 if roles[voter] is Role.VILLAGER and names - {voter}:
                     yield measure, target in names

@@ -1,6 +1,7 @@
 """A model in a seat: one AgentScope ReActAgent with its own memory, and one model call per decision."""
 
 import asyncio
+from collections.abc import Iterable
 
 from agentscope.agent import ReActAgent
 from agentscope.memory import InMemoryMemory
@@ -15,7 +16,7 @@ from mafia_workflow.players.player import Call, Reply
 from mafia_workflow.players.prompts import chatter_count, prompter_for
 from mafia_workflow.players.reader import read
 from mafia_workflow.players.seat_model import PlainFormatter, SeatModel
-from mafia_workflow.rules import Rules, View, chance
+from mafia_workflow.rules import Action, Rules, View, chance
 
 
 class AgentPlayer:
@@ -69,9 +70,8 @@ class AgentPlayer:
         completion = await self._ask(view)
         self._calls += 1
         self._seen = len(view.events)
-        real_names = dict(zip(view.players, labels or view.players, strict=True))
-        targets = tuple(real_names.get(action.target or "") for action in answers.values())
-        call = self._record(completion, labels, targets if completion.choice_ids else ())
+        targets = _real_targets(answers.values(), view, labels) if completion.choice_ids else ()
+        call = self._record(completion, labels, targets)
         # Some templates open the think block themselves, so the reply starts inside it.
         opened = "<think>" if completion.rendered.rstrip().endswith("<think>") and not constrained else ""
         if completion.reasoning and not completion.text.strip():
@@ -114,3 +114,8 @@ class AgentPlayer:
         kept = next((at for at, (old, new) in pairs if old != new), min(len(self._chat), len(messages) - 1))
         self._chat = [*messages, {"role": "assistant", "content": completion.text}]
         return Call(kept, tuple(messages[kept:]), completion, labels, targets)
+
+
+def _real_targets(actions: Iterable[Action], view: View, labels: tuple[str, ...]) -> tuple[str | None, ...]:
+    real_names = dict(zip(view.players, labels or view.players, strict=True))
+    return tuple(real_names.get(action.target or "") for action in actions)

@@ -51,7 +51,8 @@ HUMAN = PlayerSpec("human", "human")
 
 def names_a_player(text: str) -> bool:
     """Whether a config's model path is really one of the player forms."""
-    return text.lower() in CONTROLS or text.startswith(("hf:", "run:", "openai:", "deaf:", "mute:"))
+    scheme, colon, _ = text.partition(":")
+    return text.lower() in CONTROLS or (bool(colon) and scheme in ("hf", "run", "openai", *HANDICAPS))
 
 
 def parse_player(text: str, sampling: Sampling, style: Style, side: Side | None = None) -> PlayerSpec:

@@ -31,10 +31,6 @@ _MODERATION = re.compile(r"moderat|flagged|content[ _-](policy|filter|management
 _THINKING = ("chat_template_kwargs", "enable_thinking", "reasoning_effort")
 
 
-class _FieldRefused(Exception):
-    """The same call can be made without it."""
-
-
 class Endpoint:
     """A field that the server refuses by name is left out from then on, with a notice."""
 
@@ -80,10 +76,10 @@ class Endpoint:
         own_fields = self._fields(query)
         response, body = await self._post(own_fields | self.hosted.extra_body)
         if not response.is_success:
-            try:
-                raise self._refusal(response, _printable(body), own_fields)
-            except _FieldRefused:
-                return await self._call(query)
+            refusal = self._refusal(response, _printable(body), own_fields)
+            if refusal:
+                raise refusal
+            return await self._call(query)
         try:
             return completion_of(json.loads(body))
         except ServerFailed as failure:
@@ -135,7 +131,8 @@ class Endpoint:
         # A placeholder such as "x" is no secret, and blanking it would damage replies.
         return got, text.replace(self._key, "[key]") if len(self._key) >= 8 else text
 
-    def _refusal(self, response: httpx.Response, message: str, own_fields: dict[str, Any]) -> Exception:
+    def _refusal(self, response: httpx.Response, message: str, own_fields: dict[str, Any]) -> Exception | None:
+        """None if the call can be made again without the fields that were refused."""
         status = response.status_code
         if status == 402 or "insufficient_quota" in message:
             return RunFailed(f"{self.base_url} has no credit left for this key: {message}")
@@ -152,7 +149,7 @@ class Endpoint:
             return Transient(f"answered {status}: {message}", response.headers.get("Retry-After", ""))
         return Outage(f"{self.base_url} answered {status}: {message}")
 
-    def _bad_request(self, status: int, message: str, own_fields: dict[str, Any]) -> Exception:
+    def _bad_request(self, status: int, message: str, own_fields: dict[str, Any]) -> Exception | None:
         def named(names: Any) -> set[str]:
             return {name for name in names if re.search(rf"\b{re.escape(name)}\b", message)}
 
@@ -169,7 +166,7 @@ class Endpoint:
             self._notice("refuses `temperature`, so model.temperature has no effect there.")
         if self._refused >= set(_THINKING):
             self._notice("takes no switch for thinking that we know, so model.thinking has no effect there.")
-        return _FieldRefused()
+        return None
 
     def _notice(self, words: str) -> None:
         if words not in self._notices:

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from mafia_workflow.engines.pretrained import head_channels
 from mafia_workflow.engines.transformers.model import Model
 from mafia_workflow.engines.transformers.prefix_tree import PrefixTree, Walk
 from mafia_workflow.engines.transformers.tree_attention import Branch, Layout
@@ -16,13 +17,9 @@ _MOST_TOKENS = 2**20
 
 def cache_tokens(config: Any, cache_mb: int, dtype: torch.dtype) -> int:
     """`local.cache_mb` pays for two caches, which cover all layers between them."""
-    keys_and_values = 2 * config.num_hidden_layers * config.num_key_value_heads * _channels(config)
+    keys_and_values = 2 * config.num_hidden_layers * config.num_key_value_heads * head_channels(config)
     numbers_per_token = keys_and_values + 2 * config.hidden_size
     return min(cache_mb * 2**20 // (numbers_per_token * dtype.itemsize), _MOST_TOKENS)
-
-
-def _channels(config: Any) -> int:
-    return getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
 
 
 class LayerCache:
@@ -34,7 +31,7 @@ class LayerCache:
         self.capacity = cache_tokens(config, model.settings.cache_mb, model.dtype)
         self.tree = PrefixTree(self.capacity)
         self.hidden = torch.empty(self.capacity, config.hidden_size, dtype=model.dtype, device=model.device)
-        self._shape = 2, self.capacity, config.num_key_value_heads, _channels(config)
+        self._shape = 2, self.capacity, config.num_key_value_heads, head_channels(config)
         self._keys_and_values: dict[int, Tensor] = {}
         # For the benchmark.
         self.computed_tokens = 0

@@ -52,7 +52,7 @@ class Footprint:
             parameters = AutoModelForCausalLM.from_config(whole).num_parameters()
         config = whole.get_text_config()
         key_heads = getattr(config, "num_key_value_heads", config.num_attention_heads)
-        channels = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
+        channels = pretrained.head_channels(config)
         widths = config.hidden_size + getattr(config, "intermediate_size", 4 * config.hidden_size)
         return cls(
             weights=parameters * dtype.itemsize,
