@@ -1,7 +1,8 @@
 """From rewards to advantages, with the game as the unit."""
 
 import statistics
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
 
 from mafia_workflow.rules import chance
 
@@ -33,6 +34,15 @@ def reinforce_advantages(rewards: Sequence[float | None], baseline: float) -> tu
             baseline = BASELINE_DECAY * baseline + (1 - BASELINE_DECAY) * reward
         advantages.append(None if reward is None else reward - baseline)
     return advantages, baseline
+
+
+def centred(rewards: Sequence[float], kinds: Sequence[Hashable]) -> list[float]:
+    """Each reward, less the mean of those of its kind."""
+    by_kind = defaultdict(list)
+    for reward, kind in zip(rewards, kinds, strict=True):
+        by_kind[kind].append(reward)
+    means = {kind: statistics.fmean(alike) for kind, alike in by_kind.items()}
+    return [reward - means[kind] for reward, kind in zip(rewards, kinds, strict=True)]
 
 
 def shuffled(advantages: Sequence[float | None], *key: int | str) -> list[float | None]:

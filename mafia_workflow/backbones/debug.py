@@ -9,7 +9,7 @@ from mafia_workflow.engines.pretrained import load_tokenizer
 from mafia_workflow.seeds import step_seeds
 from mafia_workflow.training.initial_model import write_initial_model
 from mafia_workflow.training.plan import Plan
-from mafia_workflow.training.scoring import ScoredGame, score_group
+from mafia_workflow.training.scoring import ScoredGame, score_groups
 from mafia_workflow.workflow.arena import play_matches
 from mafia_workflow.workflow.roster import Roster
 from mafia_workflow.workflow.sequences import TokenSequence
@@ -41,9 +41,11 @@ def _games(plan: Plan) -> Iterator[tuple[Trace, str]]:
     for number, seed in enumerate(step_seeds(plan.train_seeds, 1, config.debug.seeds)):
         matches = [matchmaker.training_match(seed, step, number, n, pool=pool) for n in range(config.debug.group_size)]
         group = play_matches(matches, roster, Trajectory.of)
-        for place, game in enumerate(score_group(group, plan.rubric, config.algorithm)):
+        for place, game in enumerate(score_groups([group], plan.rubric, config.algorithm)[0]):
             trace = game.trace()
-            dropped = [each for each in game.trajectory.sequences if game.advantages[each.side] is None]
+            dropped = [
+                each for each in game.trajectory.sequences if game.advantages[each.side] is None and not game.bonuses
+            ]
             shown = [_described(each, game, tokenizer) for each in (*game.samples, *dropped)]
             yield trace, "\n".join([f"=== Group {number}, game {place} ===\n{story(trace)}\n", *shown])
 

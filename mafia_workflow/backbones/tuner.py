@@ -1,5 +1,6 @@
 """The workflow function for people who call `agentscope.tuner.tune` themselves."""
 
+import asyncio
 import re
 import secrets
 from collections.abc import Mapping, Sequence
@@ -15,8 +16,9 @@ from mafia_workflow.engines.chat import Completion, Query, TooLong
 from mafia_workflow.engines.endpoint.replies import ServerFailed, completion_of, is_too_long
 from mafia_workflow.errors import BadInput, Outage
 from mafia_workflow.training.matchmaker import PAST, SELF, Matchmaker
+from mafia_workflow.user_code import located
 from mafia_workflow.workflow.episode import Stop, play_episode
-from mafia_workflow.workflow.judges import Rubric, located
+from mafia_workflow.workflow.judges import Rubric
 from mafia_workflow.workflow.roster import Roster
 from mafia_workflow.workflow.tally import Tally
 from mafia_workflow.workflow.trace import Trace, stored
@@ -72,14 +74,16 @@ class BoundWorkflow:
         # `tune` does not say which step or rollout this is, so the sampling cannot be keyed by them.
         match = matchmaker.training_match(int(task["seed"]), step=0, group=0, rollout=secrets.randbits(52))
         try:
-            roster.models.prepare(match.players.values())
+            roster.models.prepare(match.specs)
             episode = await play_episode(match, roster.seat)
         finally:
             await roster.models.close()
         if episode.stop is Stop.VOID:
             raise Outage(episode.outage)
         trajectory = Trajectory.of(episode)
-        score = Rubric(self.config.reward.judges).score(trajectory)
+        ((score,),) = await asyncio.to_thread(Rubric(self.config.reward.judges).score_groups, [[trajectory]])
+        if score.credits:
+            raise BadInput("reward.judges: `tune` takes one reward a game, and none for a seat or a turn.")
         (reward,) = score.rewards.values()
         trace = stored(trajectory) | score.to_json()
         return WorkflowOutput(reward=reward, response=trace, metrics=_game_metrics(trace))
@@ -94,7 +98,7 @@ def _game_metrics(trace: Trace) -> dict[str, float]:
 def bind_workflow(config: str | Path | None = None, overrides: Sequence[str] = ()) -> BoundWorkflow:
     """A workflow function that plays by these settings. The model and algorithm are `tune`'s own to set."""
     settings = load_config(config, overrides)
-    if settings.workflow_args.answer == "choice":
+    if settings.workflow_args.answer != "text":
         raise BadInput("workflow_args.answer: `tune` knows no legal-answer mask. Use `text`.")
     if len(settings.trainable_sides) > 1:
         raise BadInput("workflow_args.trainable_target: `tune` takes one reward a game, so it trains one side.")

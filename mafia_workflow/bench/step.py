@@ -17,7 +17,7 @@ from mafia_workflow.errors import BadInput
 from mafia_workflow.rules import Ruling
 from mafia_workflow.training.matchmaker import Matchmaker
 from mafia_workflow.training.schedules import hyperparameters_at
-from mafia_workflow.training.scoring import score_group
+from mafia_workflow.training.scoring import score_groups
 from mafia_workflow.workflow.arena import play_matches
 from mafia_workflow.workflow.episode import Episode, Match
 from mafia_workflow.workflow.judges import Rubric
@@ -108,7 +108,7 @@ class Step:
         ]
         algorithm = self.config.algorithm
         groups = [games[start : start + algorithm.group_size] for start in range(0, len(games), algorithm.group_size)]
-        scored = [game for group in groups for game in score_group(group, Rubric({"win": 1.0}), algorithm)]
+        scored = [game for group in score_groups(groups, Rubric({"win": 1.0}), algorithm) for game in group]
         return [sample for game in scored for sample in game.samples]
 
     def learn(self, played: Played) -> tuple[dict[str, Any], float]:
@@ -199,4 +199,4 @@ def _needed(call: Tokens) -> list[int]:
 
 
 def _sampled_places(call: Tokens) -> list[int]:
-    return [at for at in range(len(call.reply)) if call.allowed is None or len(call.allowed[at]) > 1]
+    return [at for at in range(len(call.reply)) if not call.allowed or len(call.allowed[at] or ()) != 1]

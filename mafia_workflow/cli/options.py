@@ -48,7 +48,7 @@ _TRAINING_ONLY = ("model.path", "workflow_args.trainable_target", "workflow_args
 def game_settings(preset: str | None, overrides: Sequence[str] | None, players: Sequence[str]) -> "Config":
     """The settings of a command that plays games. With no preset, a `run:` player brings its run's game."""
     from mafia_workflow.config import load_config
-    from mafia_workflow.workflow.specs import run_config, without_handicaps
+    from mafia_workflow.workflow.specs import run_config, without_modifiers
 
     given = [f"workflow_args.preset={preset}"] * bool(preset) + list(overrides or ())
     keys = [override.partition("=")[0].lower() for override in given]
@@ -66,7 +66,7 @@ def game_settings(preset: str | None, overrides: Sequence[str] | None, players: 
     for key in keys:
         if key.partition(".")[0] not in _SECTIONS or key in _TRAINING_ONLY:
             raise BadInput(f"{key} is a setting of `mafia train`, and would have no effect here.")
-    schemes = {without_handicaps(text).partition(":")[0] for text in players}
+    schemes = {without_modifiers(text).partition(":")[0] for text in players}
     for key in keys:
         if players and key != "workflow_args.preset" and not schemes & _READ_BY.get(key.partition(".")[0], schemes):
             log.warning("%s has no effect on any of these players.", key)

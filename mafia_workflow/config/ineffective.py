@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator
 
 from mafia_workflow.config.schema import Config
+from mafia_workflow.rules import Side
 
 
 def ineffective(config: Config, on_command_line: Collection[str]) -> Iterator[tuple[str, str]]:
@@ -18,6 +19,9 @@ def ineffective(config: Config, on_command_line: Collection[str]) -> Iterator[tu
     for name, reason in unused_rules.items():
         if reason and name in config.rules:
             yield f"rules.{name}", reason
+    has_ballots = "vote" in config.workflow_args.decisions and Side.TOWN in config.trainable_sides
+    if config.algorithm.listening_coefficient and not has_ballots:
+        yield "algorithm.listening_coefficient", "unless the model makes Town's votes"
     # A file may serve several backbones. An argument is meant for this one.
     unread_sections = ("local",) if config.backbone == "trinity" else ("cluster", "trinity")
     for key in on_command_line:

@@ -3,9 +3,18 @@
 import re
 import shlex
 from functools import cached_property
-from typing import Annotated, Any, Literal, get_args, get_origin
+from typing import Annotated, Any, Literal, Self, get_args, get_origin
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, field_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from mafia_workflow.errors import BadInput, nearest
 from mafia_workflow.rules import Role, Rules, Side, preset
@@ -82,7 +91,7 @@ class Style(Section):
     """Which decisions a model seat makes, how it is prompted and how it answers."""
 
     prompt: Literal["chat", "compact"] = "chat"
-    answer: Literal["text", "choice"] = "text"
+    answer: Literal["text", "choice", "reasoned"] = "text"
     language: Literal["en", "zh"] = "en"
     labels: Literal["names", "relative"] = "names"
     phrases: dict[str, str] = {}
@@ -157,9 +166,24 @@ class Algorithm(Section):
 
 
 class WarmStart(Section):
-    control: Annotated[tuple[str, ...], Words, Field(min_length=1)]
+    control: Annotated[tuple[str, ...], Words] = ()
+    player: Text | None = None
+    data: Text | None = None
     steps: Count = 20
     learning_rate: Positive | None = None
+
+    @model_validator(mode="after")
+    def _has_one_teacher(self) -> Self:
+        if sum(map(bool, (self.control, self.player, self.data))) != 1:
+            raise ValueError("needs exactly one of control, player and data. Set the others to [] or null")
+        return self
+
+
+class Beliefs(Section):
+    """How Town's model seats are asked, off the record, who is Mafia."""
+
+    method: Literal["ballot", "alone"] = "ballot"
+    when: Literal["speech", "vote"] = "speech"
 
 
 class Stage(Section):
@@ -265,6 +289,7 @@ class Config(Section):
     lora: Lora | None = Lora()
     algorithm: Algorithm = Algorithm()
     warm_start: WarmStart | None = None
+    beliefs: Beliefs | None = None
     opponents: Opponents = Opponents()
     reward: Reward = Reward()
     evaluation: Evaluation = Evaluation()

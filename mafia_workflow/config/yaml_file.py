@@ -16,7 +16,15 @@ MAX_FILE_BYTES = 2**20
 MAX_DEPTH = 32
 MAX_VALUES = 10_000
 # YAML would read a folder named 1.10 as 1.1, and 0100 as 64.
-PATH_KEYS = ("run_dir", "model.path", "auxiliary_model.path", "dataset.train", "dataset.eval")
+PATH_KEYS = (
+    "run_dir",
+    "warm_start.data",
+    "warm_start.player",
+    "model.path",
+    "auxiliary_model.path",
+    "dataset.train",
+    "dataset.eval",
+)
 NOT_DECIMAL = re.compile(r"[-+]?(0\d+|\d+(:\d+)+)")
 
 

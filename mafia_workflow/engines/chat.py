@@ -8,6 +8,9 @@ from mafia_workflow.engines.interface import Tokens
 
 Message = dict[str, str]
 
+# What we write before an answer, where we write it for the model. The reader takes it in either language.
+ANSWER_LABEL = "Answer:"
+
 
 class TooLong(Exception):
     """The prompt leaves no room for a reply. The seat shortens its history and asks again."""
@@ -28,19 +31,27 @@ class Completion:
     pieces: tuple[str, ...] = ()
     # Under `choice`, each option's probability. Options that the reply turned away from together are one entry.
     chances: tuple[tuple[str, float], ...] = ()
-    # Under `choice`, the ids of each option.
+    # The ids of each legal answer, and how many of the reply's tokens come before its answer.
     choice_ids: Sequence[tuple[int, ...]] = ()
+    choice_start: int = 0
 
 
 @dataclass(frozen=True, slots=True)
 class Query:
     messages: Sequence[Message]
     seed: int
+    # The whole reply must be one of these.
     choices: tuple[str, ...] | None = None
     # This seat's last completion, if `messages` continue it.
     previous: Completion | None = None
     # The reply to give, under teacher forcing.
     forced_reply: str = ""
+    # Under teacher forcing, what to write before `Answer:`, if there is room.
+    forced_reasoning: str = ""
+    # The legal answers of a reply that is free until `Answer:`.
+    endings: tuple[str, ...] = ()
+    # Whether the reply must end with one of them.
+    is_held: bool = False
 
 
 class ChatModel(Protocol):

@@ -36,8 +36,8 @@ class Tokens:
     prompt: list[int]
     reply: list[int]
     logprobs: list[float]
-    # Under `choice`, the ids that each reply token was sampled among. A lone id was forced.
-    allowed: list[tuple[int, ...]] | None = None
+    # The ids that each reply token was sampled among. A lone id was forced, and None is the whole vocabulary.
+    allowed: Sequence[tuple[int, ...] | None] | None = None
     # Under `choice`, by place in the reply: the log-probability of each allowed id, where there were several.
     forks: dict[int, list[float]] = field(default_factory=dict)
 

@@ -2,21 +2,29 @@
 
 from mafia_workflow.engines.chat import Completion, Query
 from mafia_workflow.engines.interface import Tokens
-from mafia_workflow.engines.template import ChatTemplate
+from mafia_workflow.engines.template import ChatTemplate, is_thinking
 
 
 class TeacherForcing:
-    def __init__(self, template: ChatTemplate) -> None:
+    def __init__(self, template: ChatTemplate, max_reply_tokens: int) -> None:
         self._template = template
+        self._max_reply_tokens = max_reply_tokens
 
     async def complete(self, query: Query) -> Completion:
+        return self.force(query)
+
+    def force(self, query: Query) -> Completion:
         template = self._template
         rendered, prompt = template.prompt(query)
-        closing = "</think>\n\n" if rendered.rstrip().endswith("<think>") and not query.choices else ""
-        reply, allowed = template.reply_ids(closing + query.forced_reply), None
+        reply, allowed = self._reply_ids(rendered, query.forced_reasoning + query.forced_reply), None
+        if len(reply) > self._max_reply_tokens:
+            reply = self._reply_ids(rendered, query.forced_reply)
         if query.choices:
-            allowed, trie = [], template.trie(query.choices)
+            reply, allowed, trie = template.reply_ids(query.forced_reply), [], template.trie(query.choices)
             for token in reply:
                 allowed.append(tuple(sorted(trie)))
                 trie = trie[token]
         return template.completion(rendered, Tokens(prompt, reply, [0.0] * len(reply), allowed))
+
+    def _reply_ids(self, rendered: str, text: str) -> list[int]:
+        return self._template.reply_ids("</think>\n\n" * is_thinking(rendered, text) + text)

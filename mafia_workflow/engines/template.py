@@ -3,20 +3,29 @@
 import math
 import os
 import re
+from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 from functools import lru_cache
+from itertools import accumulate
 from typing import Any
 
 from jinja2 import TemplateError
 
-from mafia_workflow.engines.chat import Completion, Query, TooLong
+from mafia_workflow.engines.chat import ANSWER_LABEL, Completion, Query, TooLong
 from mafia_workflow.engines.interface import Tokens, Trie
 
 _PROBE = "probe"
 # Some templates print today's date. With the real one, prompts would change at midnight and on a resume.
 _TODAY = datetime(2024, 7, 26)
+_LABEL = re.compile(r"(?:Answer|回答)\**[:：]")
 _DATE_CALL = re.compile(r"""strftime_now\(\s*(['"])(?P<format>.*?)\1\s*\)""")
+
+
+def is_thinking(rendered: str, reply: str) -> bool:
+    """Whether a reply so far is inside a think block. Some templates open that themselves."""
+    is_opened = rendered.rstrip().endswith("<think>") or "<think>" in reply
+    return is_opened and "</think>" not in reply
 
 
 class ChatTemplate:
@@ -33,7 +42,7 @@ class ChatTemplate:
         self._rendered = lru_cache(maxsize=2**10)(self._render)
         self._piece = lru_cache(maxsize=2**14)(lambda token: self._decode([token]))
         self._ways = lru_cache(maxsize=2**10)(self._ways_on)
-        self._encoded = lru_cache(maxsize=2**8)(lambda choices: [tuple(self.reply_ids(each)) for each in choices])
+        self.choice_ids = lru_cache(maxsize=2**8)(lambda choices: [tuple(self.reply_ids(each)) for each in choices])
         self.trie = lru_cache(maxsize=2**8)(self._trie)
 
     def prompt(self, query: Query) -> tuple[str, list[int]]:
@@ -69,7 +78,7 @@ class ChatTemplate:
             rendered=rendered,
             pieces=tuple(map(self._piece, tokens.reply)),
             chances=self._chances(text, tokens, choices),
-            choice_ids=self._encoded(choices),
+            choice_ids=self.choice_ids(choices),
         )
 
     def _chances(self, text: str, tokens: Tokens, choices: tuple[str, ...]) -> tuple[tuple[str, float], ...]:
@@ -85,18 +94,35 @@ class ChatTemplate:
     def _ways_on(self, choices: tuple[str, ...], begun: tuple[int, ...]) -> list[tuple[int, str]]:
         """Each token that can come next, in order, with the option it leads to, or the start that several share."""
         ways: dict[int, list[str]] = {}
-        for choice, ids in zip(choices, self._encoded(choices), strict=True):
+        for choice, ids in zip(choices, self.choice_ids(choices), strict=True):
             if ids[: len(begun)] == begun:
                 ways.setdefault(ids[len(begun)], []).append(choice)
         shared = {token: os.path.commonprefix(options) for token, options in ways.items()}  # noqa: RUF071 - not paths
         return [(token, shared[token] + "…" * (len(ways[token]) > 1)) for token in sorted(ways)]
+
+    def text_ids(self, text: str) -> list[int]:
+        return self._ids(text)
+
+    def answer_start(self, rendered: str, reply: Sequence[int]) -> int | None:
+        """How many of a reply's tokens end with its first `Answer:` outside a think block."""
+        pieces = list(map(self._piece, reply))
+        text = "".join(pieces)
+        for label in _LABEL.finditer(text):
+            if not is_thinking(rendered, text[: label.start()]):
+                return 1 + bisect_left(list(accumulate(map(len, pieces))), label.end())
+        return None
+
+    def answer_label(self, rendered: str, reply: Sequence[int]) -> list[int]:
+        """What leads from these tokens of a reply to its answer."""
+        closing = "</think>\n\n" if is_thinking(rendered, self._decode(reply)) else ""
+        return self._ids("\n" * bool(reply) + closing + ANSWER_LABEL)
 
     def reply_ids(self, text: str) -> list[int]:
         return [*self._ids(text), self.end_of_turn]
 
     def _trie(self, choices: tuple[str, ...]) -> Trie:
         root: Trie = {}
-        for ids in self._encoded(choices):
+        for ids in self.choice_ids(choices):
             node = root
             for token in ids:
                 node = node.setdefault(token, {})

@@ -75,7 +75,7 @@ def _game_code() -> str:
 
 def _identity(spec: PlayerSpec) -> dict[str, Any]:
     identity: dict[str, Any] = {"kind": spec.kind, "model": spec.model, "address": spec.base_url}
-    identity["handicaps"] = spec.handicaps
+    identity["modifiers"] = spec.modifiers
     if spec.kind != "control":
         identity |= {"sampling": spec.sampling.model_dump(), "style": spec.style.model_dump()}
     if spec.kind == "local":

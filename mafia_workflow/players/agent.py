@@ -8,11 +8,11 @@ from agentscope.memory import InMemoryMemory
 from agentscope.message import Msg
 
 from mafia_workflow.config.schema import Style
-from mafia_workflow.engines.chat import ChatModel, Completion, Message, TooLong
+from mafia_workflow.engines.chat import ANSWER_LABEL, ChatModel, Completion, Message, Query, TooLong
 from mafia_workflow.errors import BadInput
 from mafia_workflow.players.choosing import Unreadable
-from mafia_workflow.players.delegation import Script
-from mafia_workflow.players.player import Call, Reply
+from mafia_workflow.players.labels import Renaming
+from mafia_workflow.players.player import Call, Player, Reply
 from mafia_workflow.players.prompts import chatter_count, prompter_for
 from mafia_workflow.players.reader import read
 from mafia_workflow.players.seat_model import PlainFormatter, SeatModel
@@ -22,7 +22,7 @@ from mafia_workflow.rules import Action, Rules, View, chance
 class AgentPlayer:
     """`order_key` orders the options in its prompts, and `sample_key` seeds its replies.
 
-    With a `teacher`, the model is handed that script's move as its reply, to be trained on.
+    With a `teacher`, the model is handed that player's move as its reply, to be trained on.
     """
 
     def __init__(
@@ -33,7 +33,7 @@ class AgentPlayer:
         style: Style,
         order_key: chance.Key,
         sample_key: chance.Key,
-        teacher: Script | None = None,
+        teacher: Player | None = None,
     ) -> None:
         self._teacher = teacher
         self._prompter = prompter_for(style, rules)
@@ -51,27 +51,51 @@ class AgentPlayer:
         shown, back = self._prompter.as_shown(view)
         labels = back.names(shown.players) if back else ()
         if self._teacher:
-            move = self._teacher.decide(view)
-            wording = self._prompter.wording(back.inverse().action(move) if back else move, shown)
-            self._model.forced_reply = wording if self._prompter.style.answer == "choice" else f"Answer: {wording}"
-            return Reply(move, call=(await self._reply(shown, labels)).call)
+            return await self._copy(await self._teacher.act(view), view, shown, back, labels)
         reply = await self._reply(shown, labels)
         if back is None:
             return reply
         return Reply(reply.action and back.action(reply.action), reply.mistake and back.text(reply.mistake), reply.call)
 
-    async def _reply(self, view: View, labels: tuple[str, ...]) -> Reply:
+    async def _copy(
+        self, taught: Reply, view: View, shown: View, back: Renaming | None, labels: tuple[str, ...]
+    ) -> Reply:
+        """The teacher's move is played. It is copied only if it is among the turn's options."""
+        move = taught.action
+        if move is None or (move._replace(text="") if view.open_ended else move) not in view.legal_actions:
+            return Reply(move, taught.mistake)
+        wording = self._prompter.wording(back.inverse().action(move) if back else move, shown)
+        if self._prompter.style.answer == "choice":
+            return Reply(move, call=(await self._reply(shown, labels, wording)).call)
+        # A teacher that calls the players by other names has reasoned about those.
+        theirs = taught.call.completion.text if taught.call and taught.call.labels == labels else ""
+        reply = await self._reply(shown, labels, f"{ANSWER_LABEL} {wording}", theirs.rpartition(ANSWER_LABEL)[0])
+        return Reply(move, call=reply.call)
+
+    async def _reply(self, view: View, labels: tuple[str, ...], forced: str = "", reasoning: str = "") -> Reply:
         answers = self._prompter.answers(view)
         if not view.open_ended and len(answers) == 1:
             return Reply(view.legal_actions[0])
-        constrained = self._prompter.style.answer == "choice" and not view.open_ended
-        self._model.choices = tuple(answers) if constrained else None
-        self._model.seed = chance.number(*self._sample_key, self._calls)
+        style = self._prompter.style.answer
+        listed = () if view.open_ended else tuple(answers)
+        constrained = style == "choice" and bool(listed)
+        self._model.query = query = Query(
+            messages=(),
+            seed=chance.number(*self._sample_key, self._calls),
+            choices=listed if constrained else None,
+            forced_reply=forced,
+            forced_reasoning=reasoning,
+            endings=() if constrained else listed,
+            is_held=style == "reasoned" and bool(listed),
+        )
         completion = await self._ask(view)
         self._calls += 1
         self._seen = len(view.events)
         targets = _real_targets(answers.values(), view, labels) if completion.choice_ids else ()
         call = self._record(completion, labels, targets)
+        if query.is_held and completion.tokens and completion.choice_ids:
+            chosen = completion.choice_ids.index(tuple(completion.tokens.reply[completion.choice_start :]))
+            return Reply(answers[listed[chosen]], call=call)
         # Some templates open the think block themselves, so the reply starts inside it.
         opened = "<think>" if completion.rendered.rstrip().endswith("<think>") and not constrained else ""
         if completion.reasoning and not completion.text.strip():

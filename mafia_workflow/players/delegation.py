@@ -8,7 +8,7 @@ from mafia_workflow.players.player import Player, Reply
 from mafia_workflow.rules import Action, Ask, Side, View
 from mafia_workflow.rules.actions import PASS, SILENCE
 
-_KINDS: dict[Ask, DecisionKind] = {
+KINDS: dict[Ask, DecisionKind] = {
     **dict.fromkeys((Ask.VOTE, Ask.RUNOFF), "vote"),
     **dict.fromkeys((Ask.SPEECH, Ask.FLOOR, Ask.INTERRUPT, Ask.BID, Ask.LAST_WORDS), "speech"),
     **dict.fromkeys((Ask.TALK, Ask.KILL, Ask.CHECK, Ask.PROTECT, Ask.POTION, Ask.SHOOT), "night"),
@@ -28,6 +28,9 @@ class Script:
     def plays(self, side: Side) -> bool:
         return side in self._controls
 
+    async def act(self, view: View) -> Reply:
+        return Reply(self.decide(view))
+
     def decide(self, view: View) -> Action:
         action = self._controls[view.role.side].decide(view)
         return view.turn.options[0] if view.turn.closed and action.text else action
@@ -44,7 +47,7 @@ class Delegating:
 
     async def act(self, view: View) -> Reply:
         turn = view.turn
-        if _KINDS[turn.ask] in self._decisions or not self._delegate.plays(view.role.side):
+        if KINDS[turn.ask] in self._decisions or not self._delegate.plays(view.role.side):
             return await self._model.act(view)
         action = self._delegate.decide(view)
         if not (action.text and "reveal" in self._decisions):

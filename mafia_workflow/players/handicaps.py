@@ -5,6 +5,11 @@ from mafia_workflow.rules import Kind, Verb, View
 from mafia_workflow.rules.actions import PASS, SILENCE
 
 
+def deafened(view: View) -> View:
+    heard = (e for e in view.events if e.kind not in (Kind.SPEECH, Kind.LAST_WORDS) or e.player == view.player)
+    return view._replace(events=tuple(heard))
+
+
 class Deaf:
     """Others' speeches leave its view, before any labels are given."""
 
@@ -12,8 +17,7 @@ class Deaf:
         self._player = player
 
     async def act(self, view: View) -> Reply:
-        heard = (e for e in view.events if e.kind not in (Kind.SPEECH, Kind.LAST_WORDS) or e.player == view.player)
-        return await self._player.act(view._replace(events=tuple(heard)))
+        return await self._player.act(deafened(view))
 
 
 class Mute:
@@ -27,6 +31,3 @@ class Mute:
         if reply.action is None or reply.action.verb not in (Verb.SPEAK, Verb.OVERPOWER):
             return reply
         return Reply(PASS if PASS in view.turn.options else SILENCE, call=reply.call)
-
-
-HANDICAPS: dict[str, type[Deaf | Mute]] = {"deaf": Deaf, "mute": Mute}

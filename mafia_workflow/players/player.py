@@ -16,7 +16,7 @@ class Call:
     completion: Completion
     # Under `labels: relative`, the real names of P1, P2 and so on.
     labels: tuple[str, ...] = ()
-    # Under `choice`, the real name of the player that each option is aimed at.
+    # The real name of the player that each legal answer is aimed at.
     choice_targets: tuple[str | None, ...] = ()
 
 

@@ -1,6 +1,6 @@
 """A view as a prompt. Nothing but the view goes in, so a prompt can leak no more than a view does."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 
 from mafia_workflow.config.schema import Style
@@ -9,7 +9,7 @@ from mafia_workflow.players.names import names_in
 from mafia_workflow.players.narration import narrate
 from mafia_workflow.players.phrasebook import Phrasebook
 from mafia_workflow.players.rules_text import rules_text
-from mafia_workflow.rules import Action, Ask, Event, Kind, Rules, Verb, View, chance
+from mafia_workflow.rules import Action, Ask, Event, Kind, Request, Rules, Verb, View, chance
 
 # What may be left out of a history that is too long. Roles, clues, deaths and days never are.
 _CHATTER = (Kind.SPEECH, Kind.LAST_WORDS, Kind.TALK, Kind.FLOOR, Kind.OVERPOWER, Kind.BALLOTS)
@@ -20,7 +20,7 @@ class Prompter:
     def __init__(self, style: Style, rules: Rules) -> None:
         self.style = style
         self.say = Phrasebook(style, rules)
-        self.system = rules_text(rules, self.say, style.answer)
+        self.system = rules_text(rules, self.say, "choice" if style.answer == "choice" else "text")
         self._line = lru_cache(maxsize=2**14)(lambda event, players: narrate(event, self.say, rules, players))
         self._mentions = lru_cache(maxsize=2**14)(self._names_in_line)
         self._answers = lru_cache(maxsize=2**10)(self._worded)
@@ -51,10 +51,14 @@ class Prompter:
         # A speech that the model made is already in the chat, as its reply.
         author = view.player if "speech" in self.style.decisions else None
         news = (e for e in view.events[seen:] if e.kind is not Kind.SPEECH or e.player != author or e.target)
-        return self._message(view, self._lines(news, view), order_key)
+        return _message([*self._lines(news, view), self._question(view, order_key)])
 
     def recap(self, view: View, order_key: chance.Key, dropped: int = 0) -> str:
         """The whole view in one message, less its oldest `dropped` speeches and ballots."""
+        return _message([self.history(view, dropped), self._question(view, order_key)])
+
+    def history(self, view: View, dropped: int = 0) -> str:
+        """A recap with no question."""
         left_out = set([at for at, event in enumerate(view.events) if event.kind in _CHATTER][:dropped])
         left_out |= {at for at, event in enumerate(view.events[:-1]) if event.kind in _NOTICES}
         events = [event for at, event in enumerate(view.events) if at not in left_out]
@@ -64,17 +68,16 @@ class Prompter:
         opening = [self.say("seats", players=self.say.listed(view.players))]
         if dropped:
             opening.append(self.say("shortened"))
-        return self._message(view, opening + self._lines(events, view), order_key)
+        return _message(opening + self._lines(events, view))
 
     def _lines(self, events: Iterable[Event], view: View) -> list[str]:
         return [self._line(event, view.players) for event in events]
 
-    def _message(self, view: View, lines: list[str], order_key: chance.Key) -> str:
-        return "\n".join(filter(None, [*lines, self._question(view, order_key)]))
-
     def _question(self, view: View, order_key: chance.Key) -> str:
-        request = view.turn
-        order = _order(view, self.style, order_key)
+        return self.question(view.turn, view, _order(view, self.style, order_key))
+
+    def question(self, request: Request, view: View, order: Sequence[str]) -> str:
+        """It lists the players in this order."""
         options = sorted(request.options, key=lambda o: order.index(o.target) if o.target else len(order))
         fields = {
             "targets": self.say.listed([option.target for option in options if option.target]),
@@ -87,7 +90,8 @@ class Prompter:
         return question
 
     def wording(self, action: Action, view: View) -> str:
-        text = self.say.claim(view.menu[action.text]) if action.text else ""
+        claim = view.menu.get(action.text) if action.text else None
+        text = self.say.claim(claim) if claim else action.text
         match action.verb:
             case Verb.OVERPOWER:
                 key = "answer.overpower" if text else "answer.overpower_silently"
@@ -98,6 +102,10 @@ class Prompter:
                 return str(action.bid)
             case _:
                 return text or action.target or self.say("answer.pass")
+
+
+def _message(lines: Iterable[str]) -> str:
+    return "\n".join(filter(None, lines))
 
 
 def _order(view: View, style: Style, key: chance.Key) -> tuple[str, ...]:

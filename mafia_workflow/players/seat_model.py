@@ -1,5 +1,6 @@
 """Our chat model, dressed as the model and formatter that an AgentScope agent takes."""
 
+from dataclasses import replace
 from typing import Any
 
 from agentscope.formatter import FormatterBase
@@ -20,15 +21,11 @@ class SeatModel(ChatModelBase):
     def __init__(self, chat_model: ChatModel) -> None:
         super().__init__(model_name="seat", stream=False)
         self.chat_model = chat_model
-        self.seed = 0
-        self.choices: tuple[str, ...] | None = None
-        self.forced_reply = ""
+        self.query = Query(messages=(), seed=0)
         self.messages: list[Message] = []
         self.completion: Completion | None = None
 
     async def __call__(self, messages: list[Message], **_: Any) -> ChatResponse:
-        completion = await self.chat_model.complete(
-            Query(messages, self.seed, self.choices, self.completion, self.forced_reply)
-        )
+        completion = await self.chat_model.complete(replace(self.query, messages=messages, previous=self.completion))
         self.messages, self.completion = messages, completion
         return ChatResponse(content=[TextBlock(type="text", text=completion.text)])

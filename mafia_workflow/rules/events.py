@@ -36,6 +36,9 @@ class Kind(StrEnum):
     END = "end"
 
 
+DEPARTURES = (Kind.DEATH, Kind.SHOT, Kind.VOTED_OUT)
+
+
 class Event(NamedTuple):
     kind: Kind
     day: int

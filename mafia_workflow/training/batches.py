@@ -1,7 +1,7 @@
 """A step's batch: its groups, played and scored."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from mafia_workflow.algorithms.samples import Sample, label_samples
@@ -9,7 +9,7 @@ from mafia_workflow.rules import Side
 from mafia_workflow.training.backbone import Backbone
 from mafia_workflow.training.metrics import Metrics
 from mafia_workflow.training.plan import Plan
-from mafia_workflow.training.scoring import ScoredGame, demonstration, score_group
+from mafia_workflow.training.scoring import ScoredGame, demonstration, score_groups
 from mafia_workflow.workflow.trajectory import Trajectory
 
 
@@ -17,11 +17,14 @@ from mafia_workflow.workflow.trajectory import Trajectory
 class Batch:
     games: list[ScoredGame]
     metrics: Metrics
+    # In a warm start from a file, no game is played.
+    chats: Sequence[Sample] = ()
 
     @property
     def samples(self) -> list[Sample]:
         sampled = [sample for game in self.games for sample in game.samples]
-        return sampled + label_samples([each for game in self.games for each in game.trajectory.true_ballots])
+        labels = label_samples([each for game in self.games for each in game.trajectory.true_ballots])
+        return [*sampled, *labels, *self.chats]
 
 
 # Waits for a batch that has begun. It takes the metrics of the step before, which hold the running baselines.
@@ -29,14 +32,17 @@ PendingBatch = Callable[[Metrics], Batch]
 
 
 def begin_batch(plan: Plan, backbone: Backbone, step: int, stage: int, staleness: int) -> PendingBatch:
+    if plan.chats and plan.is_warm(step):
+        chats = plan.chats.samples(step, plan.matchmaker.policy)
+        return lambda _: Batch([], {"stage": stage, "rollout_seconds": 0.0, "staleness": 0}, chats)
     began = time.monotonic()
     rollout = backbone.begin_rollout(plan.groups(step, stage))
 
     def finish(before: Metrics) -> Batch:
         baselines = {side: before[f"baseline/{side}"] for side in Side if f"baseline/{side}" in before}
-        scored = [_score(plan, step, group, baselines) for group in rollout()]
+        scored = _score(plan, step, rollout(), baselines)
         while refill := plan.groups(step, stage, _refill_numbers(plan, step, scored)):
-            scored += [_score(plan, step, group, baselines) for group in backbone.begin_rollout(refill)()]
+            scored += _score(plan, step, backbone.begin_rollout(refill)(), baselines)
         games = [game for group in scored for game in group]
         metrics = {"stage": stage, "rollout_seconds": time.monotonic() - began, "staleness": staleness}
         return Batch(games, metrics | {f"baseline/{side}": value for side, value in baselines.items()})
@@ -44,10 +50,12 @@ def begin_batch(plan: Plan, backbone: Backbone, step: int, stage: int, staleness
     return finish
 
 
-def _score(plan: Plan, step: int, group: list[Trajectory], baselines: dict[Side, float]) -> list[ScoredGame]:
+def _score(
+    plan: Plan, step: int, groups: list[list[Trajectory]], baselines: dict[Side, float]
+) -> list[list[ScoredGame]]:
     if plan.is_warm(step):
-        return [demonstration(trajectory) for trajectory in group]
-    return score_group(group, plan.rubric, plan.config.algorithm, baselines)
+        return [list(map(demonstration, group)) for group in groups]
+    return score_groups(groups, plan.rubric, plan.config.algorithm, baselines)
 
 
 def _refill_numbers(plan: Plan, step: int, scored: list[list[ScoredGame]]) -> range:

@@ -89,9 +89,8 @@ class Checkpoints:
         position = LogPosition(**progress[_POSITION_KEY])
         lengths = self._folder.lengths()
         if progress["seeds_sha256"] != self._plan.seeds_digest:
-            raise BadInput(
-                f"dataset: the seed files have changed since {self._path} began. Put them back to resume it."
-            )
+            files = "the seed files, or warm_start.data," if self._plan.chats else "the seed files"
+            raise BadInput(f"dataset: {files} have changed since {self._path} began. Put them back to resume it.")
         if step > self._plan.config.last_step:
             raise BadInput(f"algorithm.total_steps: {self._path} has already reached step {step}.")
         for name, length in position.lengths.items():

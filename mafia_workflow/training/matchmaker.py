@@ -30,6 +30,8 @@ class Matchmaker:
     mixes: tuple[Mapping[str, float], ...]
     # The players that the mixes name, besides the three above.
     opponents: Mapping[str, PlayerSpec]
+    # The `warm_start.player`.
+    teacher: PlayerSpec | None = None
 
     @classmethod
     def of(cls, config: Config) -> "Matchmaker":
@@ -39,7 +41,6 @@ class Matchmaker:
         if model.temperature == 0:
             raise BadInput("model.temperature must be above 0, or the games of a group would all be the same.")
         _check_scripts(config)
-        _check_listening(config)
         base = base_model(Path(config.run_dir), model.path)
         if needs_merging(model.path) and not Path(base).is_dir():
             starting_player(config)  # It checks them.
@@ -53,12 +54,30 @@ class Matchmaker:
         mixes, far_sides = _mixes(config), {_other(side) for side in config.trainable_sides}
         names = sorted({name for mix in mixes for name in mix} - {AUXILIARY, SELF, PAST})
         opponents = {name: _frozen(name, config, far_sides, "opponents") for name in names}
-        return cls(config, policy, auxiliary, mixes, opponents)
+        matchmaker = cls(config, policy, auxiliary, mixes, opponents, _teacher(config))
+        matchmaker._check_listeners()
+        return matchmaker
+
+    def _check_listeners(self) -> None:
+        config = self.config
+        if "speaking" not in config.reward.judges:
+            return
+        if config.beliefs is None or config.beliefs.when != "speech":
+            raise BadInput("reward.judges: `speaking` needs a belief around each speech. Set beliefs.when: speech.")
+        has_models = any(spec.kind == "local" for spec in self.frozen) or self.uses(SELF) or self.uses(PAST)
+        if Side.TOWN not in config.trainable_sides and not has_models:
+            raise BadInput("reward.judges: `speaking` needs listeners, and only a local model in Town's seats is one.")
+
+    @property
+    def frozen(self) -> list[PlayerSpec]:
+        """Every player besides the policy and its checkpoints."""
+        return [self.auxiliary, *self.opponents.values(), *([self.teacher] if self.teacher else [])]
 
     @cached_property
     def student(self) -> PlayerSpec:
         """The policy during a warm start."""
-        return replace(self.policy, teachers=self.config.warm_start.control if self.config.warm_start else ())
+        controls = self.config.warm_start.control if self.config.warm_start else ()
+        return replace(self.policy, teachers=controls, teacher=self.teacher)
 
     @cached_property
     def held_out_policy(self) -> PlayerSpec:
@@ -90,6 +109,7 @@ class Matchmaker:
             ends_on_error=config.workflow_args.on_error == "end",
             context=context | {"opponent": name},
             labels_ballots=config.algorithm.listening_coefficient > 0 and not is_warm,
+            beliefs=None if is_warm else config.beliefs,
         )
 
     def held_out_match(self, seed: int, step: int, side: Side, control: PlayerSpec | None = None) -> Match:
@@ -97,7 +117,9 @@ class Matchmaker:
         roles = frozenset(role for role in self.config.trainable_roles if role.side == side)
         players = self._players(roles, control or self.held_out_policy, self.auxiliary)
         context = {"phase": "eval", "step": step, "side": side}
-        return Match(self.config.game_rules, seed, players, trainable=roles, context=context)
+        return Match(
+            self.config.game_rules, seed, players, trainable=roles, context=context, beliefs=self.config.beliefs
+        )
 
     def _players(self, trainable: frozenset[Role], policy: PlayerSpec, opponent: PlayerSpec) -> dict[Role, PlayerSpec]:
         own_sides, players = {role.side for role in trainable}, {}
@@ -125,20 +147,19 @@ def _check_scripts(config: Config) -> None:
         *config.workflow_args.decisions
     }:
         raise BadInput(f"workflow_args.delegate: name a control that plays {sides[0]}, to make the other decisions.")
-    if config.warm_start:
+    if config.warm_start and config.warm_start.control:
         check_controls(config.warm_start.control, "warm_start.control")
         for side in (side for side in sides if not control_for(config.warm_start.control, side)):
             raise BadInput(f"warm_start.control: name a control that plays {side}, for the model to copy.")
 
 
-def _check_listening(config: Config) -> None:
-    arguments = config.workflow_args
-    has_ballots = arguments.answer == "choice" and "vote" in arguments.decisions and Side.TOWN in config.trainable_sides
-    if config.algorithm.listening_coefficient and not has_ballots:
-        raise BadInput(
-            "algorithm.listening_coefficient: it trains Town's ballots among their legal answers. So the model must "
-            "make Town's votes, with workflow_args.answer: choice."
-        )
+def _teacher(config: Config) -> PlayerSpec | None:
+    if not (config.warm_start and config.warm_start.player):
+        return None
+    teacher = _frozen(config.warm_start.player, config, set(config.trainable_sides), "warm_start.player")
+    if not all(map(teacher.plays, config.trainable_sides)):
+        raise BadInput(f"warm_start.player: {teacher.label} plays one side, and both are trained.")
+    return teacher
 
 
 def _other(side: Side) -> Side:

@@ -16,10 +16,10 @@ Metrics = dict[str, Any]
 
 def step_metrics(games: Sequence[ScoredGame]) -> Metrics:
     tally = Tally().add(game.trace() for game in games)
-    phase = games[0].trajectory.context["phase"]
+    phase = games[0].trajectory.context["phase"] if games else "warm_start"
     replies = [reply for game in games for reply in _policy_replies(game)]
     groups = {_group(game) for game in games} if phase == "train" else set()
-    teaching = {_group(game) for game in games if any(each is not None for each in game.advantages.values())}
+    teaching = {_group(game) for game in games if game.teaches}
     return {
         "phase": phase,
         "games": tally.games,

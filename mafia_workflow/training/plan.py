@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from mafia_workflow.config import Config
 from mafia_workflow.config.schema import Lora
@@ -11,6 +12,7 @@ from mafia_workflow.errors import BadInput
 from mafia_workflow.files import or_shipped
 from mafia_workflow.rules import chance
 from mafia_workflow.seeds import read_splits, step_seeds
+from mafia_workflow.training.chats import Chats
 from mafia_workflow.training.matchmaker import PAST, Matchmaker
 from mafia_workflow.workflow.episode import Match
 from mafia_workflow.workflow.judges import Rubric
@@ -31,6 +33,7 @@ class Plan:
     train_seeds: list[int]
     eval_seeds: list[int]
     league_seeds: list[int]
+    chats: Chats | None = None
 
     @classmethod
     def of(cls, config: Config) -> "Plan":
@@ -45,7 +48,9 @@ class Plan:
                     f"Lower it, or add seeds, as `mafia prepare-data --split eval --num_seeds {games}` does."
                 )
         seeds = train, held_out[: config.evaluation.games], held_out[: config.evaluation.league_games]
-        return cls(config, Matchmaker.of(config), Rubric(config.reward.judges), *seeds)
+        data = config.warm_start.data if config.warm_start else None
+        chats = Chats.read(Path(data).expanduser(), config) if data else None
+        return cls(config, Matchmaker.of(config), Rubric(config.reward.judges), *seeds, chats)
 
     def groups(self, step: int, stage: int = 0, numbers: Sequence[int] | None = None) -> list[list[Match]]:
         """Groups numbered past `batch_size` get seeds derived from the step's own, so later steps keep theirs.
@@ -80,7 +85,8 @@ class Plan:
 
     @property
     def seeds_digest(self) -> str:
-        return hashlib.sha256(json.dumps([self.train_seeds, self.eval_seeds]).encode()).hexdigest()
+        data = [self.train_seeds, self.eval_seeds, *([self.chats.digest] if self.chats else [])]
+        return hashlib.sha256(json.dumps(data).encode()).hexdigest()
 
     def is_due(self, step: int, interval: int) -> bool:
         return step % interval == 0 or step in (self.config.warm_steps, self.config.last_step)

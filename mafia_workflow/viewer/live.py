@@ -108,7 +108,7 @@ class _Session:
 
     async def _play(self) -> None:
         try:
-            self._roster.models.prepare(self._match.players.values())
+            self._roster.models.prepare(self._match.specs)
             episode = await play_episode(self._match, self._roster.seat, self._watch)
             self._shown = {"game": whole_game(trace_of(episode)), "over": True, "you": self._match.person}
         except Exception as error:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from mafia_workflow.engines import idle_loop
 from mafia_workflow.errors import Outage
+from mafia_workflow.workflow.beliefs import with_beliefs
 from mafia_workflow.workflow.concurrency import games_that_fit
 from mafia_workflow.workflow.episode import Episode, Match, Stop, play_episode, together
 from mafia_workflow.workflow.roster import Roster
@@ -22,7 +23,7 @@ def play_matches(matches: Sequence[Match], roster: Roster, keep: Callable[[Episo
     """What `keep` makes of each episode, in order."""
     if not matches:
         return []
-    roster.models.prepare({spec for match in matches for spec in match.players.values()})
+    roster.models.prepare({spec for match in matches for spec in match.specs})
     tables = asyncio.Semaphore(games_that_fit(matches[0], roster.models, roster.concurrent_games))
     return idle_loop.run(play_at_tables(matches, roster, keep, tables))
 
@@ -35,7 +36,7 @@ async def play_at_tables(
     async def play_one(match: Match) -> T:
         async with tables:
             for _ in range(ATTEMPTS):
-                episode = await play_episode(match, roster.seat)
+                episode = await with_beliefs(await play_episode(match, roster.seat), roster)
                 if episode.stop is not Stop.VOID:
                     break
             return keep(episode)

@@ -19,8 +19,8 @@ if TYPE_CHECKING:
 
 def on_engine(spec: PlayerSpec, engine: Engine, template: ChatTemplate, policy_adapter: str | None) -> ChatModel:
     """`policy_adapter` is the engine's name for the weights being trained."""
-    if spec.teachers:
-        return TeacherForcing(template)
+    if spec.is_taught:
+        return TeacherForcing(template, spec.sampling.max_reply_tokens)
     own_adapter = spec.adapter.name if spec.adapter else None
     return TemplatedModel(engine, template, spec.sampling, policy_adapter if spec.kind == "provided" else own_adapter)
 

@@ -4,8 +4,9 @@ import asyncio
 from collections.abc import Callable, Coroutine, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
+from mafia_workflow.config.schema import Beliefs
 from mafia_workflow.errors import Outage
 from mafia_workflow.players.player import Call, Player
 from mafia_workflow.rules import Action, Ask, Game, Role, Rules, Ruling, Side, chance
@@ -29,6 +30,7 @@ class Match:
     person: str | None = None
     # Whether training wants each Town ballot labelled with the truth.
     labels_ballots: bool = False
+    beliefs: Beliefs | None = None
 
     @classmethod
     def between(cls, rules: Rules, seed: int, town: PlayerSpec, mafia: PlayerSpec) -> "Match":
@@ -38,6 +40,11 @@ class Match:
         """In a seat of this side, or in any."""
         seats = [name for name, role in Game(self.rules, self.seed).roles.items() if side in (None, role.side)]
         return replace(self, person=chance.pick(seats, self.seed, "person"))
+
+    @property
+    def specs(self) -> set[PlayerSpec]:
+        """Everyone who takes part, teachers included."""
+        return {each for spec in self.players.values() for each in (spec, spec.teacher) if each}
 
     def player(self, name: str, role: Role) -> PlayerSpec:
         return HUMAN if name == self.person else self.players[role]
@@ -62,6 +69,14 @@ class Decision:
     call: Call | None
 
 
+class Belief(NamedTuple):
+    """What a seat believed when the log held `at` events: a probability for each other living player."""
+
+    player: str
+    at: int
+    suspects: Mapping[str, float]
+
+
 @dataclass(frozen=True)
 class Episode:
     match: Match
@@ -69,6 +84,7 @@ class Episode:
     decisions: list[Decision]
     stop: Stop
     outage: str | None = None
+    beliefs: tuple[Belief, ...] = ()
 
     @classmethod
     def void(cls, match: Match, outage: str) -> "Episode":

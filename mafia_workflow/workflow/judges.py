@@ -1,23 +1,30 @@
 """Judges: functions that score a finished game for one side, and the weighted rubric that they make."""
 
-import importlib
+import asyncio
+import inspect
 import math
-import runpy
+import threading
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from numbers import Real
-from pathlib import Path
+from statistics import fmean
 from typing import Any
 
+from mafia_workflow import user_code
 from mafia_workflow.errors import BadInput, RunFailed, nearest
 from mafia_workflow.rules import Kind, Side
-from mafia_workflow.workflow.episode import Stop
+from mafia_workflow.workflow.episode import Stop, together
 from mafia_workflow.workflow.reward import ERROR_PENALTY
+from mafia_workflow.workflow.speaking import speaking
 from mafia_workflow.workflow.trace import Trace, roles_of, stored
 from mafia_workflow.workflow.trajectory import Trajectory
 
-Judge = Callable[[Trace, Side], float]
+# A number is the side's reward. A mapping rewards seats by their name, and turns by their place in `decisions`.
+Verdict = float | dict[str | int, float]
+# It returns a verdict, or is async.
+Judge = Callable[[Trace, Side], Any]
 
 
 def win(trace: Trace, side: Side) -> float:
@@ -32,7 +39,7 @@ def vote_accuracy(trace: Trace, side: Side) -> float:
     return sum(hits) / len(hits) if hits else 0.0
 
 
-_BUILT_IN: dict[str, Judge] = {"win": win, "vote_accuracy": vote_accuracy}
+_BUILT_IN: dict[str, Judge] = {"win": win, "vote_accuracy": vote_accuracy, "speaking": speaking}
 
 
 @dataclass(frozen=True)
@@ -41,6 +48,8 @@ class Score:
 
     rewards: Mapping[Side, float | None]
     parts: Mapping[Side, Mapping[str, float]] = field(default_factory=dict)
+    # The weighted rewards that belong to one seat or one turn.
+    credits: Mapping[str | int, float] = field(default_factory=dict)
 
     def to_json(self) -> dict[str, Any]:
         """As the fields of a trace."""
@@ -54,69 +63,96 @@ class Rubric:
         if len(set(map(_label, weights))) < len(weights):
             raise BadInput("reward.judges: two judges have the same function name, which is what each is logged by.")
         self._weights = weights
-        self._judges = {name: _judge_named(located(name)) for name in weights}
+        self._judges = {name: _judge_named(name) for name in weights}
 
-    def score_group(self, group: Sequence[Trajectory]) -> list[Score]:
-        """A game that a side's error ended scores below every finished one, however low the judges put those."""
-        scores = [self.score(trajectory) for trajectory in group]
-        finished = [score for score, game in zip(scores, group, strict=True) if game.stop is Stop.FINISHED]
+    def score_groups(self, groups: Sequence[Sequence[Trajectory]]) -> list[list[Score]]:
+        """Async judges work on all the games at once."""
+        scoring = together(self._score(game) for group in groups for game in group)
+        scores = iter(asyncio.run_coroutine_threadsafe(scoring, _judges_loop()).result())
+        return [_errors_last(group, [next(scores) for _ in group]) for group in groups]
 
-        def below_finished(side: Side, reward: float | None) -> float | None:
-            others = [score.rewards[side] or 0.0 for score in finished]
-            return None if reward is None else min([reward, *(other - ERROR_PENALTY for other in others)])
-
-        return [
-            Score({side: below_finished(side, reward) for side, reward in score.rewards.items()})
-            if game.stop is Stop.POLICY_ERROR
-            else score
-            for score, game in zip(scores, group, strict=True)
-        ]
-
-    def score(self, trajectory: Trajectory) -> Score:
+    async def _score(self, trajectory: Trajectory) -> Score:
         """The weighted sum takes the place of the win. Penalties and void games stay as they are."""
         if trajectory.stop is not Stop.FINISHED or self._weights == {"win": 1.0}:
             return Score(trajectory.outcome_rewards)
         trace = stored(trajectory)
-        rewards, parts = {}, {}
+        rewards: dict[Side, float] = {}
+        parts: dict[Side, dict[str, float]] = defaultdict(dict)
+        credits: dict[str | int, float] = defaultdict(float)
         for side, outcome_reward in trajectory.outcome_rewards.items():
             assert outcome_reward is not None, "A finished game counts for every side."
             penalty = win(trace, side) - outcome_reward
-            scores = {name: self._part(name, trace, side) for name in self._judges}
-            rewards[side] = sum(self._weights[name] * score for name, score in scores.items()) - penalty
-            parts[side] = {_label(name): score for name, score in scores.items()}
-        return Score(rewards, parts)
+            total = 0.0
+            for name, weight in self._weights.items():
+                verdict = await self._verdict(name, trace, side)
+                if isinstance(verdict, float):
+                    total += weight * verdict
+                    parts[side][_label(name)] = verdict
+                elif verdict:
+                    parts[side][_label(name)] = fmean(verdict.values())
+                    for owner, reward in verdict.items():
+                        credits[owner] += weight * reward
+            rewards[side] = total - penalty
+        return Score(rewards, dict(parts), dict(credits))
 
-    def _part(self, name: str, trace: Trace, side: Side) -> float:
-        score = self._judges[name](trace, side)
-        if not isinstance(score, Real) or not math.isfinite(score):
-            raise RunFailed(f"The judge {name} gave {score!r} for seed {trace['seed']}, and must give a finite number.")
-        return float(score)
+    async def _verdict(self, name: str, trace: Trace, side: Side) -> Verdict:
+        """Of a mapping, only the side's own seats and turns are kept."""
+        given = self._judges[name](trace, side)
+        given = await given if inspect.isawaitable(given) else given
+        if _is_number(given):
+            return float(given)
+        seats: dict[str | int, str] = {seat: seat for seat in roles_of(trace)}
+        seats |= {number: decision["player"] for number, decision in enumerate(trace["decisions"])}
+        if not (isinstance(given, Mapping) and given.keys() <= seats.keys() and all(map(_is_number, given.values()))):
+            raise RunFailed(
+                f"The judge {name} gave {given!r} for seed {trace['seed']}, and must give a finite number, "
+                "or a dict of those by a seat's name or by a decision's index."
+            )
+        roles = roles_of(trace)
+        return {owner: float(reward) for owner, reward in given.items() if roles[seats[owner]].side is side}
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, Real) and math.isfinite(value)
+
+
+def _errors_last(group: Sequence[Trajectory], scores: Sequence[Score]) -> list[Score]:
+    """A game that a side's error ended scores below every finished one, however low the judges put those."""
+    finished = [score for score, game in zip(scores, group, strict=True) if game.stop is Stop.FINISHED]
+
+    def below_finished(side: Side, reward: float | None) -> float | None:
+        others = [score.rewards[side] or 0.0 for score in finished]
+        return None if reward is None else min([reward, *(other - ERROR_PENALTY for other in others)])
+
+    return [
+        Score({side: below_finished(side, reward) for side, reward in score.rewards.items()})
+        if game.stop is Stop.POLICY_ERROR
+        else score
+        for score, game in zip(scores, group, strict=True)
+    ]
+
+
+@cache
+def _judges_loop() -> asyncio.AbstractEventLoop:
+    """One for the whole process, because a judge's client keeps connections that belong to the loop."""
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, name="judges", daemon=True).start()
+    return loop
 
 
 def _label(name: str) -> str:
     return name.rpartition(":")[2]
 
 
-def located(name: str) -> str:
-    """The judge's name for a process in another working directory."""
-    source, _, function = name.rpartition(":")
-    return f"{Path(source).expanduser().absolute()}:{function}" if source.endswith(".py") else name
-
-
-@cache
 def _judge_named(name: str) -> Judge:
-    source, colon, function = name.rpartition(":")
-    if not colon and name in _BUILT_IN:
+    if name in _BUILT_IN:
         return _BUILT_IN[name]
-    if not source:
+    if not user_code.names_code(name):
         raise BadInput(
             f"reward.judges: '{name}' is not a judge. {nearest(name, _BUILT_IN)} "
             "Your own is written FILE.py:FUNCTION or MODULE:FUNCTION."
         )
     try:
-        names = runpy.run_path(source) if source.endswith(".py") else vars(importlib.import_module(source))
-    except (OSError, ImportError, SyntaxError) as error:
-        raise BadInput(f"reward.judges: {source} cannot be loaded: {error}") from None
-    if not callable(names.get(function)):
-        raise BadInput(f"reward.judges: {source} has no function '{function}'.")
-    return names[function]
+        return user_code.load(name)
+    except BadInput as error:
+        raise BadInput(f"reward.judges: {error}") from None

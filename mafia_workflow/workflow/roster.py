@@ -4,12 +4,14 @@ from collections.abc import Callable
 
 from mafia_workflow.config.schema import EVERY_DECISION, Hosted, Local
 from mafia_workflow.engines.pool import EnginePool
+from mafia_workflow.engines.templated import TemplatedModel
 from mafia_workflow.players.controls import CONTROLS
 from mafia_workflow.players.delegation import Delegating, Script
-from mafia_workflow.players.handicaps import HANDICAPS
+from mafia_workflow.players.listener import Listener
+from mafia_workflow.players.modifiers import MODIFIERS
 from mafia_workflow.players.person import TerminalPerson
 from mafia_workflow.players.player import Player
-from mafia_workflow.rules import chance
+from mafia_workflow.rules import Rules, chance
 from mafia_workflow.workflow.chat_models import ChatModels
 from mafia_workflow.workflow.episode import Match
 from mafia_workflow.workflow.specs import PlayerSpec
@@ -30,9 +32,14 @@ class Roster:
 
     def seat(self, spec: PlayerSpec, name: str, place: int, match: Match) -> Player:
         player = self._whole(spec, name, place, match)
-        for handicap in spec.handicaps:
-            player = HANDICAPS[handicap](player)
+        for modifier in reversed(spec.modifiers):
+            player = MODIFIERS[modifier](player)
         return player
+
+    def listener(self, spec: PlayerSpec, rules: Rules) -> Listener | None:
+        """Only a model on one of our engines gives the probabilities that a belief is made of."""
+        model = self.models.of(spec) if spec.kind in ("local", "provided") else None
+        return Listener(model, spec.style, rules) if isinstance(model, TemplatedModel) else None
 
     def _whole(self, spec: PlayerSpec, name: str, place: int, match: Match) -> Player:
         if spec.kind == "control":
@@ -43,7 +50,9 @@ class Roster:
         from mafia_workflow.players.agent import AgentPlayer
 
         style, keys = spec.style, (options_key(match.seed), (*match.key, match.seed, place))
-        teacher = Script(spec.teachers, match.seed, place) if spec.teachers else None
+        teacher: Player | None = Script(spec.teachers, match.seed, place) if spec.teachers else None
+        if spec.teacher:
+            teacher = self.seat(spec.teacher, name, place, match)
         agent = AgentPlayer(name, match.rules, self.models.of(spec), style, *keys, teacher)
         if set(style.decisions) >= set(EVERY_DECISION):
             return agent

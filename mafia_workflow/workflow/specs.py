@@ -14,7 +14,7 @@ from mafia_workflow.config import Config, parse_config
 from mafia_workflow.config.schema import Sampling, Style
 from mafia_workflow.errors import BadInput, nearest
 from mafia_workflow.players.controls import CONTROLS, control_named
-from mafia_workflow.players.handicaps import HANDICAPS
+from mafia_workflow.players.modifiers import MODIFIERS
 from mafia_workflow.players.phrasebook import phrases_for
 from mafia_workflow.rules import Side
 from mafia_workflow.workflow.starting_weights import adapter_in, base_model, is_adapter_folder
@@ -33,14 +33,19 @@ class PlayerSpec:
     adapter: Adapter | None = field(default=None, repr=False)
     sampling: Sampling = field(default_factory=Sampling)
     style: Style = field(default_factory=Style)
-    # In a warm start, the controls whose moves the model is handed.
+    # In a warm start, whose moves the model is handed: one of these controls, or this player.
     teachers: tuple[str, ...] = ()
-    # Any of `deaf` and `mute`.
-    handicaps: tuple[str, ...] = ()
+    teacher: "PlayerSpec | None" = None
+    # Keys of `MODIFIERS`, the outermost first.
+    modifiers: tuple[str, ...] = ()
 
     @classmethod
     def control(cls, name: str) -> "PlayerSpec":
         return cls(name, "control", name)
+
+    @property
+    def is_taught(self) -> bool:
+        return bool(self.teachers or self.teacher)
 
     def plays(self, side: Side) -> bool:
         return self.kind != "control" or CONTROLS[self.model].side in (None, side)
@@ -52,16 +57,16 @@ HUMAN = PlayerSpec("human", "human")
 def names_a_player(text: str) -> bool:
     """Whether a config's model path is really one of the player forms."""
     scheme, colon, _ = text.partition(":")
-    return text.lower() in CONTROLS or (bool(colon) and scheme in ("hf", "run", "openai", *HANDICAPS))
+    return text.lower() in CONTROLS or (bool(colon) and scheme in ("hf", "run", "openai", *MODIFIERS))
 
 
 def parse_player(text: str, sampling: Sampling, style: Style, side: Side | None = None) -> PlayerSpec:
     scheme, colon, rest = text.strip().partition(":")
     if colon and not rest:
         raise BadInput(f"The player '{text}' needs a model or a folder after the colon.")
-    if colon and scheme in HANDICAPS:
+    if colon and scheme in MODIFIERS:
         whole = parse_player(rest, sampling, style, side)
-        return replace(whole, label=f"{scheme}:{whole.label}", handicaps=(scheme, *whole.handicaps))
+        return replace(whole, label=f"{scheme}:{whole.label}", modifiers=(scheme, *whole.modifiers))
     if style.phrases:
         phrases_for(style)  # Checks them now, and not in the middle of a game.
     check_controls(style.delegate, "workflow_args.delegate")
@@ -132,13 +137,13 @@ def _run_and_step(text: str) -> tuple[Path, int | None]:
     return run_dir, int(match[2]) if match else None
 
 
-def without_handicaps(player: str) -> str:
-    return re.sub(rf"\A(?:(?:{'|'.join(HANDICAPS)}):)+", "", player.strip())
+def without_modifiers(player: str) -> str:
+    return re.sub(rf"\A(?:(?:{'|'.join(MODIFIERS)}):)+", "", player.strip())
 
 
 def run_config(player: str) -> Config | None:
     """The settings that a `run:` player was trained with."""
-    scheme, _, rest = without_handicaps(player).partition(":")
+    scheme, _, rest = without_modifiers(player).partition(":")
     return parse_config(_run_and_step(rest)[0] / "config.yaml") if scheme == "run" else None
 
 

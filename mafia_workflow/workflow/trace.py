@@ -33,6 +33,7 @@ def trace_of(episode: Episode) -> Trace:
 
 def stored(trajectory: Trajectory) -> Trace:
     """A new trace each time, which its holder may change."""
+    beliefs = [belief._asdict() | {"suspects": dict(belief.suspects)} for belief in trajectory.beliefs]
     return {
         "format": TRACE_FORMAT,
         "version": TRACE_VERSION,
@@ -49,6 +50,7 @@ def stored(trajectory: Trajectory) -> Trace:
         "orders": trajectory.orders,
         "events": [event.to_json() for event in trajectory.events],
         "decisions": [_decision(decision) for decision in trajectory.decisions],
+        **({"beliefs": beliefs} if beliefs else {}),
     }
 
 

@@ -1,18 +1,19 @@
 """What a reader may rely on in a trace. Fields that it does not name are let through."""
 
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import BaseModel, NonNegativeInt, StrictInt, ValidationError
+from pydantic import BaseModel, Field, NonNegativeInt, StrictInt, ValidationError
 
 from mafia_workflow.errors import BadInput
 from mafia_workflow.rules import Action, Ask, Event, Kind, Outcome, Role, Rules, Ruling, Side
+from mafia_workflow.rules.events import DEPARTURES
 from mafia_workflow.workflow.episode import Stop
 
 _NEEDS = {
     Kind.ROLE: ("player", "role"),
     Kind.CHECK: ("player", "target", "is_mafia"),
     Kind.END: ("outcome",),
-    **dict.fromkeys((Kind.DEATH, Kind.SHOT, Kind.VOTED_OUT), ("target",)),
+    **dict.fromkeys(DEPARTURES, ("target",)),
 }
 
 
@@ -46,6 +47,12 @@ class _Decision(BaseModel):
     call: _Call | None
 
 
+class _Belief(BaseModel):
+    player: str
+    at: NonNegativeInt
+    suspects: Annotated[dict[str, Annotated[float, Field(ge=0, le=1, strict=True)]], Field(min_length=1)]
+
+
 class _Trace(BaseModel):
     seed: StrictInt
     context: dict[str, Any]
@@ -59,6 +66,7 @@ class _Trace(BaseModel):
     orders: list[list[str]]
     events: list[Event]
     decisions: list[_Decision]
+    beliefs: list[_Belief] = []
 
 
 def flaw(trace: dict[str, Any]) -> str | None:
@@ -80,6 +88,7 @@ def flaw(trace: dict[str, Any]) -> str | None:
         if None in written.values() or not all(name in written for name in _NEEDS.get(event.kind, ())):
             return f"a field of a {event.kind} event is missing or null"
     named = {decision.player for decision in shaped.decisions}
+    named.update(name for belief in shaped.beliefs for name in (belief.player, *belief.suspects))
     for event in shaped.events:
         named.update(event.players, event.audience or (), *event.ballots, filter(None, (event.player, event.target)))
     return f"{min(named - names)[:40]!r} has no seat" if named - names else None

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from mafia_workflow.engines.chat import Message
 from mafia_workflow.players.player import Call
 from mafia_workflow.rules import Action, Ask, Event, Outcome, Role, Rules, Ruling, Side
-from mafia_workflow.workflow.episode import Episode, Stop
+from mafia_workflow.workflow.episode import Belief, Episode, Stop
 from mafia_workflow.workflow.reward import rewards
 from mafia_workflow.workflow.sequences import TokenSequence, token_sequences
 from mafia_workflow.workflow.true_ballots import true_ballots
@@ -65,6 +65,7 @@ class Trajectory:
     sequences: tuple[TokenSequence, ...]
     # For the listening loss.
     true_ballots: tuple[TokenSequence, ...] = ()
+    beliefs: tuple[Belief, ...] = ()
 
     @classmethod
     def of(cls, episode: Episode) -> "Trajectory":
@@ -94,6 +95,7 @@ class Trajectory:
             ),
             sequences=() if is_held_out else token_sequences(episode),
             true_ballots=tuple(true_ballots(episode)) if match.labels_ballots else (),
+            beliefs=episode.beliefs,
         )
 
 
@@ -113,5 +115,5 @@ def _record(call: Call) -> CallRecord:
         labels=call.labels,
         chances=completion.chances,
         tokens=completion.pieces,
-        forced=tuple(place for place, allowed in enumerate(masks) if len(allowed) == 1),
+        forced=tuple(place for place, allowed in enumerate(masks) if allowed and len(allowed) == 1),
     )

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from mafia_workflow.rules import Ask, Side
+from mafia_workflow.rules.roles import KILLERS
 from mafia_workflow.workflow.episode import Episode
 from mafia_workflow.workflow.sequences import Target, TokenSequence
 
@@ -15,12 +16,14 @@ def true_ballots(episode: Episode) -> Iterator[TokenSequence]:
         is_towns_ballot = decision.ask in (Ask.VOTE, Ask.RUNOFF) and roles[decision.player].side is Side.TOWN
         if not (call and call.completion.tokens and is_towns_ballot and episode.is_trainable(decision.player)):
             continue
-        prompt = call.completion.tokens.prompt
-        options = call.completion.choice_ids
+        tokens, options = call.completion.tokens, call.completion.choice_ids
+        # With the seat's own reasoning, if it wrote any.
+        prompt = tokens.prompt + tokens.reply[: call.completion.choice_start]
         for name, reply in zip(call.choice_targets, options, strict=True):
-            if name and roles[name].side is Side.MAFIA:
-                forks = _forks(reply, options)
-                targets = [Target(len(prompt) + at, 0.0, allowed, number, rejected=False) for at, allowed in forks]
+            if name and roles[name] in KILLERS:
+                # An answer that was not held to the legal ones is trained over the whole vocabulary.
+                masks = dict(_forks(reply, options)) if tokens.allowed else dict.fromkeys(range(len(reply)))
+                targets = [Target(len(prompt) + at, 0.0, mask, number, rejected=False) for at, mask in masks.items()]
                 yield TokenSequence(decision.player, Side.TOWN, [*prompt, *reply], targets)
 
 

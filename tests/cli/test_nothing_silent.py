@@ -57,7 +57,7 @@ def test_under_a_rubric_an_illegal_move_scores_below_every_finished_game():
     )
     finished = Trajectory.of(episodes([match])[0])
     erred = replace(finished, stop=Stop.POLICY_ERROR, outcome_rewards={Side.TOWN: -0.1, Side.MAFIA: None})
-    honest, illegal = Rubric({"vote_accuracy": -50, "win": -1}).score_group([finished, erred])
+    ((honest, illegal),) = Rubric({"vote_accuracy": -50, "win": -1}).score_groups([[finished, erred]])
     assert honest.rewards[Side.TOWN] < -1
     assert illegal.rewards == {Side.TOWN: pytest.approx(honest.rewards[Side.TOWN] - 0.1), Side.MAFIA: None}
 

@@ -18,7 +18,7 @@ from mafia_workflow.config.schema import Algorithm
 from mafia_workflow.engines.chat import Completion
 from mafia_workflow.engines.interface import Tokens
 from mafia_workflow.rules import Role, Side, chance, preset
-from mafia_workflow.training.scoring import score_group
+from mafia_workflow.training.scoring import score_groups
 from mafia_workflow.workflow.episode import Match
 from mafia_workflow.workflow.judges import Rubric
 from mafia_workflow.workflow.sequences import token_sequences
@@ -94,7 +94,7 @@ def by_token(batch):
 
 def our_samples(groups, normalise):
     algorithm = Algorithm(length_normalisation=normalise)
-    scored = [score_group(list(map(Trajectory.of, group)), Rubric({"win": 1}), algorithm) for group in groups]
+    scored = score_groups([list(map(Trajectory.of, group)) for group in groups], Rubric({"win": 1}), algorithm)
     return [sample for group in scored for game in group for sample in game.samples]
 
 

@@ -6,7 +6,7 @@ from mafia_workflow.algorithms.samples import Sample
 from mafia_workflow.backbones.local.worker import Worker
 from mafia_workflow.training.plan import Plan
 from mafia_workflow.training.schedules import hyperparameters_at
-from mafia_workflow.training.scoring import score_group
+from mafia_workflow.training.scoring import score_groups
 from mafia_workflow.workflow.arena import play_matches
 from mafia_workflow.workflow.sequences import token_sequences
 from tests.support import tiny_config
@@ -59,7 +59,9 @@ class Lab:
         played = iter(self.worker.play([match for group in groups for match in group], self.state.adapter, step))
         algorithm = self.plan.config.algorithm.model_copy(update={"length_normalisation": False})
         games = [
-            game for group in groups for game in score_group([next(played) for _ in group], self.plan.rubric, algorithm)
+            game
+            for group in groups
+            for game in score_groups([[next(played) for _ in group]], self.plan.rubric, algorithm)[0]
         ]
         samples = [sample for game in games for sample in game.samples]
         self.state, _ = self.worker.learn(samples, self.state, step, self.hyperparameters)

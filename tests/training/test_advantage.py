@@ -8,7 +8,7 @@ from mafia_workflow.algorithms.hyperparameters import Hyperparameters
 from mafia_workflow.algorithms.losses import policy_loss, sampled_entropy
 from mafia_workflow.config.schema import Algorithm
 from mafia_workflow.rules import Side, preset
-from mafia_workflow.training.scoring import score_group
+from mafia_workflow.training.scoring import score_groups
 from mafia_workflow.workflow.episode import Match
 from mafia_workflow.workflow.judges import Rubric
 from mafia_workflow.workflow.sequences import Target, TokenSequence
@@ -29,7 +29,7 @@ def game(reward, turns=1, rejected=(), mafia=None):
 
 
 def credits(*group, normalise=False):
-    games = score_group(group, Rubric({"win": 1.0}), Algorithm(length_normalisation=normalise))
+    (games,) = score_groups([group], Rubric({"win": 1.0}), Algorithm(length_normalisation=normalise))
     return [[sample.advantage for sample in game.samples] for game in games]
 
 

@@ -44,7 +44,7 @@ class LocalBackbone(StateKeeper):
 
     def update(self, step: int, samples: Sequence[Sample], hyperparameters: Hyperparameters) -> Metrics:
         ((state, metrics),) = self._learner.call("learn", [(samples, self.state, self._round(step), hyperparameters)])
-        has_lost_a_worker = self._players.deaths != self._deaths_before_step
+        has_lost_a_worker = self._deaths_before_step not in (None, self._players.deaths)
         self._deaths_before_step = None
         # A new worker lacks what the step had cached so far, and would get other last bits.
         if self._is_bit_exact and has_lost_a_worker and self._repeated_step != step:

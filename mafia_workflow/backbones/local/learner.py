@@ -1,4 +1,4 @@
-"""One update of a LoRA adapter: GRPO, or in a warm start, cross-entropy on a control's replies."""
+"""One update of a LoRA adapter: GRPO, or in a warm start, cross-entropy on a teacher's replies."""
 
 import logging
 import math
@@ -126,7 +126,7 @@ class Learner:
         self, forward: Forward, batch: MicroBatch, reference: Tensor | None, hyperparameters: Hyperparameters
     ) -> dict[str, Tensor]:
         old_logprobs = self._row([target.old_logprob for sample in batch.samples for target in sample.targets])
-        advantages = self._row([sample.advantage for sample in batch.samples for _ in sample.targets])
+        advantages = self._row([advantage for sample in batch.samples for advantage in sample.advantages])
         logprobs, entropies = logprobs_and_entropies(forward, batch, self.config.model.temperature)
         proximal = self._proximal(batch, logprobs) if self._corrects_sampler else None
         return token_terms(hyperparameters, logprobs, entropies, old_logprobs, advantages, reference, proximal)

@@ -61,7 +61,7 @@ class VllmBackbone(StateKeeper):
 
     def begin_rollout(self, groups: Sequence[Sequence[Match]]) -> Rollout:
         policy = self.state.adapter
-        specs = {spec for group in groups for match in group for spec in match.players.values()}
+        specs = {spec for group in groups for match in group for spec in match.specs}
         adapters = {(self._model, policy), *((spec.model, spec.adapter) for spec in specs if spec.adapter)}
         names = Counter(adapter.name for _, adapter in adapters)
         self._in_use += names
@@ -86,7 +86,7 @@ class VllmBackbone(StateKeeper):
         with self._pool.making_way():
             ((state, metrics),) = self._learner.call("learn", [(samples, self.state, hyperparameters, card_share)])
         # Under `local.overlap`, older weights played, and the gap would also hold a whole update.
-        is_on_policy = self._played_with.pop(step) == self.state.adapter.name
+        is_on_policy = self._played_with.pop(step, None) == self.state.adapter.name
         if is_on_policy and "logprob_gap_mean" in metrics:
             self._gap_check.check(metrics["logprob_gap_mean"])
         self.keep(step, state)
@@ -96,7 +96,7 @@ class VllmBackbone(StateKeeper):
         """Returns the workers that play on them."""
         config = self._plan.config
         matchmaker = self._plan.matchmaker
-        frozen = [spec for spec in (matchmaker.auxiliary, *matchmaker.opponents.values()) if spec.kind == "local"]
+        frozen = [spec for spec in matchmaker.frozen if spec.kind == "local"]
         ranks = adapter_ranks(frozen)
         ranks[self._model] = max(ranks.get(self._model, 0), required_lora(config).rank)
         groups, size = config.algorithm.batch_size, config.algorithm.group_size

@@ -65,7 +65,7 @@ class RolloutWorker:
 
     def roster(self, matches: Sequence[Match], policy_adapter: str | None) -> Roster:
         roster = Roster(self._config.local, self._config.hosted)
-        for spec in {spec for match in matches for spec in match.players.values()}:
+        for spec in {spec for match in matches for spec in match.specs}:
             if spec.kind in ("provided", "local"):
                 engine = self.engines[spec.model]
                 template = chat_template(spec.model, spec.sampling, engine.connection.context_tokens)

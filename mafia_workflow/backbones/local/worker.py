@@ -60,8 +60,8 @@ class Worker:
     def start(self) -> tuple[State, str, bool]:
         """Load the models. Returns the state before training, the device in words, and whether it is deterministic."""
         model = self.learner.model
-        for spec in (self.matchmaker.auxiliary, *self.matchmaker.opponents.values()):
-            if spec.kind != "control":
+        for spec in self.matchmaker.frozen:
+            if spec.kind in ("local", "endpoint"):
                 self.roster.models.of(spec)
         device = f"{model.device.type}, {str(model.dtype).removeprefix('torch.')}"
         return self.learner.state(), device, self.is_deterministic

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import ray
+from scipy.special import log_softmax
 
 from mafia_workflow.config.schema import Cluster
 from mafia_workflow.engines.interface import Request, Tokens, sampled_tokens
@@ -38,7 +39,7 @@ class TrinityEngine:
         limit = self._cluster.call_timeout_seconds
         try:
             async with asyncio.timeout(limit):
-                response = await self._sample(request)
+                tokens = await (self._weigh(request, sorted(request.trie)) if request.trie else self._sample(request))
                 await self._check_version()
         except TimeoutError:
             within = f"within cluster.call_timeout_seconds ({limit:g})"
@@ -51,10 +52,34 @@ class TrinityEngine:
                 raise self._lost("has died") from None
             raise Outage(f"An engine failed: {cause}") from None
         self._last_reply = time.monotonic()
-        (sequence,) = response.sequences
+        return tokens
+
+    async def _weigh(self, request: Request, allowed: list[int]) -> Tokens:
+        """One token among a few, with the log-probability of each. Beliefs need no more of a trie than that."""
+        if self._cluster.tinker:
+            scored = await asyncio.gather(*(self._actor.logprobs.remote([*request.prompt, each]) for each in allowed))
+            logits = [float(logprobs[-1]) for logprobs in scored]
+        else:
+            options = {
+                "n": 1,
+                "max_tokens": 1,
+                "temperature": 1.0,
+                "allowed_token_ids": allowed,
+                "logprobs": len(allowed),
+            }
+            prompt, adapter = {"prompt_token_ids": request.prompt}, self._lora_request(request.adapter)
+            (likeliest,) = (await self._actor._generate_internal.remote(prompt, adapter, **options)).outputs[0].logprobs
+            if not likeliest.keys() >= set(allowed):
+                raise RunFailed("beliefs: vLLM did not keep to allowed_token_ids. Set VLLM_USE_V2_MODEL_RUNNER=0.")
+            logits = [likeliest[each].logprob for each in allowed]
+        fork = log_softmax(logits).tolist()
+        return Tokens(request.prompt, [allowed[fork.index(max(fork))]], [max(fork)], [tuple(allowed)], {0: fork})
+
+    async def _sample(self, request: Request) -> Tokens:
+        (sequence,) = (await self._response(request)).sequences
         return sampled_tokens(request, sequence.tokens, sequence.logprobs)
 
-    async def _sample(self, request: Request) -> Any:
+    async def _response(self, request: Request) -> Any:
         from tinker.types import ModelInput, SamplingParams
 
         # Without a seed of its own, every request would get the engine's, and a group would be one game.

@@ -55,7 +55,7 @@ class Engines:
 
     def _adapters_in_play(self) -> int:
         matchmaker = self._plan.matchmaker
-        saved = sum(spec.adapter is not None for spec in (matchmaker.auxiliary, *matchmaker.opponents.values()))
+        saved = sum(spec.adapter is not None for spec in matchmaker.frozen)
         past = self._plan.config.opponents.pool_size if matchmaker.uses(PAST) else 0
         return 1 + saved + past
 

@@ -1,7 +1,8 @@
 """A step's samples as Trinity's experiences.
 
 `returns`, which GRPO has no other use for, carries each token's weight in the loss. It undoes the trainer's own
-averaging, so that what is left is the mean over the step's trained tokens.
+averaging, so that what is left is the mean over the step's trained tokens. The listening loss has a mean of its own,
+and a minus sign on the weight marks its tokens.
 """
 
 from collections.abc import Sequence
@@ -14,15 +15,13 @@ from mafia_workflow.algorithms.samples import Sample
 
 def verl_batch(samples: Sequence[Sample], shards: int) -> list[Experience]:
     """verl gives each data-parallel shard as many samples, sums a shard's micro-batches, and averages the shards."""
-    weight = shards / _trained_tokens(samples)
     fillers = [_filler() for _ in range(-len(samples) % shards)]
-    return [_experience(sample, weight) for sample in samples] + fillers
+    return _experiences(samples, averaged_over=shards) + fillers
 
 
 def tinker_batch(samples: Sequence[Sample]) -> list[Experience]:
     """Trinity's Tinker trainer averages over samples."""
-    weight = len(samples) / _trained_tokens(samples)
-    batch = [_experience(sample, weight) for sample in samples]
+    batch = _experiences(samples, averaged_over=len(samples))
     for experience in batch:
         # It looks this key up even when there is no reference model.
         experience.info["no_reference"] = 0.0
@@ -30,8 +29,10 @@ def tinker_batch(samples: Sequence[Sample]) -> list[Experience]:
     return batch
 
 
-def _trained_tokens(samples: Sequence[Sample]) -> int:
-    return sum(len(sample.targets) for sample in samples)
+def _experiences(samples: Sequence[Sample], averaged_over: int) -> list[Experience]:
+    labelled = sum(len(sample.targets) for sample in samples if sample.is_label)
+    sampled = sum(len(sample.targets) for sample in samples) - labelled
+    return [_experience(sample, averaged_over / (-labelled if sample.is_label else sampled)) for sample in samples]
 
 
 def _experience(sample: Sample, weight: float) -> Experience:
@@ -42,6 +43,8 @@ def _experience(sample: Sample, weight: float) -> Experience:
     mask[places] = True
     old_logprobs = torch.zeros(len(mask))
     old_logprobs[places] = torch.tensor([target.old_logprob for target in sample.targets])
+    advantages = torch.zeros(len(mask))
+    advantages[places] = torch.tensor(sample.advantages)
     return Experience(
         tokens=sample.tokens,
         prompt_length=start,
@@ -49,7 +52,7 @@ def _experience(sample: Sample, weight: float) -> Experience:
         action_mask=mask,
         # Trinity passes log-probabilities on only where there is a reward. The advantage has taken its place.
         reward=0.0,
-        advantages=mask * sample.advantage,
+        advantages=advantages,
         returns=mask * weight,
     )
 

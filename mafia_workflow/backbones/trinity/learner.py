@@ -39,7 +39,8 @@ class Learner:
         self._trainer.use(replace(algorithm, policy_loss_fn_args=loss_arguments, optimizer=optimiser))
         updates = [await self._trainer.update(step, samples) for _ in range(self._config.algorithm.updates_per_step)]
         theirs = updates[0] | {"samples": len(samples), "updates": len(updates)}
-        ours = step_metrics(theirs) | {"trained_tokens": sum(len(sample.targets) for sample in samples)}
+        ours = step_metrics(theirs, hyperparameters.listening_coefficient)
+        ours["trained_tokens"] = sum(len(sample.targets) for sample in samples if not sample.is_label)
         if not math.isfinite(ours.get("grad_norm", 0.0)):
             ours = {"trained_tokens": 0, "updates_skipped": 1}
         metrics = ours | {f"trinity/{name}": float(value) for name, value in theirs.items()}

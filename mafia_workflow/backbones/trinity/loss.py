@@ -14,6 +14,7 @@ from mafia_workflow.training.metrics import Metrics
 # verl takes the maximum of a metric with "max" in its name, and otherwise the mean over micro-batches.
 GAP = "logprob_gap_max"
 _SUM, _WEIGHT = "weighted/", "weight"
+_LISTENING, _LABEL_WEIGHT = "listening", "label_weight"
 
 
 class GameGRPO(MultiStepGRPOAlgorithm):
@@ -64,7 +65,10 @@ class GameLoss(PolicyLossFn):
     def _weighted_sum(
         self, logprobs: Tensor, old: Tensor, mask: Tensor, advantages: Tensor, weights: Tensor, reference: Tensor | None
     ) -> tuple[Tensor, Metrics]:
-        trained = mask.bool()
+        is_label = mask.bool() & (weights < 0)
+        label_weights = -weights[is_label]
+        listening = (-logprobs[is_label].float() * label_weights).sum()
+        trained = mask.bool() & ~is_label
         logprobs = logprobs[trained].float()
         weights = weights[trained]
         reference = None if reference is None else reference[trained]
@@ -76,7 +80,8 @@ class GameLoss(PolicyLossFn):
         if "logprob_gap_mean" in terms:
             metrics[GAP] = max(terms["logprob_gap_mean"].tolist(), default=0.0)
             self.largest_gap = max(self.largest_gap, metrics[GAP])
-        return sums["loss"], metrics
+        metrics |= {_LISTENING: listening.item(), _LABEL_WEIGHT: label_weights.sum().item()}
+        return sums["loss"] + self.hyperparameters.listening_coefficient * listening, metrics
 
 
 class GameLossWithKL(GameLoss):
@@ -93,10 +98,14 @@ class GameLossWithKL(GameLoss):
         return self._weighted_sum(logprob, old_logprob, action_mask, advantages, returns, ref_logprob)
 
 
-def step_metrics(theirs: Metrics) -> Metrics:
+def step_metrics(theirs: Metrics, listening_coefficient: float) -> Metrics:
     """The metrics that every backbone reports, from Trinity's means over micro-batches."""
     prefix = f"actor/{_SUM}"
     sums = {name.removeprefix(prefix): value for name, value in theirs.items() if name.startswith(prefix)}
-    means = {name: float(total / theirs[f"actor/{_WEIGHT}"]) for name, total in sums.items()}
+    weight, label_weight = theirs[f"actor/{_WEIGHT}"], theirs[f"actor/{_LABEL_WEIGHT}"]
+    means = {name: float(total / weight) for name, total in sums.items()} if weight else {}
+    if label_weight:
+        means["listening_loss"] = float(theirs[f"actor/{_LISTENING}"] / label_weight)
+        means["loss"] = means.get("loss", 0.0) + listening_coefficient * means["listening_loss"]
     plain = {"grad_norm": "actor/grad_norm", "logprob_gap": f"actor/{GAP}"}
     return means | {ours: float(theirs[name]) for ours, name in plain.items() if name in theirs}

@@ -91,16 +91,18 @@ def _players(plan: Plan) -> Iterator[str]:
     config = plan.config
     matchmaker = plan.matchmaker
     auxiliary = matchmaker.auxiliary
-    if "choice" in (config.workflow_args.answer, auxiliary.style.answer):
+    if {config.workflow_args.answer, auxiliary.style.answer} != {"text"}:
         yield (
-            "workflow_args.answer: Trinity's trainer knows no legal-answer mask, so `choice` needs the local backbone. "
-            "Use `text`."
+            "workflow_args.answer: Trinity's trainer knows no legal-answer mask, so `choice` and `reasoned` need "
+            "the local backbone. Use `text`."
         )
     engines = {"model": config.model} | ({"auxiliary_model": auxiliary.sampling} if has_own_engines(plan) else {})
     for name, sampling in engines.items():
         if (sampling.context_tokens or 0) <= sampling.max_reply_tokens:
             yield f"{name}.context_tokens: Trinity needs it to be set, and above max_reply_tokens."
     guests = [("opponents", spec) for spec in matchmaker.opponents.values() if spec.kind == "local"]
+    if (teacher := matchmaker.teacher) and teacher.kind == "local" and teacher != auxiliary:
+        guests.append(("warm_start.player", teacher))
     if matchmaker.uses(PAST):
         guests.append(("opponents", plan.checkpoint(0)))
     if auxiliary.kind == "local" and not has_own_engines(plan):

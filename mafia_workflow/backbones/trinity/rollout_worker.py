@@ -44,7 +44,7 @@ class RolloutWorker:
         auxiliary = TrinityEngine(self._link.auxiliary_engine, cluster) if self._link.auxiliary_engine else None
         local = self._config.local.model_copy(update={"concurrent_games": self._link.concurrent_games})
         roster = Roster(local, self._config.hosted)
-        for spec in {spec for match in matches for spec in match.players.values()}:
+        for spec in {spec for match in matches for spec in match.specs}:
             if auxiliary and spec == self._matchmaker.auxiliary:
                 template = chat_template(spec.model, spec.sampling)
                 roster.models.provide(spec, on_engine(spec, auxiliary, template, None))

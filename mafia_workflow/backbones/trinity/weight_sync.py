@@ -40,7 +40,7 @@ class AdapterSync:
         self.weights = Weights(adapter_folder=self._folder.path, adapter=adapter.name)
 
     def offer_opponents(self, matches: Sequence[Match]) -> None:
-        adapters = {spec.adapter for match in matches for spec in match.players.values() if spec.adapter}
+        adapters = {spec.adapter for match in matches for spec in match.specs if spec.adapter}
         for adapter in adapters:
             self._folder.add(adapter.name, adapter)
         self._folder.keep_only({self.weights.adapter, *(adapter.name for adapter in adapters)})

@@ -95,7 +95,8 @@ class _Reply:
         self.request = request
         self.cursor = Cursor(request.prompt.copy(), request.resent_tokens)
         self.future: asyncio.Future[Tokens] = asyncio.Future()
-        self._tokens = Tokens(request.prompt, [], [], [] if request.trie else None)
+        self._masks: list[tuple[int, ...]] = []
+        self._tokens = Tokens(request.prompt, [], [], self._masks if request.trie else None)
         self._trie = request.trie
         self._go_to_next_choice()
 
@@ -122,8 +123,8 @@ class _Reply:
         self.cursor.tokens.append(token)
         self._tokens.reply.append(token)
         self._tokens.logprobs.append(logprob)
-        if self._trie and self._tokens.allowed is not None:
-            self._tokens.allowed.append(tuple(sorted(self._trie)))
+        if self._trie:
+            self._masks.append(tuple(sorted(self._trie)))
             self._trie = self._trie[token]
 
 

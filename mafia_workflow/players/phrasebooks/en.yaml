@@ -109,7 +109,11 @@ ask.interrupt: "You have {credits} credit(s). Answer \"Overpower {targets}: your
 ask.bid: "Bid to speak next. Choose one: {answers}."
 ask.vote: "Whom do you vote out? Choose one: {answers}."
 ask.runoff: "Runoff. Whom do you vote out? Choose one: {answers}."
+ask.is_killer: "Is {target} {killer}? Answer Yes or No."
+ask.is_town: "Is {target} Town? Answer Yes or No."
 
+answer.yes: "Yes"
+answer.no: "No"
 answer.pass: Pass
 answer.heal: "Heal {target}"
 answer.poison: "Poison {target}"

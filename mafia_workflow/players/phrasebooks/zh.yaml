@@ -108,7 +108,11 @@ ask.interrupt: "你还有{credits}点额度。请回答“抢话{targets}：你�
 ask.bid: "为下一次发言出价。请选一个：{answers}。"
 ask.vote: "你要投票让谁出局？请选一个：{answers}。"
 ask.runoff: "平票重投。你要投票让谁出局？请选一个：{answers}。"
+ask.is_killer: "{target}是{killer}吗？回答“是”或“否”。"
+ask.is_town: "{target}是好人吗？回答“是”或“否”。"
 
+answer.yes: 是
+answer.no: 否
 answer.pass: 跳过
 answer.heal: "救{target}"
 answer.poison: "毒{target}"

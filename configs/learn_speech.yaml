@@ -1,0 +1,60 @@
+# The model makes every Town decision in free text. It copies a script with many wordings, and then learns from play.
+# See docs/results.md.
+version: 1
+run_dir: runs/learn_speech
+
+workflow_args:
+  trainable_target: town
+  prompt: compact
+  answer: text
+  labels: relative
+  prompt_file: configs/prompts/brief.yaml
+  on_error: forfeit
+
+rules:
+  discussion_rounds: 1
+  speech: free
+  overpower: false
+
+model:
+  path: HuggingFaceTB/SmolLM2-135M-Instruct
+  max_reply_tokens: 32
+
+auxiliary_model:
+  path: random
+
+lora:
+  rank: 8
+  top_layers: 4
+
+warm_start:
+  player: varied:coordinated
+  steps: 150
+  learning_rate: 3.0e-3
+
+beliefs:
+  method: ballot
+  when: speech
+
+reward:
+  judges: {win: 1, speaking: 2}
+
+algorithm:
+  group_size: 4
+  batch_size: 6
+  learning_rate: 5.0e-4
+  listening_coefficient: 2.0
+  total_steps: 40
+  anneal_steps: 30
+  save_interval_steps: 50
+  eval_interval_steps: 190
+
+evaluation:
+  games: 50
+  temperature: 0
+  controls: [random, blind, coordinated]
+
+local:
+  concurrent_games: 256
+  cache_mb: 6144
+  deterministic: false # The frozen layers then keep their cache from step to step.

@@ -1,0 +1,63 @@
+"""Asking a model seat, off the record, who is Mafia. It is asked in a chat of its own, and nothing is sampled."""
+
+import asyncio
+import math
+from collections.abc import Sequence
+from statistics import fmean
+
+from mafia_workflow.config.schema import Style
+from mafia_workflow.engines.chat import TooLong
+from mafia_workflow.engines.templated import TemplatedModel
+from mafia_workflow.errors import BadInput
+from mafia_workflow.players.prompts import chatter_count, prompter_for
+from mafia_workflow.rules import Ask, Request, Rules, Verb, View
+from mafia_workflow.rules.actions import aimed
+
+
+class Listener:
+    def __init__(self, model: TemplatedModel, style: Style, rules: Rules) -> None:
+        self._model = model
+        self._prompter = prompter_for(style, rules)
+
+    async def suspects(self, view: View, method: str) -> dict[str, float]:
+        """A probability for each other living player. They add up to 1."""
+        shown, back = self._prompter.as_shown(view)
+        candidates = tuple(name for name in shown.alive if name != shown.player)
+        if method == "ballot":
+            scores = await self._on_a_ballot(shown, candidates)
+        else:
+            scores = await asyncio.gather(*(self._alone(shown, name) for name in candidates))
+        weights = [math.exp(score - max(scores)) for score in scores]
+        names = back.names(candidates) if back else candidates
+        return {name: weight / sum(weights) for name, weight in zip(names, weights, strict=True)}
+
+    async def _on_a_ballot(self, view: View, candidates: tuple[str, ...]) -> list[float]:
+        """The seat's own vote question, with its options in one order and in the reverse."""
+        ballot = Request(Ask.VOTE, aimed(Verb.VOTE, candidates))
+        questions = {self._prompter.question(ballot, view, order) for order in (candidates, candidates[::-1])}
+        answers = await asyncio.gather(*(self._weigh(view, question, candidates) for question in sorted(questions)))
+        return [fmean(logprobs) for logprobs in zip(*answers, strict=True)]
+
+    async def _alone(self, view: View, name: str) -> float:
+        """The log-odds of guilt. Yes means guilty in one question and not in the other, so a bias to it cancels."""
+        say = self._prompter.say
+        options = say("answer.yes"), say("answer.no")
+        asked = (self._weigh(view, say(key, target=name), options) for key in ("ask.is_killer", "ask.is_town"))
+        (is_killer, not_killer), (is_town, not_town) = await asyncio.gather(*asked)
+        return fmean([is_killer - not_killer, not_town - is_town])
+
+    async def _weigh(self, view: View, question: str, options: tuple[str, ...]) -> Sequence[float]:
+        """A history that is too long loses half of its chatter, and then half of the rest."""
+        prompter = self._prompter
+        chatter = kept = chatter_count(view)
+        while True:
+            text = f"{prompter.history(view, chatter - kept)}\n{question}"
+            messages = [{"role": "system", "content": prompter.system}, {"role": "user", "content": text}]
+            try:
+                return await self._model.weigh(messages, options, labelled=prompter.style.answer != "choice")
+            except TooLong:
+                if not kept:
+                    raise BadInput(
+                        "beliefs: the question does not fit in the model's context. Raise context_tokens."
+                    ) from None
+                kept //= 2

@@ -1,0 +1,15 @@
+"""The words that may stand before any player's name, as in `deaf:coordinated`, and what each wraps it in."""
+
+from collections.abc import Callable
+from functools import partial
+
+from mafia_workflow.players.handicaps import Deaf, Mute
+from mafia_workflow.players.player import Player
+from mafia_workflow.players.voices import Voiced
+
+MODIFIERS: dict[str, Callable[[Player], Player]] = {
+    "deaf": Deaf,
+    "mute": Mute,
+    "varied": partial(Voiced, voice="varied"),
+    "unseen": partial(Voiced, voice="unseen"),
+}

@@ -1,0 +1,38 @@
+"""A control's reports in many wordings, so that a model which copies it meets language and not one sentence."""
+
+from dataclasses import replace
+from functools import cache
+from itertools import product
+from pathlib import Path
+
+import yaml
+
+from mafia_workflow.players.player import Player, Reply
+from mafia_workflow.rules import View, chance
+from mafia_workflow.rules.claims import Says
+
+
+@cache
+def wordings(voice: str, says: Says) -> tuple[str, ...]:
+    """With `{target}` and `{killer}` left to fill in. There are none for a claim that is no report."""
+    book = yaml.safe_load(Path(__file__).with_name("voices.yaml").read_text(encoding="utf-8"))[voice]
+    return tuple(frame.replace("{verdict}", verdict) for frame, verdict in product(book["frames"], book.get(says, ())))
+
+
+class Voiced:
+    """Under `speech: claims`, only the menu's wording is legal, so there it changes nothing."""
+
+    def __init__(self, player: Player, voice: str) -> None:
+        self._player = player
+        self._voice = voice
+
+    async def act(self, view: View) -> Reply:
+        reply = await self._player.act(view)
+        action = reply.action
+        claim = view.menu.get(action.text) if action and view.open_ended else None
+        if not (action and claim and (choices := wordings(self._voice, claim.says))):
+            return reply
+        # The seating differs from seed to seed, so it stands in for the seed, which no view holds.
+        wording = chance.pick(choices, *view.players, view.player, len(view.events), action.text)
+        text = wording.format(target=claim.target, killer=view.rules.killer.title())
+        return replace(reply, action=action._replace(text=text))

@@ -1,0 +1,26 @@
+# Wordings of a report: each frame, with each verdict. The controls must hear every one, which a test checks.
+# `unseen` is for evaluation alone. It shares no frame with `varied`, and half of its verdicts are new too.
+varied:
+  frames:
+    - "I checked {target}: {verdict}"
+    - "I checked {target}, and they are {verdict}."
+    - "I investigated {target} last night. They are {verdict}."
+    - "Last night I checked {target}, who is {verdict}."
+    - "My check shows {target} is {verdict}."
+    - "I am the Detective, and {target} is {verdict}."
+    - "{target} is {verdict}. I checked them."
+    - "I have inspected {target} and it came back {verdict}."
+    - "My investigation found that {target} is {verdict}."
+    - "Listen, I just checked {target}. The result is {verdict}."
+  guilty: ["{killer}", "the {killer}", guilty]
+  clear: ["not {killer}", innocent, Town]
+
+unseen:
+  frames:
+    - "Detective here. {target} is {verdict}."
+    - "My result last night revealed that {target} was {verdict}."
+    - "I scanned {target} and discovered they were {verdict}."
+    - "{target} came back {verdict}, because I investigated them."
+    - "Trust me, I've checked {target} and can confirm they are {verdict}."
+  guilty: ["{killer}", evil]
+  clear: ["not {killer}", clean]

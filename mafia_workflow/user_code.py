@@ -1,0 +1,38 @@
+"""A user's own function or class, written FILE.py:NAME or MODULE:NAME. Nothing imports it until it is to be run."""
+
+import importlib
+import re
+import runpy
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from mafia_workflow.errors import BadInput
+
+
+def names_code(text: str) -> bool:
+    return bool(re.fullmatch(r"(?:.+\.py|[A-Za-z_][\w.]*):[A-Za-z_]\w*", text))
+
+
+def located(text: str) -> str:
+    """The same name, for a process in another working directory."""
+    source, _, name = text.rpartition(":")
+    return f"{Path(source).expanduser().absolute()}:{name}" if source.endswith(".py") else text
+
+
+def load(text: str) -> Callable[..., Any]:
+    source, _, name = located(text).rpartition(":")
+    found = _names_in(source).get(name)
+    if not callable(found):
+        raise BadInput(f"{source} has no function or class '{name}'.")
+    return found
+
+
+@cache
+def _names_in(source: str) -> dict[str, Any]:
+    """A file runs once in a process, however many of its names are used."""
+    try:
+        return runpy.run_path(source) if source.endswith(".py") else vars(importlib.import_module(source))
+    except (OSError, ImportError, SyntaxError) as error:
+        raise BadInput(f"{source} cannot be loaded: {error}") from None
