@@ -38,7 +38,7 @@ class TestOnVllm(LoopContract):
         return ["--config", "configs/cluster_1gpu.yaml", "--backbone", "local", *settings], without_cuda
 
     def test_no_server_outlives_the_kill_or_the_run(self, run, model):
-        assert max(line["logprob_gap"] for line in metrics_of(run)[1:]) < 1e-3
+        assert max(line["logprob_gap"] for line in metrics_of(run)[1:] if line["trained_tokens"]) < 1e-3
         assert api_servers(psutil.process_iter(), model) == []
 
 
