@@ -18,6 +18,8 @@ def record(name):
         "mafia6": {Kind.OVERPOWER, Kind.RUNOFF},
         "werewolf7": {Kind.HEAL, Kind.POISON},
         "werewolf9": {Kind.SHOT},
+        "aiwolf5": {Kind.DEATH},
+        "aiwolf13": {Kind.VISION, Kind.PROTECT},
     }
     for seed in range(1000):
         game, moves = Game(PRESETS[name], seed), []

@@ -6,7 +6,7 @@ from tests.support import ROOT, run_python
 
 def test_the_rules_import_only_the_standard_library():
     imported = set()
-    for path in (ROOT / "mafia_workflow/rules").glob("*.py"):
+    for path in (ROOT / "mafia_workflow/rules").rglob("*.py"):
         for node in ast.walk(ast.parse(path.read_text())):
             if isinstance(node, ast.Import):
                 imported |= {alias.name.split(".")[0] for alias in node.names}

@@ -28,7 +28,7 @@ STORE = Path("runs/evaluations")
 Overrides = Annotated[
     list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="Settings, such as rules.players=7.")
 ]
-Preset = Annotated[str | None, typer.Option(help="mafia6, werewolf7 or werewolf9. By default, a run's own, or mafia6.")]
+Preset = Annotated[str | None, typer.Option(help="Such as werewolf7 or aiwolf5. By default, a run's own, or mafia6.")]
 Players = Annotated[list[str] | None, typer.Option(metavar="PLAYER", help=f"{PLAYER_HELP} It can be repeated.")]
 Seeds = Annotated[str, typer.Option(metavar="A:B", help="One game per seed. B is left out.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]

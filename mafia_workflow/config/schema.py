@@ -103,7 +103,7 @@ class Style(Section):
 
 
 class WorkflowArgs(Style):
-    preset: Literal["mafia6", "werewolf7", "werewolf9"] = "mafia6"
+    preset: Literal["mafia6", "werewolf7", "werewolf9", "aiwolf5", "aiwolf13"] = "mafia6"
     trainable_target: str | tuple[str, ...] = "town"
     on_error: Literal["end", "forfeit"] = "end"
     prompt_file: Text | None = None

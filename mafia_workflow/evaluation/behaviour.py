@@ -7,7 +7,8 @@ from typing import Any
 from mafia_workflow.players.hearing import claims_in, claims_to_investigate
 from mafia_workflow.rules import Kind, Role, Ruling, Side
 from mafia_workflow.rules.claims import Claim, Says
-from mafia_workflow.rules.roles import INVESTIGATORS
+from mafia_workflow.rules.events import DEPARTURES
+from mafia_workflow.rules.roles import INVESTIGATORS, KILLERS
 from mafia_workflow.workflow.episode import Stop
 from mafia_workflow.workflow.trace import Trace, roles_of
 
@@ -52,7 +53,7 @@ class Behaviour:
 def _moves(trace: Trace, name: str, roles: dict[str, Role]) -> dict[str, int]:
     events, own = trace["events"], [decision for decision in trace["decisions"] if decision["player"] == name]
     votes = [on for e in events if e["kind"] == Kind.BALLOTS for by, on in e.get("ballots", ()) if by == name]
-    left = (e["target"] for e in events if e["kind"] in (Kind.DEATH, Kind.SHOT, Kind.VOTED_OUT))
+    left = (e["target"] for e in events if e["kind"] in DEPARTURES)
     calls = [decision["call"] for decision in own if decision["call"]]
     return {
         "seats": 1,
@@ -72,7 +73,7 @@ def claims_by(trace: Trace, name: str, roles: dict[str, Role]) -> Iterator[tuple
     for at, event in enumerate(trace["events"]):
         if event.get("player") != name:
             continue
-        if event["kind"] == Kind.CHECK:
+        if "is_mafia" in event:
             truths.add(Claim(Says.GUILTY if event["is_mafia"] else Says.CLEAR, event["target"]))
         elif event["kind"] in (Kind.SPEECH, Kind.LAST_WORDS) and event.get("text"):
             for claim in claims_in(event["text"], tuple(roles)):
@@ -97,5 +98,5 @@ def _speeches(trace: Trace, name: str, roles: dict[str, Role]) -> dict[str, int]
 
 def _as_in_cast(claim: Claim, role: Role) -> Claim:
     """A Werewolf who says "I am Mafia" has told the truth."""
-    same = claim.role and claim.role.side is role.side is Side.MAFIA
+    same = claim.role in KILLERS and role in KILLERS
     return claim._replace(role=role) if same else claim

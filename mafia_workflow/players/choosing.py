@@ -15,7 +15,8 @@ from mafia_workflow.rules import Action, Verb, View
 from mafia_workflow.rules.actions import PASS
 
 _KILL = r"kill(?:ing)?|eliminat(?:e|ing)|attack(?:ing)?|target(?:ing)?|remove|[击刺]?杀[掉死害]?|刀掉?|袭击"
-_VERBS = {
+# The ways to say each verb. One that is not listed is said by its own name.
+_VERBS = {verb: str(verb) for verb in Verb} | {
     Verb.VOTE: r"vot(?:e|ing)|eliminat(?:e|ing)|lynch(?:ing)?|投票?[给出]?|放逐|处决",
     Verb.KILL: rf"{_KILL}|vote",
     Verb.TALK: rf"{_KILL}|propose|suggest|take|提议|建议",

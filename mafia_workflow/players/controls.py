@@ -16,12 +16,10 @@ from mafia_workflow.rules.roles import INVESTIGATORS
 
 T = TypeVar("T")
 
-_TARGETED = {
-    Ask.VOTE: Verb.VOTE,
-    Ask.RUNOFF: Verb.VOTE,
-    Ask.KILL: Verb.KILL,
-    Ask.CHECK: Verb.CHECK,
-    Ask.PROTECT: Verb.PROTECT,
+# A turn that is named after a verb gets a target, unless it is one of these.
+_UNTARGETED = (Ask.TALK, Ask.BID, Ask.SHOOT)
+_TARGETED = {Ask(verb): verb for verb in Verb if verb in list(Ask) and verb not in _UNTARGETED} | {
+    Ask.RUNOFF: Verb.VOTE
 }
 
 

@@ -8,10 +8,10 @@ from mafia_workflow.players.player import Player, Reply
 from mafia_workflow.rules import Action, Ask, Side, View
 from mafia_workflow.rules.actions import PASS, SILENCE
 
-KINDS: dict[Ask, DecisionKind] = {
+# Every other turn is a `night` decision.
+_KINDS: dict[Ask, DecisionKind] = {
     **dict.fromkeys((Ask.VOTE, Ask.RUNOFF), "vote"),
     **dict.fromkeys((Ask.SPEECH, Ask.FLOOR, Ask.INTERRUPT, Ask.BID, Ask.LAST_WORDS), "speech"),
-    **dict.fromkeys((Ask.TALK, Ask.KILL, Ask.CHECK, Ask.PROTECT, Ask.POTION, Ask.SHOOT), "night"),
 }
 
 
@@ -47,7 +47,7 @@ class Delegating:
 
     async def act(self, view: View) -> Reply:
         turn = view.turn
-        if KINDS[turn.ask] in self._decisions or not self._delegate.plays(view.role.side):
+        if _KINDS.get(turn.ask, "night") in self._decisions or not self._delegate.plays(view.role.side):
             return await self._model.act(view)
         action = self._delegate.decide(view)
         if not (action.text and "reveal" in self._decisions):

@@ -10,21 +10,20 @@ from typing import NamedTuple
 
 from mafia_workflow.players.clauses import Clause, clauses
 from mafia_workflow.players.names import name_pattern, player_named
+from mafia_workflow.players.phrasebook import built_in
 from mafia_workflow.rules import Kind, Role, Side, View
 from mafia_workflow.rules.claims import Claim, Says
 from mafia_workflow.rules.roles import INVESTIGATORS
 
 _SYNONYMS = {
-    Role.MAFIA: ("黑手党",),
-    Role.WEREWOLF: ("wolf", "狼人", "狼"),
-    Role.DETECTIVE: ("cop", "sheriff", "investigator", "侦探"),
-    Role.SEER: ("预言家",),
-    Role.WITCH: ("女巫",),
-    Role.HUNTER: ("猎人",),
-    Role.DOCTOR: ("医生", "守卫"),
-    Role.VILLAGER: ("civilian", "citizen", "townie", "村民", "平民"),
+    Role.WEREWOLF: ("wolf", "狼"),
+    Role.DETECTIVE: ("cop", "sheriff", "investigator"),
+    Role.DOCTOR: ("守卫",),
+    Role.VILLAGER: ("civilian", "citizen", "townie", "平民"),
 }
-_ROLE_WORDS = {word: role for role in Role for word in (role.value, *_SYNONYMS.get(role, ()))}
+_ROLE_WORDS = {
+    word: role for role in Role for word in (role.value, built_in("zh")[f"role.{role}"], *_SYNONYMS.get(role, ()))
+}
 _ROLE = (
     r"(?:(?:the|an?|your|real|true|only|just|actually|really|indeed|simple|plain|ordinary|regular)\s|真的?|一[张个名]|普通的?)*"
     rf"(?P<role>{'|'.join(_ROLE_WORDS)})"

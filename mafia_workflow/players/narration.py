@@ -34,8 +34,8 @@ def _phrase_keys(event: Event) -> tuple[str | None, ...]:
             return ("talk_silent",)
         case Kind.KILL:
             return "kill_ballots" if len(event.ballots) > 1 else None, "kill"
-        case Kind.CHECK:
-            return ("check_role" if event.role else "check_guilty" if event.is_mafia else "check_clear",)
+        case _ if event.is_mafia is not None:
+            return (f"{event.kind}_{'role' if event.role else 'guilty' if event.is_mafia else 'clear'}",)
         case Kind.DEATH | Kind.SHOT | Kind.VOTED_OUT:
             return event.kind, "revealed" if event.role else None
         case Kind.DAY:

@@ -10,9 +10,12 @@ from mafia_workflow.players.narration import narrate
 from mafia_workflow.players.phrasebook import Phrasebook
 from mafia_workflow.players.rules_text import rules_text
 from mafia_workflow.rules import Action, Ask, Event, Kind, Request, Rules, Verb, View, chance
+from mafia_workflow.rules.actions import PASS
 
 # What may be left out of a history that is too long. Roles, clues, deaths and days never are.
 _CHATTER = (Kind.SPEECH, Kind.LAST_WORDS, Kind.TALK, Kind.FLOOR, Kind.OVERPOWER, Kind.BALLOTS)
+# Their phrases list every answer. Other turns list only targets, and have a pass only under `night_pass`.
+_OFFER_THEIR_OWN_PASS = (Ask.POTION, Ask.SHOOT, Ask.FLOOR, Ask.INTERRUPT, Ask.VOTE, Ask.RUNOFF)
 _NOTICES = (Kind.WARNING, Kind.FORFEIT)
 
 
@@ -87,6 +90,8 @@ class Prompter:
         question = self.say("ask.reveal" if request.closed else f"ask.{request.ask}", **fields)
         if request.ask is Ask.SPEECH and fields["targets"]:
             question = f"{question} {self.say('ask.may_overpower', **fields)}".strip()
+        if request.ask not in _OFFER_THEIR_OWN_PASS and PASS in request.options:
+            question = f"{question} {self.say('ask.may_pass')}".strip()
         return question
 
     def wording(self, action: Action, view: View) -> str:

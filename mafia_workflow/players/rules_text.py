@@ -15,7 +15,7 @@ def rules_text(rules: Rules, say: Phrasebook, answer: str | None) -> str:
     paragraphs = [
         [
             say("rules.cast", players=rules.players, cast=say.listed(cast)),
-            say("rules.win", max_days=rules.max_days),
+            say("rules.win" if rules.mafia_wins == "parity" else "rules.side_kill", max_days=rules.max_days),
         ],
         _night(rules, say),
         _discussion(rules, say),
@@ -23,7 +23,7 @@ def rules_text(rules: Rules, say: Phrasebook, answer: str | None) -> str:
             say("rules.vote"),
             say("rules.abstain" if rules.abstain else "rules.no_abstain"),
             say("rules.self_vote" if rules.self_vote else "rules.no_self_vote"),
-            say("rules.runoff" if rules.runoff else "rules.no_runoff"),
+            say(("rules.runoff" if rules.runoff else "rules.no_runoff") + "_nobody" * (rules.final_tie == "nobody")),
             say("rules.reveal" if rules.reveal_roles else "rules.no_reveal"),
             say("rules.last_words") if rules.last_words else "",
         ],
@@ -35,6 +35,7 @@ def rules_text(rules: Rules, say: Phrasebook, answer: str | None) -> str:
 def _night(rules: Rules, say: Phrasebook) -> Iterator[str]:
     yield say(f"rules.{rules.first_phase}_first")
     yield say("rules.kill" if rules.mafia == 1 else "rules.pack_kill")
+    yield say("rules.kill_partner") if rules.kill_partner else ""
     if rules.mafia > 1 and rules.mafia_talk_rounds:
         yield say("rules.talk", rounds=rules.mafia_talk_rounds)
     for role in rules.roles:
@@ -42,6 +43,8 @@ def _night(rules: Rules, say: Phrasebook) -> Iterator[str]:
             yield say(f"rules.{role}")
         if role is Role.WITCH:
             yield say("rules.self_heal" if rules.self_heal else "rules.no_self_heal")
+    yield "" if rules.first_night_kill else say("rules.no_first_kill")
+    yield say("rules.night_pass") if rules.night_pass else ""
 
 
 def _discussion(rules: Rules, say: Phrasebook) -> Iterator[str]:

@@ -14,6 +14,7 @@ class Kind(StrEnum):
     TALK = "talk"
     KILL = "kill"
     CHECK = "check"
+    VISION = "vision"
     PROTECT = "protect"
     VICTIM = "victim"
     HEAL = "heal"

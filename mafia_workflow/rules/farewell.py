@@ -1,16 +1,14 @@
-"""The only moves of a player who has just left: last words and the Hunter's shot."""
+"""The only moves of a player who has just left: last words, and then whatever their role may do."""
 
-from functools import partial
-
-from mafia_workflow.rules.actions import PASS, SILENCE, Ask, Request, Verb, aimed
+from mafia_workflow.rules.actions import SILENCE, Ask, Request
 from mafia_workflow.rules.events import Event, Kind
-from mafia_workflow.rules.roles import Role
-from mafia_workflow.rules.table import Table, check_winner
+from mafia_workflow.rules.powers import as_phase, power_of
+from mafia_workflow.rules.table import Table
 
 
-def farewell(table: Table, player: str, speaks: bool, shoots: bool) -> None:
-    if shoots and table.roles[player] is Role.HUNTER:
-        table.then(partial(_offer_shot, hunter=player))
+def farewell(table: Table, player: str, speaks: bool, acts: bool) -> None:
+    if acts and (on_leaving := power_of(table.roles[player]).on_leaving):
+        table.then(as_phase(on_leaving, player))
     if speaks and table.rules.last_words:
         table.ask({player: Request(Ask.LAST_WORDS, (SILENCE,))}, _last_words)
 
@@ -18,13 +16,3 @@ def farewell(table: Table, player: str, speaks: bool, shoots: bool) -> None:
 def _last_words(table: Table) -> None:
     ((player, action),) = table.answers.items()
     table.tell(Event(Kind.LAST_WORDS, table.day, player, text=action.text if action else ""))
-
-
-def _offer_shot(table: Table, hunter: str) -> None:
-    table.ask({hunter: Request(Ask.SHOOT, (PASS, *aimed(Verb.SHOOT, table.alive)))}, _shoot)
-
-
-def _shoot(table: Table) -> None:
-    for hunter, target in table.ballots(Verb.SHOOT):
-        table.remove([target], Kind.SHOT, by=hunter)
-        check_winner(table)

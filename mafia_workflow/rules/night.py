@@ -1,23 +1,42 @@
-"""The night: Mafia's talk, the sealed night actions, the Witch, and dawn."""
+"""The night: Mafia's talk, the sealed night actions, and dawn. Special roles take part through `powers/`."""
 
 from functools import partial
 
 from mafia_workflow.rules.actions import PASS, Action, Ask, Request, Verb, aimed
 from mafia_workflow.rules.events import Event, Kind
 from mafia_workflow.rules.farewell import farewell
-from mafia_workflow.rules.roles import INVESTIGATORS, KILLERS, Role
+from mafia_workflow.rules.powers import Power, as_phase, power_of
+from mafia_workflow.rules.roles import KILLERS
 from mafia_workflow.rules.table import Table, check_winner
+
+_VERB_ORDER = {verb: place for place, verb in enumerate(Verb)}
 
 
 def night(table: Table) -> None:
     table.tell(Event(Kind.NIGHT, table.day))
+    table.victim, table.is_victim_saved, table.also_dying = None, False, ()
+    for name, power in _powers(table).items():
+        if power.at_nightfall:
+            power.at_nightfall(table, name)
     table.then(_act)
-    if table.rules.mafia_talk_rounds and len(table.living(*KILLERS)) > 1:
+    if table.rules.mafia_talk_rounds and len(table.living(*KILLERS)) > 1 and not _has_only_checks(table):
         table.then(partial(_talk, proposals=()))
 
 
+def _powers(table: Table) -> dict[str, Power]:
+    return {name: power_of(table.roles[name]) for name in table.alive}
+
+
+def _is_first_night(table: Table) -> bool:
+    return table.day == (1 if table.rules.first_phase == "night" else 2)
+
+
+def _has_only_checks(table: Table) -> bool:
+    return not table.rules.first_night_kill and _is_first_night(table)
+
+
 def _prey(table: Table) -> tuple[str, ...]:
-    return tuple([name for name in table.alive if table.roles[name] not in KILLERS])
+    return tuple([name for name in table.alive if table.rules.kill_partner or table.roles[name] not in KILLERS])
 
 
 def _talk(table: Table, proposals: tuple[str | None, ...]) -> None:
@@ -41,66 +60,40 @@ def _talked(table: Table, proposals: tuple[str | None, ...]) -> None:
 
 def _act(table: Table) -> None:
     requests = {}
-    for name in table.alive:
-        role = table.roles[name]
-        if role in KILLERS:
+    has_only_checks = _has_only_checks(table)
+    for name, power in _powers(table).items():
+        if has_only_checks and not power.checks:
+            continue
+        if table.roles[name] in KILLERS:
             requests[name] = Request(Ask.KILL, aimed(Verb.KILL, _prey(table)))
-        elif role in INVESTIGATORS:
-            requests[name] = Request(Ask.CHECK, aimed(Verb.CHECK, table.alive, name))
-        elif role is Role.DOCTOR:
-            requests[name] = Request(Ask.PROTECT, aimed(Verb.PROTECT, table.alive))
+        elif power.night_turn:
+            requests[name] = power.night_turn(table, name)
+    if table.rules.night_pass:
+        requests = {name: request._replace(options=(*request.options, PASS)) for name, request in requests.items()}
     table.ask(requests, _acted)
 
 
 def _acted(table: Table) -> None:
-    victim = None
     if ballots := table.ballots(Verb.KILL):
-        victim = table.draw(table.leaders(ballots), "kill")
-        table.tell(Event(Kind.KILL, table.day, None, victim, ballots=ballots, audience=table.living(*KILLERS)))
-    for name, target in table.ballots(Verb.CHECK):
-        role = table.roles[target]
-        seen = role if table.roles[name] is Role.SEER else None
-        table.tell(Event(Kind.CHECK, table.day, name, target, "", seen, role in KILLERS, audience=(name,)))
-    shielded = False
-    for name, target in table.ballots(Verb.PROTECT):
-        table.tell(Event(Kind.PROTECT, table.day, name, target, audience=(name,)))
-        shielded = target == victim
-    dying = None if shielded else victim
-    if table.potions and (witches := table.living(Role.WITCH)):
-        _offer_potions(table, witches[0], victim, dying)
-    else:
-        _dawn(table, dying, None)
+        table.victim = table.draw(table.leaders(ballots), "kill")
+        table.tell(Event(Kind.KILL, table.day, None, table.victim, ballots=ballots, audience=table.living(*KILLERS)))
+    powers = _powers(table)
+    moves = [(name, action) for name, action in table.answers.items() if action and action != PASS]
+    for name, action in sorted(moves, key=lambda move: _VERB_ORDER[move[1].verb]):
+        if play := powers[name].night_move:
+            play(table, name, action)
+    table.then(_dawn)
+    if not _has_only_checks(table):
+        table.then(*(as_phase(power.before_dawn, name) for name, power in powers.items() if power.before_dawn))
 
 
-def _offer_potions(table: Table, witch: str, victim: str | None, dying: str | None) -> None:
-    options = [PASS]
-    if Verb.HEAL in table.potions and victim:
-        table.tell(Event(Kind.VICTIM, table.day, None, victim, audience=(witch,)))
-        if victim != witch or table.rules.self_heal:
-            options.append(Action(Verb.HEAL, victim))
-    if Verb.POISON in table.potions:
-        options += aimed(Verb.POISON, table.alive, witch)
-    table.ask({witch: Request(Ask.POTION, tuple(options))}, partial(_use_potion, dying=dying))
-
-
-def _use_potion(table: Table, dying: str | None) -> None:
-    ((witch, action),) = table.answers.items()
-    if action is None or action.verb is Verb.PASS:
-        _dawn(table, dying, None)
-        return
-    table.potions = tuple(potion for potion in table.potions if potion is not action.verb)
-    heals = action.verb is Verb.HEAL
-    table.tell(Event(Kind.HEAL if heals else Kind.POISON, table.day, witch, action.target, audience=(witch,)))
-    _dawn(table, None if heals else dying, None if heals else action.target)
-
-
-def _dawn(table: Table, killed: str | None, poisoned: str | None) -> None:
+def _dawn(table: Table) -> None:
+    killed = None if table.is_victim_saved else table.victim
     # Seat order, so that the order of the dead does not tell the kill from the poison.
-    dead = [name for name in table.alive if name in (killed, poisoned)]
+    dead = [name for name in table.alive if name == killed or name in table.also_dying]
     if not dead:
         table.tell(Event(Kind.QUIET_NIGHT, table.day))
     table.remove(dead, Kind.DEATH)
     if killed:
-        first_night = table.day == (1 if table.rules.first_phase == "night" else 2)
-        table.then(partial(farewell, player=killed, speaks=first_night, shoots=killed != poisoned))
+        table.then(partial(farewell, player=killed, speaks=_is_first_night(table), acts=killed not in table.also_dying))
     check_winner(table)

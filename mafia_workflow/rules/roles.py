@@ -1,6 +1,7 @@
 """Sides, roles and how a game can end."""
 
 from enum import StrEnum
+from functools import cached_property
 
 
 class Side(StrEnum):
@@ -18,6 +19,8 @@ class Outcome(StrEnum):
 
 
 class Role(StrEnum):
+    """Casts are dealt in this order, so a new role goes just before the Villager. Its rules are in `powers/`."""
+
     MAFIA = "mafia"
     WEREWOLF = "werewolf"
     DETECTIVE = "detective"
@@ -25,13 +28,20 @@ class Role(StrEnum):
     WITCH = "witch"
     HUNTER = "hunter"
     DOCTOR = "doctor"
+    POSSESSED = "possessed"
+    MEDIUM = "medium"
     VILLAGER = "villager"
 
-    @property
+    @cached_property
     def side(self) -> Side:
-        return Side.MAFIA if self in KILLERS else Side.TOWN
+        # Imported here, because powers are written in terms of roles.
+        from mafia_workflow.rules.powers import power_of
+
+        return power_of(self).side
 
 
 KILLERS = (Role.MAFIA, Role.WEREWOLF)
+# A cast has at most one of each, and a flag of that name in `Rules`.
+SPECIALS = tuple(role for role in Role if role not in (*KILLERS, Role.VILLAGER))
 INVESTIGATORS = (Role.DETECTIVE, Role.SEER)
 SIDE_NAMES = {"town": Side.TOWN, "good_guy": Side.TOWN, "mafia": Side.MAFIA, "werewolf": Side.MAFIA}

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any, Literal, get_args, get_origin
 
 from mafia_workflow.errors import BadInput, nearest
-from mafia_workflow.rules.roles import Role
+from mafia_workflow.rules.roles import SPECIALS, Role, Side
 
 # Bump when the same settings, seed and moves would give another game.
 RULES_VERSION = 1
@@ -23,7 +23,6 @@ _LIMITS = {
     "mafia_talk_rounds": (0, 20),
     "speech_limit": (50, 10_000),
 }
-_SPECIALS = (Role.DETECTIVE, Role.SEER, Role.WITCH, Role.HUNTER, Role.DOCTOR)
 
 
 @dataclass(frozen=True)
@@ -52,11 +51,18 @@ class Rules:
     runoff: bool = True
     abstain: bool = False
     self_vote: bool = False
+    possessed: bool = False
+    medium: bool = False
+    first_night_kill: bool = True
+    night_pass: bool = False
+    kill_partner: bool = False
+    mafia_wins: Literal["parity", "side_kill"] = "parity"
+    final_tie: Literal["draw", "nobody"] = "draw"
 
     def __post_init__(self) -> None:
         for field in fields(self):
             _check_field(field.name, field.type, getattr(self, field.name))
-        if 2 * self.mafia >= self.players:
+        if self.mafia_wins == "parity" and 2 * self.mafia >= self.players:
             raise BadInput(
                 f"rules.mafia: {self.mafia} of {self.players} players is at least half, "
                 "so the game is decided at the deal. Add players or lower rules.mafia."
@@ -66,6 +72,8 @@ class Rules:
                 f"rules.players: the cast ({', '.join(self.cast)}) needs {len(self.cast)} seats, "
                 f"and there are {self.players}."
             )
+        if self.mafia_wins == "side_kill" and not any(role.side is Side.TOWN for role in self.cast):
+            raise BadInput("rules.mafia: the cast has no Town. Add players or lower rules.mafia.")
 
     @property
     def killer(self) -> Role:
@@ -74,7 +82,7 @@ class Rules:
     @cached_property
     def cast(self) -> tuple[Role, ...]:
         """One role per seat, before the deal."""
-        named = (self.killer,) * self.mafia + tuple(role for role in _SPECIALS if getattr(self, role))
+        named = (self.killer,) * self.mafia + tuple(role for role in SPECIALS if getattr(self, role))
         return named + (Role.VILLAGER,) * (self.players - len(named))
 
     @cached_property
@@ -111,10 +119,22 @@ _WEREWOLF7 = Rules(
     last_words=True,
     runoff=False,
 )
+_AIWOLF5 = Rules(
+    players=5,
+    werewolves=True,
+    possessed=True,
+    first_night_kill=False,
+    max_days=10,
+    reveal_roles=False,
+    discussion_rounds=2,
+    overpower=False,
+)
 PRESETS = {
     "mafia6": Rules(),
     "werewolf7": _WEREWOLF7,
     "werewolf9": replace(_WEREWOLF7, players=9, mafia=3, hunter=True, mafia_talk_rounds=2, self_heal=False),
+    "aiwolf5": _AIWOLF5,
+    "aiwolf13": replace(_AIWOLF5, players=13, mafia=3, medium=True, doctor=True, mafia_talk_rounds=2),
 }
 RULE_NAMES = tuple(field.name for field in fields(Rules))
 

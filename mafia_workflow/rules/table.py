@@ -12,7 +12,7 @@ from mafia_workflow.errors import BadInput
 from mafia_workflow.rules import chance
 from mafia_workflow.rules.actions import Action, Request, Verb
 from mafia_workflow.rules.events import Event, Kind
-from mafia_workflow.rules.roles import KILLERS, Outcome, Role
+from mafia_workflow.rules.roles import KILLERS, Outcome, Role, Side
 from mafia_workflow.rules.settings import Rules
 
 Phase = Callable[["Table"], None]
@@ -32,7 +32,10 @@ class Table:
     ties: tuple[str, ...] = ()
     orders: tuple[tuple[str, ...], ...] = ()
     day: int = 1
-    potions: tuple[Verb, ...] = (Verb.HEAL, Verb.POISON)
+    # Tonight: whom Mafia chose, whether a role has saved them, and who else dies at dawn.
+    victim: str | None = None
+    is_victim_saved: bool = False
+    also_dying: tuple[str, ...] = ()
     outcome: Outcome | None = None
     events: list[Event] = field(default_factory=list)
     agenda: list[Phase] = field(default_factory=list)
@@ -113,5 +116,15 @@ def check_winner(table: Table) -> None:
     killers = len(table.living(*KILLERS))
     if killers == 0:
         table.finish(Outcome.TOWN)
+    elif table.rules.mafia_wins == "side_kill":
+        if _is_a_kind_of_town_gone(table):
+            table.finish(Outcome.MAFIA)
     elif 2 * killers >= len(table.alive):
         table.finish(Outcome.MAFIA)
+
+
+def _is_a_kind_of_town_gone(table: Table) -> bool:
+    """All the Villagers, or all of Town's special roles. A kind that the cast never had does not count."""
+    specials = [role for role in table.rules.roles if role.side is Side.TOWN and role is not Role.VILLAGER]
+    villagers = [role for role in table.rules.roles if role is Role.VILLAGER]
+    return any(kind and not table.living(*kind) for kind in (specials, villagers))

@@ -32,10 +32,12 @@ def _count(table: Table, ask: Ask, candidates: tuple[str, ...]) -> None:
     elif len(leaders) > 1 and table.rules.runoff and ask is Ask.VOTE:
         table.tell(Event(Kind.RUNOFF, table.day, players=leaders))
         _call_ballots(table, Ask.RUNOFF, leaders)
+    elif len(leaders) > 1 and table.rules.final_tie == "nobody":
+        table.tell(Event(Kind.NOBODY_OUT, table.day))
     else:
         if len(leaders) > 1:
             table.tell(Event(Kind.DRAW, table.day, players=leaders))
         out = table.draw(leaders, "vote")
         table.remove([out], Kind.VOTED_OUT)
-        table.then(partial(farewell, player=out, speaks=True, shoots=True))
+        table.then(partial(farewell, player=out, speaks=True, acts=True))
         check_winner(table)

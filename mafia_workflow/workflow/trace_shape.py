@@ -11,7 +11,7 @@ from mafia_workflow.workflow.episode import Stop
 
 _NEEDS = {
     Kind.ROLE: ("player", "role"),
-    Kind.CHECK: ("player", "target", "is_mafia"),
+    **dict.fromkeys((Kind.CHECK, Kind.VISION), ("player", "target", "is_mafia")),
     Kind.END: ("outcome",),
     **dict.fromkeys(DEPARTURES, ("target",)),
 }

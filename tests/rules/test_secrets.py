@@ -6,9 +6,10 @@ from hypothesis import strategies as st
 
 from mafia_workflow.config.schema import Style
 from mafia_workflow.players.prompts import prompter_for
-from mafia_workflow.rules import Ask, Game, Kind, Side, chance
+from mafia_workflow.rules import Ask, Game, Kind, chance
 from tests.support import VARIANTS, any_action, do, seated
 
+KILLERS = {"mafia", "werewolf"}
 NIGHT = (Ask.TALK, Ask.KILL, Ask.CHECK, Ask.PROTECT, Ask.POTION)
 DEPARTURES = (Kind.DEATH, Kind.SHOT, Kind.VOTED_OUT, Kind.LAST_WORDS)
 
@@ -21,9 +22,12 @@ def entitled(game, rules, seat):
             facts.append((event[:4], game.roles.get(event.target) if rules.reveal_roles else None))
         elif event.kind is Kind.CHECK and event.player == seat:
             role = game.roles[event.target]
-            facts.append(role if game.roles[seat] == "seer" else role.side)
+            role = "villager" if role == "possessed" else role
+            facts.append(role if game.roles[seat] == "seer" else role in KILLERS)
         elif event.kind is Kind.KILL and game.roles[seat] == "witch":
             facts.append((event.day, event.target))
+        if event.kind is Kind.VOTED_OUT and game.roles[seat] == "medium":
+            facts.append(game.roles[event.target] in KILLERS)
     return facts
 
 
@@ -42,7 +46,9 @@ def turns_of(seat, rules, seed, deal, luck):
             game.reject(player, "a mistake in the dark")
         if hidden and ask is Ask.KILL:
             prey = chance.shuffled(view.players, seed, view.day)
-            action = min(view.legal_actions, key=lambda option: prey.index(option.target))
+            action = min(
+                (each for each in view.legal_actions if each.target), key=lambda option: prey.index(option.target)
+            )
         elif hidden and ask is Ask.POTION:
             action = any_action(view, seed, view.day)
         else:
@@ -53,14 +59,17 @@ def turns_of(seat, rules, seed, deal, luck):
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_redrawing_the_roles_that_a_seat_cannot_know_changes_neither_its_view_nor_its_prompt(variant):
     rules, compared = VARIANTS[variant], Counter()
-    prompters = [prompter_for(Style(prompt=prompt), rules) for prompt in ("chat", "compact")]
+    prompters = [
+        prompter_for(Style(prompt=prompt, language=language), rules)
+        for prompt, language in (("chat", "en"), ("compact", "zh"))
+    ]
 
     @settings(max_examples=60)
     @given(st.integers(0, 2**32), st.integers(0, rules.players - 1), st.integers(1, 2**32))
     def check(seed, place, luck):
         deal = dict(Game(rules, seed).roles)
         seat = list(deal)[place]
-        known = [n for n in deal if n == seat or deal[n].side is deal[seat].side is Side.MAFIA]
+        known = [n for n in deal if n == seat or {deal[n], deal[seat]} <= KILLERS]
         unknown = [name for name in deal if name not in known]
         redrawn = deal | dict(zip(unknown, chance.shuffled([deal[n] for n in unknown], luck), strict=True))
         both = zip(turns_of(seat, rules, seed, deal, 0), turns_of(seat, rules, seed, redrawn, luck), strict=False)
