@@ -7,8 +7,11 @@ from importlib import import_module
 from typing import Any
 
 _HOMES = {
+    "api": ("evaluate", "play"),
     "config": ("Config", "load_config"),
     "errors": ("BadInput", "RunFailed"),
+    "players.choosing": ("Unreadable",),
+    "players.dialogue": ("Dialogue",),
     "players.hearing": ("claims_in",),
     "rules": ("Action", "Event", "Game", "Role", "Rules", "Ruling", "Side", "Verb", "View", "preset"),
     "run": ("train",),

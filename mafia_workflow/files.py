@@ -4,6 +4,7 @@ import codecs
 import errno
 import logging
 import os
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -81,3 +82,15 @@ def flush(path: Path) -> None:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
+
+
+def distinct_names(paths: Sequence[Path]) -> list[str]:
+    """Each path's last part, or as many of its last parts as tell it from the others."""
+    everyones = [path.resolve().parts for path in paths]
+
+    def name(parts: tuple[str, ...]) -> str:
+        others = [other for other in everyones if other != parts]
+        size = next(n for n in range(1, len(parts) + 2) if all(other[-n:] != parts[-n:] for other in others))
+        return "/".join(parts[-size:])
+
+    return list(map(name, everyones))

@@ -4,11 +4,11 @@ import json
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from mafia_workflow.errors import BadInput
 from mafia_workflow.files import read_text, write_whole
-from mafia_workflow.rules import chance
+from mafia_workflow.rules import chance, preset
 
 # Held-out seeds start here, so that a training set of any allowed size stays clear of them.
 EVAL_START = 1_000_000
@@ -17,74 +17,112 @@ MAX_SEED = 2**63 - 1
 MAX_FILE_BYTES = 256 * 2**20
 
 
-def write_seeds(directory: Path, split: str, count: int) -> Path:
+class Row(NamedTuple):
+    """A line of a seed file. `preset` and `rules` are read only under `dataset.rules_by_row`."""
+
+    seed: int
+    line: int
+    preset: str | None
+    rules: dict[str, Any]
+
+
+def write_seeds(directory: Path, split: str, count: int, presets: Sequence[str] = ()) -> Path:
+    """With presets, each seed has a row for each."""
     if not 1 <= count <= MAX_SEEDS:
         raise BadInput(f"--num_seeds must be from 1 to {MAX_SEEDS}, not {count}.")
+    for name in presets:
+        preset(name)
     start = EVAL_START if split == "eval" else 0
     path = directory / f"{split}.jsonl"
-    if path.is_file() and (text := read_text(path, MAX_FILE_BYTES)) != _counted_from(start, text.count("\n")):
+    if path.is_file() and not _is_ours(read_text(path, MAX_FILE_BYTES), start):
         raise BadInput(f"{path} holds seeds of your own, so it is kept. Move it, or choose another --output_dir.")
-    write_whole(path, _counted_from(start, count))
+    write_whole(path, _counted_from(start, count, list(dict.fromkeys(presets))))
     return path
 
 
-def _counted_from(start: int, count: int) -> str:
-    return "".join(f'{{"seed": {seed}}}\n' for seed in range(start, start + count))
+def _counted_from(start: int, count: int, presets: Sequence[str]) -> str:
+    tails = [f', "preset": "{name}"' for name in presets] or [""]
+    return "".join(f'{{"seed": {seed}{tail}}}\n' for seed in range(start, start + count) for tail in tails)
 
 
-def read_seeds(path: Path) -> list[int]:
+def _is_ours(text: str, start: int) -> bool:
+    presets = re.findall(rf'"seed": {start}, "preset": "(\w+)"', text)
+    return text == _counted_from(start, text.count("\n") // max(1, len(presets)), presets)
+
+
+def read_rows(path: Path, rules_by_row: bool) -> tuple[list[Row], set[str]]:
+    """With the names of the fields that were ignored. A seed may come twice only under `rules_by_row`."""
     if not path.exists():
         raise BadInput(f"{path}: no such seed file. `mafia prepare-data` writes the default ones.")
+    known = {"seed", "preset", "rules"} if rules_by_row else {"seed"}
+    rows: list[Row] = []
+    ignored: set[str] = set()
     lines: dict[int, int] = {}
     for number, line in enumerate(read_text(path, MAX_FILE_BYTES).split("\n"), 1):
         # Files joined with `cat` carry a byte-order mark at each seam.
         if not (line := line.lstrip("\ufeff").strip()):
             continue
         try:
-            seed = _seed_of(line)
+            fields = _fields_of(line)
+            seed = _seed_of(fields)
+            rows.append(Row(seed, number, *(_rules_of(fields) if rules_by_row else (None, {}))))
         except ValueError as error:
             raise BadInput(f"{path}, line {number}: {error}") from None
-        if seed in lines:
-            raise BadInput(f"{path}, line {number}: seed {seed} is already on line {lines[seed]}.")
+        names = {key for key, _ in fields}
+        if seed in lines and not rules_by_row:
+            hint = " For other rules, set dataset.rules_by_row: true." if names & {"preset", "rules"} else ""
+            raise BadInput(f"{path}, line {number}: seed {seed} is already on line {lines[seed]}.{hint}")
         lines[seed] = number
-    if not lines:
+        ignored |= names - known
+    if not rows:
         raise BadInput(f"{path}: the file holds no seeds.")
-    return list(lines)
+    return rows, ignored
 
 
 class _Fields(list[tuple[str, Any]]):
     """A JSON object with its repeated keys kept."""
 
 
-def _seed_of(line: str) -> int:
+def _fields_of(line: str) -> _Fields:
     try:
-        row = json.loads(line, object_pairs_hook=_Fields)
+        row = json.loads(line, object_pairs_hook=lambda pairs: _Fields((k.strip().lower(), v) for k, v in pairs))
     except (ValueError, RecursionError):
         row = None
     if not isinstance(row, _Fields):
         raise ValueError(f'expected one JSON object such as {{"seed": 7}}, found {line[:60]!r}.')
-    values = [value for key, value in row if key.strip().lower() == "seed"]
-    if len(values) != 1:
-        raise ValueError("the key 'seed' is repeated." if values else "there is no key 'seed'.")
-    value = values[0]
+    return row
+
+
+def _field(fields: _Fields, name: str) -> Any:
+    values = [value for key, value in fields if key == name]
+    if len(values) > 1:
+        raise ValueError(f"the key '{name}' is repeated.")
+    return values[0] if values else None
+
+
+def _rules_of(fields: _Fields) -> tuple[str | None, dict[str, Any]]:
+    """A null is a field that is left out, as in a file that was written from a table."""
+    name, changes = _field(fields, "preset"), _field(fields, "rules")
+    if not isinstance(name, str | None):
+        raise ValueError(f"preset: must be a name such as mafia6, not {str(name)[:40]!r}.")
+    if not isinstance(changes, _Fields | None):
+        raise ValueError(f'rules: must be an object such as {{"players": 7}}, not {str(changes)[:40]!r}.')
+    rules = {key: _field(changes, key) for key, value in changes if value is not None} if changes else {}
+    return name and name.strip().lower(), rules
+
+
+def _seed_of(fields: _Fields) -> int:
+    if not any(key == "seed" for key, _ in fields):
+        raise ValueError("there is no key 'seed'.")
+    given = value = _field(fields, "seed")
     if isinstance(value, str) and re.fullmatch(r"\s*[0-9]{1,19}\s*", value):
         value = int(value)
     # Past 2**53 a float no longer says which whole number was meant.
     if isinstance(value, float) and value.is_integer() and value < 2**53:
         value = int(value)
     if type(value) is not int or not 0 <= value <= MAX_SEED:
-        raise ValueError(f"a seed is a whole number from 0 to {MAX_SEED}, not {str(values[0])[:40]!r}.")
+        raise ValueError(f"a seed is a whole number from 0 to {MAX_SEED}, not {str(given)[:40]!r}.")
     return value
-
-
-def read_splits(train_path: Path, eval_path: Path) -> tuple[list[int], list[int]]:
-    train, held_out = read_seeds(train_path), read_seeds(eval_path)
-    if shared := sorted(set(train) & set(held_out)):
-        raise BadInput(
-            f"{train_path} and {eval_path} overlap in {len(shared)} seeds (the first is {shared[0]}). "
-            "Held-out games must not be trained on."
-        )
-    return train, held_out
 
 
 def seed_range(text: str) -> range:
@@ -103,7 +141,6 @@ def game_seed(row_seed: int, epoch: int) -> int:
     return row_seed if epoch == 0 else chance.number(row_seed, "epoch", epoch)
 
 
-def step_seeds(seeds: Sequence[int], step: int, batch_size: int) -> list[int]:
-    """The game seeds of a step, counted from 1. Rows are taken in file order."""
-    places = (divmod(index, len(seeds)) for index in range((step - 1) * batch_size, step * batch_size))
-    return [game_seed(seeds[row], epoch) for epoch, row in places]
+def step_places(rows: int, step: int, batch_size: int) -> list[tuple[int, int]]:
+    """The epoch and the row of each of a step's groups. Steps count from 1, and rows are taken in file order."""
+    return [divmod(index, rows) for index in range((step - 1) * batch_size, step * batch_size)]

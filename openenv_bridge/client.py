@@ -16,7 +16,7 @@ class MafiaEnv(EnvClient[MafiaAction, MafiaObservation, State]):
         super().__init__(base_url, **options)
 
     def _step_payload(self, action: MafiaAction) -> dict[str, Any]:
-        return action.model_dump(mode="json", exclude_defaults=True)
+        return {"verb": action.verb} | action.model_dump(mode="json", exclude_defaults=True)
 
     def _parse_result(self, payload: dict[str, Any]) -> StepResult[MafiaObservation]:
         observation = MafiaObservation(**payload["observation"], reward=payload["reward"], done=payload["done"])

@@ -1,5 +1,6 @@
 """One game of `rules.Game` behind OpenEnv's reset, step and state."""
 
+import logging
 import secrets
 import uuid
 from importlib.metadata import version
@@ -11,26 +12,37 @@ from pydantic import ValidationError
 
 from mafia_workflow import rules as engine
 from mafia_workflow.config.schema import Style
-from mafia_workflow.errors import BadInput, nearest
-from mafia_workflow.players.controls import Random, control_named
-from mafia_workflow.players.narration import narrate
-from mafia_workflow.players.prompts import Prompter
-from mafia_workflow.players.rules_text import rules_text
-from mafia_workflow.rules import Action, Game, Rules, Side, Verb, chance
-from mafia_workflow.rules.roles import SIDE_NAMES
+from mafia_workflow.errors import BadInput, RunFailed, nearest
+from mafia_workflow.rules import Side
 from mafia_workflow.rules.settings import RULE_NAMES
 from mafia_workflow.seeds import MAX_SEED
-from openenv_bridge.models import MafiaAction, MafiaEvent, MafiaObservation
+from openenv_bridge.house import House
+from openenv_bridge.models import MafiaAction, MafiaObservation
+from openenv_bridge.session import Session
 
-_OPTIONS = ("seed", "episode_id", "preset", "language", "seat", "town_control", "mafia_control", *RULE_NAMES)
+log = logging.getLogger("mafia_workflow.openenv")
+
+_OPTIONS = (
+    "seed",
+    "episode_id",
+    "preset",
+    "language",
+    "seat",
+    "town_control",
+    "mafia_control",
+    "chat",
+    "prompt",
+    *RULE_NAMES,
+)
 
 
 class MafiaEnvironment(Environment[MafiaAction, MafiaObservation, State]):
     SUPPORTS_CONCURRENT_SESSIONS = True
 
-    def __init__(self) -> None:
+    def __init__(self, house: House | None = None) -> None:
         super().__init__()
-        self._session: _Session | None = None
+        self._house = house
+        self._session: Session | None = None
         self._state = State()
 
     def reset(
@@ -42,9 +54,11 @@ class MafiaEnvironment(Environment[MafiaAction, MafiaObservation, State]):
         seat: str | None = None,
         town_control: str | None = None,
         mafia_control: str | None = None,
+        chat: bool = False,
+        prompt: str | None = None,
         **changes: Any,
     ) -> MafiaObservation:
-        """Start a game. With `seat`, controls play every other seat. A refused reset changes nothing."""
+        """Start a game. With `seat`, the server plays every other seat. A refused reset changes nothing."""
         # Over a WebSocket nobody else has checked these.
         for name in changes:
             if name not in RULE_NAMES:
@@ -55,13 +69,18 @@ class MafiaEnvironment(Environment[MafiaAction, MafiaObservation, State]):
             raise BadInput(f"episode_id: must be text, not {episode_id!r}.")
         if seat is None and (town_control or mafia_control):
             raise BadInput("town_control and mafia_control play the other seats, so they need `seat`.")
+        if not isinstance(chat, bool):
+            raise BadInput(f"chat: must be true or false, not {chat!r}.")
+        if prompt is not None and not chat:
+            raise BadInput("prompt is the style of chat mode, so it needs chat=True.")
         try:
             style = Style.model_validate({"language": language})
         except ValidationError as error:
             raise BadInput(f"language: {error.errors()[0]['msg']}, not {language!r}.") from None
-        session = _Session(engine.preset(preset, **changes), secrets.randbits(63) if seed is None else seed, style)
+        seed = secrets.randbits(63) if seed is None else seed
+        session = Session(engine.preset(preset, **changes), seed, style, (prompt or "chat") if chat else None)
         if seat is not None:
-            session.hand_over(str(seat), {Side.TOWN: town_control, Side.MAFIA: mafia_control})
+            session.hand_over(str(seat), {Side.TOWN: town_control, Side.MAFIA: mafia_control}, self._house)
         self._session, self._state = session, State(episode_id=episode_id or str(uuid.uuid4()))
         return session.observe(session.seat)
 
@@ -72,7 +91,14 @@ class MafiaEnvironment(Environment[MafiaAction, MafiaObservation, State]):
         player = self._session.game.current_player
         if player is None:
             raise BadInput("The game is over. Call reset to start another.")
-        self._session.play(player, action)
+        try:
+            self._session.play(player, action)
+        except Exception as error:
+            if self._session.game.current_player == player and isinstance(error, BadInput):
+                raise
+            self._session = None
+            log.exception("One of the server's players failed.")
+            raise RunFailed("One of the server's players failed, so the game is void. Call reset.") from None
         self._state.step_count += 1
         return self._session.observe(player)
 
@@ -82,72 +108,3 @@ class MafiaEnvironment(Environment[MafiaAction, MafiaObservation, State]):
 
     def get_metadata(self) -> EnvironmentMetadata:
         return EnvironmentMetadata(name="mafia", description="Mafia and Werewolf", version=version("mafia-workflow"))
-
-
-class _Session:
-    def __init__(self, rules: Rules, seed: int, style: Style) -> None:
-        self.rules, self.seed, self.game = rules, seed, Game(rules, seed)
-        self.seat: str | None = None
-        self._controls: dict[str, Random] = {}
-        self._prompter = Prompter(style, rules)
-        self._rules_text = rules_text(rules, self._prompter.say, answer=None)
-
-    def hand_over(self, seat: str, controls: dict[Side, str | None]) -> None:
-        """Keep one seat, given by side, role or name, and let controls play the rest."""
-        roles, word = self.game.roles, seat.strip().lower()
-        fitting = [
-            name for name, role in roles.items() if word in (name.lower(), role) or SIDE_NAMES.get(word) is role.side
-        ]
-        if not fitting:
-            known = [*Side, *self.rules.roles, *sorted(roles)]
-            raise BadInput(f"seat: '{seat}' is no side, role or player of this game. {nearest(seat, known)}")
-        self.seat = chance.pick(fitting, self.seed, "seat")
-        kinds = {side: control_named(str(name or "random"), side) for side, name in controls.items()}
-        for place, (name, role) in enumerate(roles.items()):
-            if name != self.seat:
-                self._controls[name] = kinds[role.side].seated(self.seed, place)
-        self._play_controls()
-
-    def play(self, player: str, action: MafiaAction) -> None:
-        if action.verb in list(Verb):
-            self.game.apply(player, Action(Verb(action.verb), action.target, action.text, action.bid))
-        else:
-            self.game.reject(player, "There is no such action.")
-        self._play_controls()
-
-    def _play_controls(self) -> None:
-        game = self.game
-        while (name := game.current_player) in self._controls:
-            game.apply(name, self._controls[name].decide(game.view(name)))
-
-    def observe(self, acted: str | None) -> MafiaObservation:
-        game, returns = self.game, self.game.returns()
-        private: dict[str, Any]
-        if game.current_player is None:
-            events = tuple(event for event in game.events if event.audience is None)
-            lines = (narrate(event, self._prompter.say, self.rules, tuple(game.roles)) for event in events)
-            private = {"text": "\n".join(lines)}
-        else:
-            view = game.view(game.current_player)
-            events = view.events
-            private = {
-                "current_player": view.player,
-                "role": view.role,
-                "ask": view.turn.ask,
-                "credits": view.turn.credits,
-                "legal_actions": [MafiaAction(**action.to_json()) for action in view.legal_actions],
-                # The order of options is not keyed by the seed, from which the deal follows.
-                "text": self._prompter.recap(view, order_key=()),
-            }
-        return MafiaObservation(
-            **private,
-            day=events[-1].day,
-            players=list(game.roles),
-            alive=list(game.alive),
-            events=[MafiaEvent(**event.to_json()) for event in events],
-            rules_text=self._rules_text,
-            outcome=game.outcome,
-            rewards=returns,
-            reward=float(returns[acted]) if acted else 0.0,
-            done=game.is_terminal,
-        )

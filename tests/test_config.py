@@ -91,7 +91,7 @@ def test_a_saved_config_cannot_read_the_environment(tmp_path, monkeypatch):
 def test_outside_the_checkout_the_shipped_configs_and_seeds_are_found(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     plan = Plan.of(load_config("configs/learn_votes.yaml"))
-    assert (len(plan.train_seeds), plan.config.workflow_args.phrases["compact.ask.vote"]) == (300, "Vote?")
+    assert (len(plan.train_deals), plan.config.workflow_args.phrases["compact.ask.vote"]) == (300, "Vote?")
 
 
 def test_a_bad_override_is_blamed_on_the_command_line():

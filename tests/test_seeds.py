@@ -2,9 +2,24 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from mafia_workflow import load_config
 from mafia_workflow.errors import BadInput
-from mafia_workflow.seeds import read_seeds, read_splits, seed_range, step_seeds
+from mafia_workflow.seeds import read_rows, seed_range
+from mafia_workflow.training.dataset import Deal, read_dataset, step_deals
 from tests.support import ROOT, run_python
+
+
+def read_seeds(path):
+    return [row.seed for row in read_rows(path, rules_by_row=False)[0]]
+
+
+def read_splits(train, held_out):
+    splits = read_dataset(load_config(None, [f"dataset.train={train}", f"dataset.eval={held_out}"]))
+    return [[deal.seed for deal in deals] for deals in splits]
+
+
+def step_seeds(seeds, step, batch_size):
+    return [deal.seed for deal in step_deals([Deal(seed, None) for seed in seeds], step, batch_size)]
 
 
 def test_the_shipped_files_are_what_prepare_data_writes(tmp_path):

@@ -6,7 +6,7 @@ from typing import Any
 
 from mafia_workflow.algorithms.samples import Sample
 from mafia_workflow.engines.pretrained import load_tokenizer
-from mafia_workflow.seeds import step_seeds
+from mafia_workflow.training.dataset import step_deals
 from mafia_workflow.training.initial_model import write_initial_model
 from mafia_workflow.training.plan import Plan
 from mafia_workflow.training.scoring import ScoredGame, score_groups
@@ -38,8 +38,11 @@ def _games(plan: Plan) -> Iterator[tuple[Trace, str]]:
     roster.models.provide(matchmaker.policy, roster.models.on_pool(matchmaker.policy, policy_adapter=None))
     tokenizer = load_tokenizer(matchmaker.policy.model)
     step, pool = config.warm_steps + 1, [matchmaker.policy]
-    for number, seed in enumerate(step_seeds(plan.train_seeds, 1, config.debug.seeds)):
-        matches = [matchmaker.training_match(seed, step, number, n, pool=pool) for n in range(config.debug.group_size)]
+    for number, (seed, table) in enumerate(step_deals(plan.train_deals, 1, config.debug.seeds)):
+        matches = [
+            matchmaker.training_match(seed, step, number, n, pool=pool, table=table)
+            for n in range(config.debug.group_size)
+        ]
         group = play_matches(matches, roster, Trajectory.of)
         for place, game in enumerate(score_groups([group], plan.rubric, config.algorithm)[0]):
             trace = game.trace()

@@ -100,6 +100,8 @@ def bind_workflow(config: str | Path | None = None, overrides: Sequence[str] = (
     settings = load_config(config, overrides)
     if settings.workflow_args.answer != "text":
         raise BadInput("workflow_args.answer: `tune` knows no legal-answer mask. Use `text`.")
+    if settings.dataset.rules_by_row:
+        raise BadInput("dataset.rules_by_row: `tune` plays one table. Use `mafia train`.")
     if len(settings.trainable_sides) > 1:
         raise BadInput("workflow_args.trainable_target: `tune` takes one reward a game, so it trains one side.")
     matchmaker = Matchmaker.of(settings)

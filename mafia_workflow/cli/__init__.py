@@ -10,7 +10,7 @@ import typer
 from typer.core import TyperCommand
 
 from mafia_workflow import telemetry
-from mafia_workflow.cli import audit, bench, evaluate, export, league, play, prepare_data, serve, train, view
+from mafia_workflow.cli import audit, bench, compare, evaluate, export, league, play, prepare_data, serve, train, view
 from mafia_workflow.errors import BadInput, RunFailed
 from mafia_workflow.files import DISK_FULL
 
@@ -33,7 +33,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     """Train language models to play Mafia and Werewolf, and measure how well they play."""
     app = _app()
     app.callback(help=main.__doc__, no_args_is_help=True)(lambda: None)
-    for command in (train.train, play.play, view.view, audit.audit, league.league, bench.bench):
+    for command in (train.train, play.play, view.view, audit.audit, league.league, compare.compare, bench.bench):
         app.command(cls=_Command)(command)
     app.command(cls=_Command)(prepare_data.prepare_data)
     app.command("eval", cls=_Command)(evaluate.evaluate)

@@ -21,11 +21,12 @@ def audit(
 ) -> None:
     """Measure a player's bias by seat, name and option order."""
     from mafia_workflow.evaluation import audit as auditing
+    from mafia_workflow.evaluation import lineup
     from mafia_workflow.workflow.roster import Roster
 
-    config, all_seeds = options.game_settings(preset, overrides, [player]), options.seed_range(seeds)
-    audited, roster = options.side_named(side), Roster(config.local, config.hosted)
-    (spec,) = options.specs([player], config, audited)
+    config, all_seeds = lineup.game_settings(preset, overrides, [player]), options.seed_range(seeds)
+    audited, roster = lineup.side_named(side), Roster(config.local, config.hosted)
+    (spec,) = lineup.specs([player], config, audited)
     with closing(roster), options.progress(len(all_seeds)) as advance:
         report = auditing.audit(spec, audited, config.game_rules, all_seeds, roster, advance)
     print(json.dumps(report) if as_json else "\n".join(_text(report)))

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from itertools import combinations
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,7 +12,7 @@ from mafia_workflow.cli import options
 from mafia_workflow.cli.tables import percent, table, write_csv
 from mafia_workflow.errors import BadInput
 
-_NESTED = ("behaviour", "listening")
+_NESTED = ("behaviour", "listening", "beliefs")
 
 
 def evaluate(
@@ -19,6 +20,7 @@ def evaluate(
     preset: options.Preset = None,
     town: options.Players = None,
     mafia: options.Players = None,
+    role: options.Roles = None,
     seeds: options.Seeds = options.HELD_OUT_SEEDS,
     side: Annotated[str | None, typer.Option(help="Whose players are the candidates: town or mafia.")] = None,
     controls: Annotated[bool, typer.Option(help="Play that side's controls beside them.")] = True,
@@ -26,32 +28,33 @@ def evaluate(
     store: options.Store = options.STORE,
     reuse: options.Reuse = True,
     csv: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the metrics here.")] = None,
+    games_csv: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write one row for each game.")] = None,
     html: options.Html = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Compare players on the same seeds, with intervals and paired tests."""
     from mafia_workflow.evaluation.comparison import Comparison
     from mafia_workflow.evaluation.games import Games
-    from mafia_workflow.rules import Side
+    from mafia_workflow.evaluation.lineup import Lineup, warn_of_training_seeds
 
-    named = [*(town or ()), *(mafia or ())]
-    config, all_seeds = options.game_settings(preset, overrides, named), options.seed_range(seeds)
-    given = {Side.TOWN: town or [], Side.MAFIA: mafia or []}
-    players = {each: options.specs(texts or ["random"], config, each) for each, texts in given.items()}
-    # The side that lists more players is the one being compared. Then, the side with a model. Then, Town.
-    likely = max(Side, key=lambda each: (len(given[each]), any(spec.kind != "control" for spec in players[each])))
-    compared = options.side_named(side) if side else likely
-    comparison = Comparison(compared, players.pop(compared), players.popitem()[1], controls, mix)
-    options.warn_of_training_seeds(named, all_seeds)
-    if csv and html and csv.resolve() == html.resolve():
-        raise BadInput(f"--csv and --html both name {csv}. Give each a file of its own.")
-    if csv:
-        options.claim_file(csv, "--csv")
-    if html:
-        options.claim_file(html, "--html")
+    lineup = Lineup.of(town or (), mafia or (), options.role_players(role), preset, overrides)
+    comparison, all_seeds = Comparison.of(lineup, side, controls, mix), options.seed_range(seeds)
+    warn_of_training_seeds(lineup.names, all_seeds)
+    outputs = {name: path for name, path in (("--csv", csv), ("--games-csv", games_csv), ("--html", html)) if path}
+    for (one, path), (other, other_path) in combinations(outputs.items(), 2):
+        if path.resolve() == other_path.resolve():
+            raise BadInput(f"{one} and {other} both name {path}. Give each a file of its own.")
+    for name, path in outputs.items():
+        options.claim_file(path, name)
+    rows: list[dict[str, Any]] = []
     total = len(comparison.players) * (1 if mix else len(comparison.opponents)) * len(all_seeds)
-    with options.progress(total) as advance, Games(config, store if reuse else None, advance) as games:
-        report = comparison.run(games, all_seeds)
+    with (
+        options.progress(total) as advance,
+        Games(lineup.config, store if reuse else None, advance, lineup.roles) as games,
+    ):
+        report = comparison.run(games, all_seeds, rows if games_csv else None)
+    if games_csv:
+        write_csv(games_csv, rows)
     if csv:
         write_csv(csv, list(_csv_rows(report)))
     if html:
@@ -88,6 +91,10 @@ def _text(report: dict[str, Any]) -> Iterator[str]:
         yield table("Behaviour", [*header, "illegal", "tokens in/out"], rows, names=2)
         header = ["player", "a truly reported Mafia", "else a truly cleared player", "a falsely accused player"]
         yield table("Villagers' first ballots of a day, for", header, map(_listening_row, results))
+        if days := [_belief_row(result["player"], day) for result in results for day in result["beliefs"]]:
+            yield table(
+                "Beliefs before each day's vote", ["player", "day", "beliefs", "right", "on Mafia", "chance"], days
+            )
     if len(report["results"]) > len(report["worst"]):
         worst = ([each["player"], each["opponent"], percent(each["win_rate"])] for each in report["worst"])
         yield table("Worst results", ["player", "against", "rate"], worst, names=2)
@@ -106,6 +113,10 @@ def _listening_row(result: dict[str, Any]) -> list[object]:
         result["player"],
         *(f"{percent(each['share'])} of {each['ballots']}" for each in result["listening"].values()),
     ]
+
+
+def _belief_row(player: str, day: dict[str, Any]) -> list[object]:
+    return [player, day["day"], day["beliefs"], *(percent(day[name]) for name in ("accuracy", "on_mafia", "chance"))]
 
 
 def _pair_row(pair: dict[str, Any]) -> list[object]:

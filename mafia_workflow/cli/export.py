@@ -20,13 +20,18 @@ def model(
     out: Annotated[Path, typer.Option(metavar="DIR", help="A new folder.")],
     merge: Annotated[bool, typer.Option("--merge", help="Write whole weights instead of an adapter.")] = False,
 ) -> None:
-    """Write a checkpoint as a folder that plain transformers loads."""
-    from mafia_workflow.config import Config
+    """Write a checkpoint as a folder that plain transformers loads, with a model card."""
+    from mafia_workflow.config import Config, parse_config
+    from mafia_workflow.evaluation import lineup
     from mafia_workflow.workflow.export import export_model
+    from mafia_workflow.workflow.model_card import write_card
+    from mafia_workflow.workflow.specs import run_and_step
 
-    (spec,) = options.specs([f"run:{run.removeprefix('run:')}"], Config(), None)
+    (spec,) = lineup.specs([f"run:{run.removeprefix('run:')}"], Config(), None)
     with _whole(out) as draft:
         export_model(spec, draft, merge)
+        run_dir, step = run_and_step(spec.label.removeprefix("run:"))
+        write_card(draft, run_dir, parse_config(run_dir / "config.yaml"), step or 0)
     print(f"Wrote {spec.label} to {out}")
 
 
@@ -36,22 +41,23 @@ def games(
     side: Annotated[str | None, typer.Option(help="Only this side's seats.")] = None,
     role: Annotated[str | None, typer.Option(help="Only this role's seats.")] = None,
     player: Annotated[str | None, typer.Option(help="Only this player's seats, such as policy.")] = None,
-    phase: Annotated[str | None, typer.Option(help="Only a run's train or eval games.")] = None,
+    phase: Annotated[str | None, typer.Option(help="Only a run's warm_start, train or eval games.")] = None,
     seeds: Annotated[str | None, typer.Option(metavar="A:B", help="Only these seeds.")] = None,
     won: Annotated[bool, typer.Option("--won", help="Only seats whose side won.")] = False,
     legal: Annotated[bool, typer.Option("--legal", help="Only chats with no rejected reply.")] = False,
 ) -> None:
     """Write model seats' games as chat-format JSONL."""
+    from mafia_workflow.evaluation import lineup
     from mafia_workflow.rules import Role
     from mafia_workflow.seeds import seed_range
     from mafia_workflow.workflow.export import Selection, export_chats
     from mafia_workflow.workflow.trace import read_traces
 
-    for option, value, known in (("--role", role, list(Role)), ("--phase", phase, ["train", "eval"])):
+    for option, value, known in (("--role", role, list(Role)), ("--phase", phase, ["warm_start", "train", "eval"])):
         if value is not None and value not in known:
             raise BadInput(f"{option}: '{value}' is not known. {nearest(value, known)}")
     selection = Selection(
-        options.side_named(side) if side else None,
+        lineup.side_named(side) if side else None,
         Role(role) if role else None,
         player,
         phase,

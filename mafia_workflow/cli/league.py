@@ -25,15 +25,16 @@ def league(
 ) -> None:
     """Play a round robin with sides swapped, rate each player, and name a champion."""
     from mafia_workflow.checkpoint_format import saved_steps
+    from mafia_workflow.evaluation import lineup
     from mafia_workflow.evaluation.games import Games
     from mafia_workflow.evaluation.league import League
 
     named = [*([f"run:{run}@{step}" for step in (0, *saved_steps(run))] if run else ()), *(player or ())]
-    config, all_seeds = options.game_settings(preset, overrides, named), options.seed_range(seeds)
-    tournament = League(options.specs(named, config, None))
+    config, all_seeds = lineup.game_settings(preset, overrides, named), options.seed_range(seeds)
+    tournament = League(lineup.specs(named, config, None))
     if len(tournament.players) < 2:
         raise BadInput("A league needs at least two players. Give --player more than once, or --run with checkpoints.")
-    options.warn_of_training_seeds(named[-1 - len(player or ()) :], all_seeds)
+    lineup.warn_of_training_seeds(named[-1 - len(player or ()) :], all_seeds)
     if html:
         options.claim_file(html, "--html")
     total = len(tournament.matchups) * len(all_seeds)

@@ -5,23 +5,17 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
-from mafia_workflow.errors import BadInput, nearest
-from mafia_workflow.files import is_written_through, or_shipped
-
-if TYPE_CHECKING:
-    from mafia_workflow.config import Config
-    from mafia_workflow.rules import Side
-    from mafia_workflow.workflow.specs import PlayerSpec
+from mafia_workflow.errors import BadInput
+from mafia_workflow.files import is_written_through
 
 log = logging.getLogger(__name__)
 
-PLAYER_HELP = "A control's name, hf:MODEL, run:RUN_DIR[@STEP] or openai:MODEL@BASE_URL."
+PLAYER_HELP = "A control's name, hf:MODEL, run:RUN_DIR[@STEP], openai:MODEL@BASE_URL or FILE.py:NAME."
 HELD_OUT_SEEDS = "1000000:1000300"
 STORE = Path("runs/evaluations")
 
@@ -30,6 +24,10 @@ Overrides = Annotated[
 ]
 Preset = Annotated[str | None, typer.Option(help="Such as werewolf7 or aiwolf5. By default, a run's own, or mafia6.")]
 Players = Annotated[list[str] | None, typer.Option(metavar="PLAYER", help=f"{PLAYER_HELP} It can be repeated.")]
+Roles = Annotated[
+    list[str] | None,
+    typer.Option(metavar="ROLE=PLAYER", help="A player for every seat of that role. It can be repeated."),
+]
 Seeds = Annotated[str, typer.Option(metavar="A:B", help="One game per seed. B is left out.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Store = Annotated[Path, typer.Option(metavar="DIR", help="Where finished model games are kept for reuse.")]
@@ -38,56 +36,17 @@ Reuse = Annotated[bool, typer.Option(help="Read and write the store.")]
 
 _MOST_SEEDS = 10**7
 _PROGRESS_SECONDS = 5
-_SECTIONS = ("rules", "workflow_args", "model", "local", "hosted")
-# The kinds of player that read a section. A `run:` player's style is warned about with its name.
-_MODELS = {"hf", "run", "openai"}
-_READ_BY = {"workflow_args": _MODELS, "model": _MODELS, "local": {"hf", "run"}, "hosted": {"openai"}}
-_TRAINING_ONLY = ("model.path", "workflow_args.trainable_target", "workflow_args.on_error")
 
 
-def game_settings(preset: str | None, overrides: Sequence[str] | None, players: Sequence[str]) -> "Config":
-    """The settings of a command that plays games. With no preset, a `run:` player brings its run's game."""
-    from mafia_workflow.config import load_config
-    from mafia_workflow.workflow.specs import run_config, without_modifiers
-
-    given = [f"workflow_args.preset={preset}"] * bool(preset) + list(overrides or ())
-    keys = [override.partition("=")[0].lower() for override in given]
-    runs = {} if "workflow_args.preset" in keys else {text: run for text in players if (run := run_config(text))}
-    if len({run.game_rules for run in runs.values()}) > 1:
-        raise BadInput(f"{' and '.join(runs)} were trained under different rules. Choose the game with --preset.")
-    inherited = []
-    for text, run in list(runs.items())[:1]:
-        inherited = [
-            f"workflow_args.preset={run.workflow_args.preset}",
-            *(f"rules.{k}={v}" for k, v in run.rules.items()),
-        ]
-        log.info("Playing by the rules of %s: %s", text, " ".join(inherited))
-    config = load_config(None, inherited + given)
-    for key in keys:
-        if key.partition(".")[0] not in _SECTIONS or key in _TRAINING_ONLY:
-            raise BadInput(f"{key} is a setting of `mafia train`, and would have no effect here.")
-    schemes = {without_modifiers(text).partition(":")[0] for text in players}
-    for key in keys:
-        if players and key != "workflow_args.preset" and not schemes & _READ_BY.get(key.partition(".")[0], schemes):
-            log.warning("%s has no effect on any of these players.", key)
-    return config
-
-
-def specs(players: Sequence[str], config: "Config", side: "Side | None") -> list["PlayerSpec"]:
-    from mafia_workflow.workflow.specs import parse_player
-
-    sampling, style = config.model.sampling, config.workflow_args.style
-    return list(dict.fromkeys(_as_given(parse_player(text, sampling, style, side), config) for text in players))
-
-
-def _as_given(spec: "PlayerSpec", config: "Config") -> "PlayerSpec":
-    """A `run:` player has its run's settings. Those given for sampling replace them, and a style cannot."""
-    if spec.kind == "control":
-        return spec
-    for name, value in config.workflow_args.model_dump(exclude_unset=True).items():
-        if name in type(spec.style).model_fields and value != getattr(spec.style, name):
-            log.warning("workflow_args.%s has no effect on %s, which keeps its own.", name, spec.label)
-    return replace(spec, sampling=spec.sampling.model_copy(update=config.model.model_dump(exclude_unset=True)))
+def role_players(pairs: Sequence[str] | None) -> dict[str, str]:
+    players: dict[str, str] = {}
+    for pair in pairs or ():
+        role, equals, player = pair.partition("=")
+        if not (equals and player):
+            raise BadInput(f"--role takes ROLE=PLAYER, such as detective=coordinated, not {pair!r}.")
+        if players.setdefault(role.strip().lower(), player) != player:
+            raise BadInput(f"--role: {role} is given two players.")
+    return players
 
 
 def seed_range(text: str) -> range:
@@ -98,28 +57,6 @@ def seed_range(text: str) -> range:
     if len(chosen) > _MOST_SEEDS:
         raise BadInput(f"--seeds {text} holds {len(chosen):,} seeds, and this command takes at most {_MOST_SEEDS:,}.")
     return chosen
-
-
-def side_named(name: str) -> "Side":
-    from mafia_workflow.rules.roles import SIDE_NAMES
-
-    if name.lower() not in SIDE_NAMES:
-        raise BadInput(f"--side: '{name}' is not a side. {nearest(name, SIDE_NAMES)}")
-    return SIDE_NAMES[name.lower()]
-
-
-def warn_of_training_seeds(players: Sequence[str], seeds: range) -> None:
-    from mafia_workflow.seeds import read_seeds
-    from mafia_workflow.workflow.specs import run_config
-
-    for text in players:
-        # The run's seed file may be on another machine.
-        if run := run_config(text):
-            with suppress(BadInput):
-                if shared := sum(seed in seeds for seed in read_seeds(or_shipped(run.dataset.train))):
-                    log.warning(
-                        "%d of these seeds are training seeds of %s, so its result is not held out.", shared, text
-                    )
 
 
 def claim(path: Path, option: str) -> None:

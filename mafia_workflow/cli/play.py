@@ -25,6 +25,7 @@ def play(
     preset: options.Preset = None,
     town: _Player = "random",
     mafia: _Player = "random",
+    role: options.Roles = None,
     seeds: Annotated[
         str | None, typer.Option(metavar="A:B", help="One game per seed. B is left out. By default, one game.")
     ] = None,
@@ -32,10 +33,11 @@ def play(
     as_json: options.AsJson = False,
 ) -> None:
     """Play games and count the results. A single game is also printed."""
+    from mafia_workflow.evaluation.lineup import Lineup
     from mafia_workflow.rules import Side
     from mafia_workflow.seeds import seed_range
     from mafia_workflow.workflow.arena import play_matches
-    from mafia_workflow.workflow.episode import Episode, Match
+    from mafia_workflow.workflow.episode import Episode
     from mafia_workflow.workflow.roster import Roster
     from mafia_workflow.workflow.story import story
     from mafia_workflow.workflow.tally import Tally
@@ -47,8 +49,8 @@ def play(
     town, mafia = (re.sub("(?i)^human(:|$)", "", text) or "random" for text in (town, mafia))
     # The deal follows from the seed, so a person gets a new one each time.
     all_seeds = seed_range(seeds or str(secrets.randbits(48) if people else 0))
-    config = options.game_settings(preset, overrides, [town, mafia])
-    (town_spec,), (mafia_spec,) = options.specs([town], config, Side.TOWN), options.specs([mafia], config, Side.MAFIA)
+    lineup = Lineup.of([town], [mafia], options.role_players(role), preset, overrides)
+    config = lineup.config
     if out:
         options.claim_file(out, "--out")
     roster, tally, outage, size = Roster(config.local, config.hosted), Tally(), None, config.local.concurrent_games
@@ -60,9 +62,7 @@ def play(
             return trace_of(episode)
 
         for start in range(0, len(all_seeds), size):
-            matches = [
-                Match.between(config.game_rules, s, town_spec, mafia_spec) for s in all_seeds[start : start + size]
-            ]
+            matches = list(map(lineup.match, all_seeds[start : start + size]))
             traces = play_matches(
                 [match.with_person(*people) for match in matches] if people else matches, roster, keep
             )

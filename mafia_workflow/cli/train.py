@@ -37,7 +37,7 @@ def train(
     check_installed(settings)
     if dry_run:
         print(dump_config(settings) + (trinity.describe(plan) if settings.backbone == "trinity" else ""))
-        print(f"# The settings are valid: {len(plan.train_seeds)} training seeds, {len(plan.eval_seeds)} held out.")
+        print(f"# The settings are valid: {len(plan.train_deals)} training seeds, {len(plan.eval_deals)} held out.")
         if settings.backbone != "debug" and (refusal := folder.refusal()):
             print(textwrap.indent(f"But a real run would be refused. {refusal}", "# "))
     elif settings.backbone == "debug":
@@ -45,6 +45,8 @@ def train(
     else:
         summary = run(plan)
         print(_verdict(summary))
+        for table in summary["tables"]:
+            print(f"At {table['table']}: {_verdict(table)}")
         if "champion" in summary:
             print(f"The league's champion is step {summary['champion']}. It plays as run:{folder.path}@champion")
         print(f"The run is in {folder.path}. See it with: mafia view {folder.path}")

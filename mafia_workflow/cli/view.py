@@ -70,17 +70,18 @@ def serve(
 
 def live_games(overrides: Sequence[str], players: Sequence[str]) -> "Live":
     """It offers each run's own game, and each preset that the settings fit."""
+    from mafia_workflow.evaluation import lineup
     from mafia_workflow.rules import PRESETS
     from mafia_workflow.viewer.live import Live
     from mafia_workflow.workflow.specs import run_config
 
-    config = options.game_settings(None, overrides, players[:1])
+    config = lineup.game_settings(None, overrides, players[:1])
     games = {
-        f"as in {text}": options.game_settings(None, overrides, [text]).game_rules
+        f"as in {text}": lineup.game_settings(None, overrides, [text]).game_rules
         for text in players
         if run_config(text)
     }
     for name in PRESETS:
         with suppress(BadInput):
-            games[name] = options.game_settings(name, overrides, ()).game_rules
-    return Live(config, games, options.specs(players, config, None))
+            games[name] = lineup.game_settings(name, overrides, ()).game_rules
+    return Live(config, games, lineup.specs(players, config, None))

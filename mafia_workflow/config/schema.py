@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Annotated, Any, Literal, Self, get_args, get_origin
 
@@ -34,8 +35,12 @@ def _words(value: Any) -> Any:
     return [str(word).strip().lower() for word in words] if isinstance(words, list) else words
 
 
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
 def _equal_weights(value: Any) -> Any:
-    names = [value] if isinstance(value, str) else value
+    names = _listed(value)
     return _lower_words(dict.fromkeys(map(str, names), 1.0) if isinstance(names, list) else names)
 
 
@@ -85,6 +90,7 @@ class Section(BaseModel):
 class Dataset(Section):
     train: Text = "data/train.jsonl"
     eval: Text = "data/eval.jsonl"
+    rules_by_row: bool = False
 
 
 class Style(Section):
@@ -130,6 +136,7 @@ class Model(Sampling):
 
 class AuxiliaryModel(Sampling):
     path: Text | None = None
+    roles: Annotated[dict[Text, Text], BeforeValidator(_lower_words)] = {}
 
 
 class Lora(Section):
@@ -209,6 +216,7 @@ class Evaluation(Section):
     controls: Annotated[tuple[str, ...], Words] = ("random", "babble")
     temperature: NonNegative | None = None
     league_games: Natural = 0
+    opponents: Annotated[tuple[Text, ...], BeforeValidator(_listed)] = ()
 
 
 class Logging(Section):
@@ -326,12 +334,19 @@ class Config(Section):
 
     @cached_property
     def game_rules(self) -> Rules:
-        return preset(self.workflow_args.preset, **{key: _unquoted(v) for key, v in self.rules.items()})
+        return self.rules_with(self.workflow_args.preset, {})
+
+    def rules_with(self, preset_name: str, changes: Mapping[str, Any]) -> Rules:
+        """The preset, then the `rules` section, and then these changes."""
+        return preset(preset_name, **{key: _unquoted(value) for key, value in {**self.rules, **changes}.items()})
 
     @cached_property
     def trainable_roles(self) -> frozenset[Role]:
+        return self.trainable_roles_in(self.game_rules)
+
+    def trainable_roles_in(self, rules: Rules) -> frozenset[Role]:
         target = self.workflow_args.trainable_target
-        cast = self.game_rules.roles
+        cast = rules.roles
         groups = {"both": cast, **{role.value: (role,) for role in cast}}
         for name, side in SIDE_NAMES.items():
             groups[name] = tuple(role for role in cast if role.side is side)

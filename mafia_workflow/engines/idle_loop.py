@@ -6,14 +6,17 @@ it does not depend on timing.
 
 import asyncio
 import selectors
+import threading
 from collections import deque
 from collections.abc import Callable, Coroutine
+from functools import cache
 from typing import Any, TypeVar
 
 T = TypeVar("T")
 
 # A ReActAgent naps for 1 ms after each reply. A timer this near is a game that is still moving, and fires at once.
 _NAP_SECONDS = 0.002
+_STARTING = threading.Lock()
 
 
 class _Selector(selectors.DefaultSelector):
@@ -49,7 +52,27 @@ def when_idle(chore: Callable[[], None]) -> None:
         loop.call_later(_NAP_SECONDS, chore)
 
 
+@cache
+def _background(name: str) -> IdleLoop:
+    loop = IdleLoop()
+    threading.Thread(target=loop.run_forever, name=name, daemon=True).start()
+    return loop
+
+
+def run_in_background(work: Coroutine[Any, Any, T], name: str) -> T:
+    """Wait for work on a loop with a thread of its own. There is one for each name, and it lasts."""
+    with _STARTING:
+        loop = _background(name)
+    future = asyncio.run_coroutine_threadsafe(work, loop)
+    try:
+        return future.result()
+    finally:
+        future.cancel()
+
+
 def run(work: Coroutine[Any, Any, T]) -> T:
+    if asyncio._get_running_loop():  # As in a notebook.
+        return run_in_background(work, "games")
     # The task itself returns nothing. Python 3.11's Runner prints it, result and all, as it restores a signal handler.
     results: list[T] = []
 

@@ -6,13 +6,16 @@ from itertools import combinations
 from typing import Any
 
 from mafia_workflow.evaluation.behaviour import Behaviour
+from mafia_workflow.evaluation.belief_accuracy import BeliefAccuracy
 from mafia_workflow.evaluation.games import Games
+from mafia_workflow.evaluation.lineup import Lineup, side_named
 from mafia_workflow.evaluation.listening import Listening
 from mafia_workflow.evaluation.record import Record
 from mafia_workflow.players.controls import CONTROLS
-from mafia_workflow.rules import Side
+from mafia_workflow.rules import Ruling, Side
+from mafia_workflow.workflow.episode import Stop
 from mafia_workflow.workflow.specs import PlayerSpec
-from mafia_workflow.workflow.trace import Trace
+from mafia_workflow.workflow.trace import Trace, roles_of
 
 REPORT_VERSION = 1
 
@@ -26,24 +29,42 @@ class Comparison:
     # Each seed meets one of the opponents, in turn, and their games are reported together.
     mixed: bool = False
 
+    @classmethod
+    def of(cls, lineup: Lineup, side: str | None, with_controls: bool, mixed: bool) -> "Comparison":
+        """With no side, the one that lists more players is compared. Then, the one that has more than controls."""
+        players = lineup.players
+        likely = max(
+            Side, key=lambda each: (lineup.listed[each], any(spec.kind != "control" for spec in players[each]))
+        )
+        compared = side_named(side) if side else likely
+        return cls(compared, players[compared], players[compared.other], with_controls, mixed)
+
     @property
     def players(self) -> list[PlayerSpec]:
         controls = [PlayerSpec.control(name) for name in CONTROLS] if self.with_controls else []
         return list(dict.fromkeys([*self.candidates, *(spec for spec in controls if spec.plays(self.side))]))
 
-    def run(self, games: Games, seeds: range) -> dict[str, Any]:
+    def run(self, games: Games, seeds: Sequence[int], rows: list[dict[str, Any]] | None = None) -> dict[str, Any]:
+        """It adds one row for each game to `rows`."""
         results, differences = [], []
         for rivals in [self.opponents] if self.mixed else [[opponent] for opponent in self.opponents]:
             records, opponent = {}, " + ".join(rival.label for rival in rivals)
             for player in self.players:
                 records[player], behaviour = Record(), Behaviour(self.side)
-                listening = Listening()
-                for trace in self._traces(games, player, rivals, seeds):
+                listening, beliefs = Listening(), BeliefAccuracy()
+                for rival, trace in self._traces(games, player, rivals, seeds):
                     records[player].add(trace, self.side)
                     behaviour.add(trace)
                     listening.add(trace)
+                    beliefs.add(trace)
+                    if rows is not None:
+                        rows.append(_game_row(trace, self.side, player, rival))
                 who = {"player": player.label, "opponent": opponent, "candidate": player in self.candidates}
-                details = {"behaviour": behaviour.metrics(), "listening": listening.metrics()}
+                details = {
+                    "behaviour": behaviour.metrics(),
+                    "listening": listening.metrics(),
+                    "beliefs": beliefs.metrics(),
+                }
                 results.append(who | records[player].metrics() | details)
             for first, second in combinations(self.players, 2):
                 if first in self.candidates:
@@ -54,10 +75,30 @@ class Comparison:
         report = {"side": self.side, "results": results, "pairs": differences, "worst": _worst(results)}
         return report_head("mafia-eval", games, seeds) | report
 
-    def _traces(self, games: Games, player: PlayerSpec, rivals: Sequence[PlayerSpec], seeds: range) -> Iterator[Trace]:
+    def _traces(
+        self, games: Games, player: PlayerSpec, rivals: Sequence[PlayerSpec], seeds: Sequence[int]
+    ) -> Iterator[tuple[PlayerSpec, Trace]]:
         for place, rival in enumerate(rivals):
             town, mafia = (player, rival) if self.side is Side.TOWN else (rival, player)
-            yield from games.between(town, mafia, [seed for seed in seeds if seed % len(rivals) == place])
+            share = [seed for seed in seeds if seed % len(rivals) == place]
+            yield from ((rival, trace) for trace in games.between(town, mafia, share))
+
+
+def _game_row(trace: Trace, side: Side, player: PlayerSpec, opponent: PlayerSpec) -> dict[str, Any]:
+    """A void game has no `won`."""
+    roles, is_finished = roles_of(trace), trace["stop"] == Stop.FINISHED
+    rulings = [each["ruling"] for each in trace["decisions"] if roles[each["player"]].side is side]
+    return {
+        "seed": trace["seed"],
+        "side": side.value,
+        "player": player.label,
+        "opponent": opponent.label,
+        "won": int(trace["outcome"] == side) if is_finished else None,
+        "outcome": str(trace["outcome"] if is_finished else trace["stop"]),
+        "days": trace["events"][-1]["day"],
+        "illegal_moves": len(rulings) - rulings.count(Ruling.ACCEPTED),
+        "forfeits": rulings.count(Ruling.FORFEITED),
+    }
 
 
 def _worst(results: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
@@ -72,6 +113,7 @@ def report_head(kind: str, games: Games, seeds: Sequence[int]) -> dict[str, Any]
         "format": kind,
         "version": REPORT_VERSION,
         "rules": asdict(games.config.game_rules),
+        "roles": {role.value: spec.label for role, spec in games.roles.items()},
         "seeds": [min(seeds), max(seeds) + 1],
         "games_played": games.played,
         "games_reused": games.reused,

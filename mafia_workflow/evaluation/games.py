@@ -1,16 +1,19 @@
 """Getting the games of a matchup: from the store where they were played before, and otherwise by playing."""
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mafia_workflow import ray_cluster
 from mafia_workflow.config import Config
 from mafia_workflow.errors import RunFailed
+from mafia_workflow.evaluation.lineup import seated
 from mafia_workflow.evaluation.runtime import runtime_of
 from mafia_workflow.evaluation.store import Store
+from mafia_workflow.rules import Role
 from mafia_workflow.workflow.arena import play_matches, share_out
 from mafia_workflow.workflow.episode import Match, Stop
 from mafia_workflow.workflow.roster import Roster
@@ -40,9 +43,17 @@ class _Table:
 class Games(ExitStack):
     """A context, because it joins Ray if a cluster is up when a model first has to play."""
 
-    def __init__(self, config: Config, store: Path | None, advance: Callable[[int], None] = lambda _: None) -> None:
+    def __init__(
+        self,
+        config: Config,
+        store: Path | None,
+        advance: Callable[[int], None] = lambda _: None,
+        roles: Mapping[Role, PlayerSpec] | None = None,
+    ) -> None:
         super().__init__()
         self.config, self._store, self._advance = config, store, advance
+        # These roles have a player of their own, in every game.
+        self.roles = roles or {}
         self.played = self.reused = 0
         self._here = _Table(config)
         self.callback(self._here.roster.close)
@@ -51,11 +62,13 @@ class Games(ExitStack):
 
     def between(self, town: PlayerSpec, mafia: PlayerSpec, seeds: Sequence[int]) -> Iterator[Trace]:
         """One trace for each seed, in no set order."""
-        rules = self.config.game_rules
+        match = seated(self.config, town, mafia, self.roles)
         # Controls play a game faster than it can be read back.
-        scripted = town.kind == mafia.kind == "control"
-        workers = None if scripted else self._ray()
-        store = None if scripted else self._open_store([town, mafia], workers)
+        has_models = any(spec.is_a_model for spec in match.specs)
+        # A player object cannot leave this process, and a user's code may have changed since a game was stored.
+        workers = self._ray() if has_models and all(spec.code is None for spec in match.specs) else None
+        is_reusable = has_models and all(spec.kind != "own" for spec in match.specs)
+        store = self._open_store(match, workers) if is_reusable else None
         wanted = set(seeds)
         for trace in store.read() if store else ():
             if trace["seed"] in wanted:
@@ -75,7 +88,7 @@ class Games(ExitStack):
 
         size = self.config.local.concurrent_games * (len(workers) if workers else 1)
         for start in range(0, len(missing), size):
-            matches = [Match.between(rules, seed, town, mafia) for seed in missing[start : start + size]]
+            matches = [replace(match, seed=seed) for seed in missing[start : start + size]]
             if workers:
                 traces = [keep(trace) for (trace,) in share_out([[match] for match in matches], workers, trace_of)()]
             else:
@@ -85,11 +98,12 @@ class Games(ExitStack):
                 raise RunFailed(f"Every game of {town.label} against {mafia.label} was void. {traces[0]['outage']}")
             yield from traces
 
-    def _open_store(self, players: Sequence[PlayerSpec], workers: "Workers | None") -> Store | None:
+    def _open_store(self, match: Match, workers: "Workers | None") -> Store | None:
         if self._store is None:
             return None
+        players = list(match.players.values())
         runtimes = [workers.call("runtime", [(spec,)])[0] if workers else self._here.runtime(spec) for spec in players]
-        return Store(self._store, self.config.game_rules, players, runtimes)
+        return Store(self._store, match.rules, players, [*runtimes, match.beliefs and match.beliefs.model_dump()])
 
     def _ray(self) -> "Workers | None":
         # A server at `local.vllm_url` does the work, and other nodes may not reach it.

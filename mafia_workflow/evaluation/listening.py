@@ -7,6 +7,7 @@ from typing import Any
 from mafia_workflow.evaluation.behaviour import claims_by
 from mafia_workflow.rules import Kind, Role, Side
 from mafia_workflow.rules.claims import Says
+from mafia_workflow.rules.events import DEPARTURES
 from mafia_workflow.workflow.episode import Stop
 from mafia_workflow.workflow.trace import Trace, roles_of
 
@@ -40,7 +41,7 @@ def _ballots(trace: Trace) -> Iterator[tuple[str, bool]]:
     alive = set(roles)
     days_voted = set()
     for place, event in enumerate(trace["events"]):
-        if event["kind"] in (Kind.DEATH, Kind.SHOT, Kind.VOTED_OUT):
+        if event["kind"] in DEPARTURES:
             alive.discard(event["target"])
         if event["kind"] != Kind.BALLOTS or event["day"] in days_voted:
             continue

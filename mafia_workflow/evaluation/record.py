@@ -1,6 +1,6 @@
 """One side's results over a set of games."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from typing import Any
 
 from mafia_workflow.evaluation.statistics import Difference, Rate, paired_difference, win_rate
@@ -11,15 +11,15 @@ from mafia_workflow.workflow.trace import Trace, roles_of
 
 class Record:
     def __init__(self) -> None:
-        # None is a void game. It is neither a win nor a loss.
-        self.wins: dict[tuple[int, Side], bool | None] = {}
+        # By seed, side and table. None is a void game. It is neither a win nor a loss.
+        self.wins: dict[tuple[int, Side, str], bool | None] = {}
         self._counts = Counter(
             dict.fromkeys(("draws", "forfeits", "opponent_forfeits", "wins_after_opponent_forfeit"), 0)
         )
 
     def add(self, trace: Trace, side: Side) -> None:
         won = trace["outcome"] == side if trace["stop"] == Stop.FINISHED else None
-        self.wins[trace["seed"], side] = won
+        self.wins[trace["seed"], side, trace["context"].get("table", "")] = won
         if won is not None:
             roles = roles_of(trace)
             ours = [roles[d["player"]].side == side for d in trace["decisions"] if d["ruling"] == Ruling.FORFEITED]
@@ -29,14 +29,23 @@ class Record:
             self._counts["wins_after_opponent_forfeit"] += won and False in ours
 
     def to_json(self) -> dict[str, Any]:
-        return {"wins": [[*game, won] for game, won in self.wins.items()], "counts": dict(self._counts)}
+        wins = [[seed, side, won, *([table] if table else [])] for (seed, side, table), won in self.wins.items()]
+        return {"wins": wins, "counts": dict(self._counts)}
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "Record":
         record = cls()
-        record.wins = {(seed, Side(side)): won for seed, side, won in data["wins"]}
+        record.wins = {(seed, Side(side), "".join(table)): won for seed, side, won, *table in data["wins"]}
         record._counts.update(data["counts"])
         return record
+
+    def by_table(self) -> dict[str, "Record"]:
+        """Only their wins are filled in. It is empty for a run with one table."""
+        records: dict[str, Record] = defaultdict(Record)
+        for (seed, side, table), won in self.wins.items():
+            if table:
+                records[table].wins[seed, side, table] = won
+        return dict(records)
 
     @property
     def rate(self) -> Rate:

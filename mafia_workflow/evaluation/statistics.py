@@ -1,12 +1,12 @@
 """Win rates and paired differences, with 95% intervals."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
-from statistics import NormalDist
+from statistics import NormalDist, fmean
 from typing import Any
 
-from scipy.special import bdtr
+from scipy.special import bdtr, stdtrit
 
 ALPHA = 0.05
 _Z = NormalDist().inv_cdf(1 - ALPHA / 2)
@@ -85,6 +85,15 @@ def win_rate(wins: int, games: int) -> Rate:
     centre = (wins + _Z**2 / 2) / (games + _Z**2)
     half = _Z * math.sqrt(wins * (games - wins) / games + _Z**2 / 4) / (games + _Z**2)
     return Rate(wins, games, wins / games, max(0.0, centre - half), min(1.0, centre + half))
+
+
+def difference_of_means(first: Sequence[float], second: Sequence[float]) -> tuple[float, float, float]:
+    """The second's mean less the first's, with Student's interval on their pooled variance. It needs three values."""
+    freedom = len(first) + len(second) - 2
+    squares = sum((value - fmean(values)) ** 2 for values in (first, second) for value in values)
+    half = float(stdtrit(freedom, 1 - ALPHA / 2)) * math.sqrt(squares / freedom * (1 / len(first) + 1 / len(second)))
+    difference = fmean(second) - fmean(first)
+    return difference, max(-1.0, difference - half), min(1.0, difference + half)
 
 
 def sign_test(ahead: int, behind: int) -> float:

@@ -8,6 +8,10 @@ class Side(StrEnum):
     TOWN = "town"
     MAFIA = "mafia"
 
+    @property
+    def other(self) -> "Side":
+        return Side.MAFIA if self is Side.TOWN else Side.TOWN
+
 
 class Outcome(StrEnum):
     TOWN = "town"

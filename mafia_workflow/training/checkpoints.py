@@ -6,6 +6,7 @@ The curriculum follows from the logged win rates, and the pool from the earlier 
 
 import json
 import logging
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 
@@ -71,6 +72,8 @@ class Checkpoints:
         logged = self._folder.steps_logged()
         if not logged:
             return
+        if (self._path / "summary.json").exists():
+            raise BadInput(f"{self._path} has no whole checkpoint to go on from. Choose another run_dir.")
         was_saved = logged > self._folder.stored_config().algorithm.save_interval_steps
         if was_saved and not any(self._path.glob("checkpoints/*step-*")):
             raise BadInput(
@@ -114,6 +117,15 @@ class Checkpoints:
                 kept.update(self._plan.pool_steps(config.last_step + 1))
             for step in set(steps) - kept:
                 remove_checkpoint(step_folder(self._path, step))
+
+
+def saved_position(run_dir: Path) -> LogPosition:
+    """Where the logs stood at the newest checkpoint that says so."""
+    for step in reversed(saved_steps(run_dir)):
+        if (path := step_folder(run_dir, step) / _PROGRESS).is_file():
+            with suppress(ValueError, LookupError, TypeError):
+                return LogPosition(**json.loads(path.read_bytes())[_POSITION_KEY])
+    return LogPosition()
 
 
 def _set_aside(damaged: dict[Path, str]) -> None:

@@ -83,7 +83,7 @@ class TrainingLoop:
         return begin_batch(self._plan, self._backbone, step, self._curriculum.stage(step), staleness)
 
     def _evaluate(self, step: int) -> Metrics:
-        if not self._plan.eval_seeds:
+        if not self._plan.eval_deals:
             return {}
         self._logger.doing("held-out games")
         return self._logger.held_out(step, self._play_each(self._plan.held_out(step)))

@@ -70,10 +70,12 @@ def _won(game: ScoredGame, side: Side) -> bool:
 
 
 def _breakdown(games: Sequence[ScoredGame]) -> Metrics:
-    """Wins by side and opponent, and each judge's score."""
+    """Wins by side and opponent and by table, and each judge's score."""
     values: dict[str, list[float]] = defaultdict(list)
     for game, side, _ in _results(games):
         values[f"win_rate/{side}/{game.trajectory.context['opponent']}"].append(_won(game, side))
+        if table := game.trajectory.context.get("table"):
+            values[f"table_win_rate/{table}"].append(_won(game, side))
         for judge, score in game.score.parts.get(side, {}).items():
             values[f"reward/{judge}"].append(score)
     return {name: fmean(values[name]) for name in sorted(values)}

@@ -5,14 +5,14 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from mafia_workflow.config import Config
 from mafia_workflow.config.schema import Lora
 from mafia_workflow.errors import BadInput
-from mafia_workflow.files import or_shipped
 from mafia_workflow.rules import chance
-from mafia_workflow.seeds import read_splits, step_seeds
 from mafia_workflow.training.chats import Chats
+from mafia_workflow.training.dataset import Deal, read_dataset, step_deals
 from mafia_workflow.training.matchmaker import PAST, Matchmaker
 from mafia_workflow.workflow.episode import Match
 from mafia_workflow.workflow.judges import Rubric
@@ -30,8 +30,8 @@ class Plan:
     config: Config
     matchmaker: Matchmaker
     rubric: Rubric
-    train_seeds: list[int]
-    eval_seeds: list[int]
+    train_deals: list[Deal]
+    eval_deals: list[Deal]
     league_seeds: list[int]
     chats: Chats | None = None
 
@@ -40,17 +40,19 @@ class Plan:
         """Checks everything that can be checked without loading a model."""
         if config.backbone == "local":
             required_lora(config)
-        train, held_out = read_splits(or_shipped(config.dataset.train), or_shipped(config.dataset.eval))
+        train, held_out = read_dataset(config)
         for key, games in {"games": config.evaluation.games, "league_games": config.evaluation.league_games}.items():
             if games > len(held_out):
                 raise BadInput(
                     f"evaluation.{key} is {games}, but {config.dataset.eval} holds {len(held_out)} seeds. "
                     f"Lower it, or add seeds, as `mafia prepare-data --split eval --num_seeds {games}` does."
                 )
-        seeds = train, held_out[: config.evaluation.games], held_out[: config.evaluation.league_games]
+        league_seeds = list(dict.fromkeys(deal.seed for deal in held_out))[: config.evaluation.league_games]
+        deals = train, held_out[: config.evaluation.games], league_seeds
+        matchmaker = Matchmaker.of(config, {deal.table for deal in (*train, *held_out)})
         data = config.warm_start.data if config.warm_start else None
         chats = Chats.read(Path(data).expanduser(), config) if data else None
-        return cls(config, Matchmaker.of(config), Rubric(config.reward.judges), *seeds, chats)
+        return cls(config, matchmaker, Rubric(config.reward.judges), *deals, chats)
 
     def groups(self, step: int, stage: int = 0, numbers: Sequence[int] | None = None) -> list[list[Match]]:
         """Groups numbered past `batch_size` get seeds derived from the step's own, so later steps keep theirs.
@@ -58,34 +60,45 @@ class Plan:
         A warm start compares no games, so there each has a seed to itself.
         """
         algorithm, pool = self.config.algorithm, self._pool(step)
-        rows, size = step_seeds(self.train_seeds, step, algorithm.batch_size), algorithm.group_size
+        rows, size = step_deals(self.train_deals, step, algorithm.batch_size), algorithm.group_size
         count = len(rows)
         if self.is_warm(step):
             count, size = count * size, 1
         groups = []
         for number in range(count) if numbers is None else numbers:
-            seed = rows[number] if number < len(rows) else chance.number(rows[number % len(rows)], "extra", number)
-            groups.append([self.matchmaker.training_match(seed, step, number, n, stage, pool) for n in range(size)])
+            seed, table = rows[number % len(rows)]
+            seed = seed if number < len(rows) else chance.number(seed, "extra", number)
+            groups.append(
+                [self.matchmaker.training_match(seed, step, number, n, stage, pool, table) for n in range(size)]
+            )
         return groups
 
     def held_out(self, step: int) -> list[Match]:
-        sides = self.config.trainable_sides
-        return [self.matchmaker.held_out_match(seed, step, side) for seed in self.eval_seeds for side in sides]
+        """Against the auxiliary, and then against each of `evaluation.opponents` on the sides that it can face."""
+        return [
+            self.matchmaker.held_out_match(deal, step, side, opponent=opponent)
+            for opponent in (None, *self.config.evaluation.opponents)
+            for deal in self.eval_deals
+            for side in self.config.trainable_sides
+            if opponent is None or self.matchmaker.opponents[opponent].plays(side.other)
+        ]
 
     def controls(self) -> dict[str, list[Match]]:
         """The held-out games, with each control in the policy's seats. It must be able to take them all."""
         sides, specs = self.config.trainable_sides, map(PlayerSpec.control, self.config.evaluation.controls)
         return {
             spec.label: [
-                self.matchmaker.held_out_match(seed, 0, side, spec) for seed in self.eval_seeds for side in sides
+                self.matchmaker.held_out_match(deal, 0, side, spec) for deal in self.eval_deals for side in sides
             ]
             for spec in specs
-            if self.eval_seeds and all(map(spec.plays, sides))
+            if self.eval_deals and all(map(spec.plays, sides))
         }
 
     @property
     def seeds_digest(self) -> str:
-        data = [self.train_seeds, self.eval_seeds, *([self.chats.digest] if self.chats else [])]
+        splits = self.train_deals, self.eval_deals
+        data: list[Any] = [[[seed, table.name] if table.name else seed for seed, table in deals] for deals in splits]
+        data += [self.chats.digest] if self.chats else []
         return hashlib.sha256(json.dumps(data).encode()).hexdigest()
 
     def is_due(self, step: int, interval: int) -> bool:

@@ -21,7 +21,7 @@ from mafia_workflow.workflow.trace import Trace, append_traces
 RUN_VERSION = 1
 TRINITY_FOLDER = "trinity"
 _LOGS = _GAMES, _METRICS = "games.jsonl", "metrics.jsonl"
-_LOCK, _SETTINGS = ".lock", "config.yaml"
+_LOCK, _SETTINGS, _SUMMARY = ".lock", "config.yaml", "summary.json"
 # These may differ when a run resumes. Seed files are compared by their content.
 _INCIDENTAL: tuple[str, ...] = ("version", "run_dir", "dataset", "monitors", "logging", "hosted", "debug", "local")
 _INCIDENTAL += ("evaluation.league_games",)
@@ -46,16 +46,24 @@ class RunFolder:
         if not self.holds_a_run():
             is_used = self._is_used()
             return f"run_dir: {self.path} is not empty, and is never overwritten. {elsewhere}" if is_used else None
-        if (self.path / "summary.json").exists():
-            return f"run_dir: {self.path} holds a finished run, and a run is never overwritten. {elsewhere}"
-        before, now = _meaning(self.stored_config()), _meaning(self.config)
+        stored, is_finished = self.stored_config(), (self.path / _SUMMARY).exists()
+        if is_finished and self.config.algorithm.total_steps <= stored.algorithm.total_steps:
+            return (
+                f"run_dir: {self.path} holds a finished run, and a run is never overwritten. {elsewhere} "
+                f"To train it further, raise algorithm.total_steps above {stored.algorithm.total_steps}."
+            )
+        # A finished run has annealed. The steps that are added to it anneal again, toward the new end.
+        before, now = (meaning(config, with_schedule=not is_finished) for config in (stored, self.config))
         changes = [
             f"  {key} was {before.get(key)}, and is now {now.get(key)}"
             for key in before | now
             if before.get(key) != now.get(key)
         ]
-        opening = f"run_dir: {self.path} holds an unfinished run with other settings:"
+        opening = (
+            f"run_dir: {self.path} holds {'a finished' if is_finished else 'an unfinished'} run with other settings:"
+        )
         resume = f"To resume it as it was: mafia train --config {self.path / _SETTINGS} run_dir={self.path}"
+        resume += f" algorithm.total_steps={self.config.algorithm.total_steps}" * is_finished
         return "\n".join([opening, *changes, resume, f"Or: {elsewhere}"]) if changes else None
 
     def _is_used(self) -> bool:
@@ -107,6 +115,8 @@ class RunFolder:
 
     def create(self) -> None:
         """Called once the models have loaded, so that a failed start does not use up the folder."""
+        for ending in (_SUMMARY, "league.json"):  # A finished run that goes on is unfinished again.
+            (self.path / ending).unlink(missing_ok=True)
         write_whole(self.path / _SETTINGS, dump_config(self.config))
 
     def add_games(self, traces: Iterable[Trace]) -> None:
@@ -143,14 +153,15 @@ class RunFolder:
         write_whole(self.path / name, json.dumps({"version": RUN_VERSION, **content}, indent=2) + "\n")
 
 
-def _meaning(config: Config) -> dict[str, Any]:
+def meaning(config: Config, with_schedule: bool) -> dict[str, Any]:
     """Each setting that decides what a run learns, by its dotted key."""
     values: dict[str, Any] = {"local.overlap": config.local.overlap}
+    values["dataset.rules_by_row"] = config.dataset.rules_by_row
     for section, content in config.model_dump(mode="json", exclude={*_INCIDENTAL, "rules"}).items():
         inner = content if isinstance(content, dict) else None
         values |= {section: content} if inner is None else {f"{section}.{key}": value for key, value in inner.items()}
     values |= {f"rules.{name}": value for name, value in asdict(config.game_rules).items()}
-    if config.algorithm.anneal_steps:
+    if config.algorithm.anneal_steps and with_schedule:
         values["the step at which annealing ends"] = config.last_step
     # Checkpoints are where overlap pauses, and what `past` is drawn from.
     mixes = (config.opponents.mix, *(stage.mix for stage in config.opponents.curriculum))

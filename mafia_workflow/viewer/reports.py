@@ -1,13 +1,15 @@
 """The figures of a run, an evaluation or a league, as the page takes them."""
 
 import json
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from mafia_workflow.config import parse_config
 from mafia_workflow.errors import BadInput
-from mafia_workflow.files import read_text
+from mafia_workflow.files import distinct_names, read_text
+from mafia_workflow.training.compare import compare
 from mafia_workflow.workflow.trace import lines_of
 
 Report = dict[str, Any]
@@ -17,6 +19,7 @@ _MAX_BYTES = 64 * 2**20
 _NEEDS = {
     "mafia-eval": ("side", "seeds", "results", "pairs"),
     "mafia-league": ("seeds", "ratings", "matrix", "champion"),
+    "mafia-compare": ("arms", "settings", "pairs"),
 }
 # Settings that can hold no path, address or text of the user's.
 _SHAREABLE = ("algorithm", "lora", "warm_start", "evaluation", "rules", "seed", "backbone")
@@ -38,8 +41,18 @@ def run_report(folder: Path) -> Report:
     }
 
 
+def runs_together(folders: Sequence[Path]) -> Report:
+    """What `mafia compare` shows."""
+    report = compare(folders)
+    by_name = dict(zip(distinct_names(folders), folders, strict=True))
+    for run in (run for arm in report["arms"] for run in arm["runs"]):
+        metrics = run_report(by_name[run["name"]])["metrics"]
+        run["training"] = [[line["step"], line["win_rate"]] for line in metrics if line.get("win_rate") is not None]
+    return report
+
+
 def saved_report(path: Path) -> Report | None:
-    """What `mafia eval --json` or `mafia league --json` printed. None for any other file."""
+    """What `--json` printed for `eval`, `league` or `compare`. None for any other file."""
     report = None
     with suppress(BadInput, ValueError, RecursionError):
         if b"mafia-trace" not in next(lines_of(path), b"")[:64]:
@@ -57,7 +70,17 @@ def aggregate(report: Report) -> Report:
     if report["format"] != "mafia-run":
         return report
     metrics = [{key: value for key, value in line.items() if "/" not in key} for line in report["metrics"]]
-    return report | {"settings": {key: report["settings"][key] for key in _SHAREABLE}, "metrics": metrics}
+    settings = {key: report["settings"][key] for key in _SHAREABLE}
+    settings["warm_start"] = settings["warm_start"] and _without(settings["warm_start"], "player", "data")
+    settings["evaluation"] = _without(settings["evaluation"], "opponents")
+    summary = report["summary"]
+    if summary:
+        summary = summary | {"evaluations": [_without(each, "opponents", "worst") for each in summary["evaluations"]]}
+    return report | {"settings": settings, "metrics": metrics, "summary": summary}
+
+
+def _without(section: Report, *keys: str) -> Report:
+    return {key: value for key, value in section.items() if key not in keys}
 
 
 def _optional(path: Path) -> Report | None:

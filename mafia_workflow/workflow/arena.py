@@ -24,7 +24,8 @@ def play_matches(matches: Sequence[Match], roster: Roster, keep: Callable[[Episo
     if not matches:
         return []
     roster.models.prepare({spec for match in matches for spec in match.specs})
-    tables = asyncio.Semaphore(games_that_fit(matches[0], roster.models, roster.concurrent_games))
+    kinds = {match.rules: match for match in reversed(matches)}.values()
+    tables = asyncio.Semaphore(min(games_that_fit(match, roster.models, roster.concurrent_games) for match in kinds))
     return idle_loop.run(play_at_tables(matches, roster, keep, tables))
 
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from mafia_workflow.config.schema import Beliefs
 from mafia_workflow.errors import Outage
-from mafia_workflow.players.player import Call, Player
+from mafia_workflow.players.player import Call, Player, Reply
 from mafia_workflow.rules import Action, Ask, Game, Role, Rules, Ruling, Side, chance
 from mafia_workflow.workflow.specs import HUMAN, PlayerSpec
 
@@ -119,15 +119,18 @@ async def play_episode(match: Match, seat: SeatPlayer, watch: Callable[[Episode]
             return Episode(match, game, decisions, Stop.VOID, str(outage))
         erred = False
         for view, reply in zip(views, replies, strict=True):
-            if reply.action is None:
-                ruling, mistake = game.reject(view.player, reply.mistake or ""), reply.mistake
-            else:
-                ruling, mistake = game.apply(view.player, reply.action)
+            ruling, mistake = play_reply(game, view.player, reply)
             decisions.append(Decision(view.player, view.turn.ask, at, reply.action, ruling, mistake, reply.call))
             erred |= ruling is Ruling.FORFEITED and view.role in match.trainable
         if erred and match.ends_on_error:
             return Episode(match, game, decisions, Stop.POLICY_ERROR)
     return Episode(match, game, decisions, Stop.FINISHED)
+
+
+def play_reply(game: Game, player: str, reply: Reply) -> tuple[Ruling, str | None]:
+    if reply.action is None:
+        return game.reject(player, reply.mistake or ""), reply.mistake
+    return game.apply(player, reply.action)
 
 
 async def together(work: Iterable[Coroutine[Any, Any, T]]) -> list[T]:

@@ -1,18 +1,16 @@
 """Judges: functions that score a finished game for one side, and the weighted rubric that they make."""
 
-import asyncio
 import inspect
 import math
-import threading
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache
 from numbers import Real
 from statistics import fmean
 from typing import Any
 
 from mafia_workflow import user_code
+from mafia_workflow.engines import idle_loop
 from mafia_workflow.errors import BadInput, RunFailed, nearest
 from mafia_workflow.rules import Kind, Side
 from mafia_workflow.workflow.episode import Stop, together
@@ -68,7 +66,8 @@ class Rubric:
     def score_groups(self, groups: Sequence[Sequence[Trajectory]]) -> list[list[Score]]:
         """Async judges work on all the games at once."""
         scoring = together(self._score(game) for group in groups for game in group)
-        scores = iter(asyncio.run_coroutine_threadsafe(scoring, _judges_loop()).result())
+        # On a loop that lasts, because a judge's client keeps connections that belong to the loop.
+        scores = iter(idle_loop.run_in_background(scoring, "judges"))
         return [_errors_last(group, [next(scores) for _ in group]) for group in groups]
 
     async def _score(self, trajectory: Trajectory) -> Score:
@@ -130,14 +129,6 @@ def _errors_last(group: Sequence[Trajectory], scores: Sequence[Score]) -> list[S
         else score
         for score, game in zip(scores, group, strict=True)
     ]
-
-
-@cache
-def _judges_loop() -> asyncio.AbstractEventLoop:
-    """One for the whole process, because a judge's client keeps connections that belong to the loop."""
-    loop = asyncio.new_event_loop()
-    threading.Thread(target=loop.run_forever, name="judges", daemon=True).start()
-    return loop
 
 
 def _label(name: str) -> str:

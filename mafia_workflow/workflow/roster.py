@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from mafia_workflow import user_code
 from mafia_workflow.config.schema import EVERY_DECISION, Hosted, Local
 from mafia_workflow.engines.pool import EnginePool
 from mafia_workflow.engines.templated import TemplatedModel
@@ -9,6 +10,7 @@ from mafia_workflow.players.controls import CONTROLS
 from mafia_workflow.players.delegation import Delegating, Script
 from mafia_workflow.players.listener import Listener
 from mafia_workflow.players.modifiers import MODIFIERS
+from mafia_workflow.players.own import OwnPlayer
 from mafia_workflow.players.person import TerminalPerson
 from mafia_workflow.players.player import Player
 from mafia_workflow.rules import Rules, chance
@@ -44,6 +46,8 @@ class Roster:
     def _whole(self, spec: PlayerSpec, name: str, place: int, match: Match) -> Player:
         if spec.kind == "control":
             return CONTROLS[spec.model].seated(match.seed, place)
+        if spec.kind == "own":
+            return OwnPlayer(user_code.load(spec.model) if spec.code is None else spec.code, spec.label)
         if spec.kind == "human":
             return self.person()
         # AgentScope takes seconds to import, and controls do not need it.

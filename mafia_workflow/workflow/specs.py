@@ -1,4 +1,4 @@
-"""Who plays: the meaning of `random`, `hf:MODEL`, `run:RUN_DIR[@STEP]` and `openai:MODEL@BASE_URL`."""
+"""Who plays: the meaning of `random`, `hf:MODEL`, `run:RUN_DIR[@STEP]`, `openai:MODEL@BASE_URL` and `FILE.py:NAME`."""
 
 import json
 import logging
@@ -6,20 +6,24 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 from urllib.parse import urlsplit
 
+from mafia_workflow import user_code
 from mafia_workflow.checkpoint_format import ADAPTER_FILES, Adapter, damage, read_adapter, saved_steps, step_folder
 from mafia_workflow.config import Config, parse_config
 from mafia_workflow.config.schema import Sampling, Style
 from mafia_workflow.errors import BadInput, nearest
 from mafia_workflow.players.controls import CONTROLS, control_named
 from mafia_workflow.players.modifiers import MODIFIERS
+from mafia_workflow.players.own import check_player
 from mafia_workflow.players.phrasebook import phrases_for
 from mafia_workflow.rules import Side
 from mafia_workflow.workflow.starting_weights import adapter_in, base_model, is_adapter_folder
 
 log = logging.getLogger(__name__)
+
+EXPORTED_SETTINGS = "mafia_workflow.yaml"
 
 
 @dataclass(frozen=True)
@@ -27,7 +31,7 @@ class PlayerSpec:
     """Plain data, so that it can be sent to a worker. A `provided` model is one that the backbone supplies."""
 
     label: str
-    kind: Literal["control", "local", "endpoint", "provided", "human"]
+    kind: Literal["control", "local", "endpoint", "provided", "human", "own"]
     model: str = ""
     base_url: str = ""
     adapter: Adapter | None = field(default=None, repr=False)
@@ -38,10 +42,22 @@ class PlayerSpec:
     teacher: "PlayerSpec | None" = None
     # Keys of `MODIFIERS`, the outermost first.
     modifiers: tuple[str, ...] = ()
+    # An `own` player that was given as an object. It stays in this process. Any other is loaded from `model`.
+    code: Any = field(default=None, repr=False, compare=False)
 
     @classmethod
     def control(cls, name: str) -> "PlayerSpec":
         return cls(name, "control", name)
+
+    @classmethod
+    def of_object(cls, code: Any) -> "PlayerSpec":
+        label = getattr(code, "__name__", type(code).__name__)
+        check_player(code, label)
+        return cls(label, "own", f"object {id(code)}", code=code)
+
+    @property
+    def is_a_model(self) -> bool:
+        return self.kind in ("local", "endpoint", "provided")
 
     @property
     def is_taught(self) -> bool:
@@ -51,13 +67,15 @@ class PlayerSpec:
         return self.kind != "control" or CONTROLS[self.model].side in (None, side)
 
 
+_FORMS = "A model is written hf:MODEL, run:RUN_DIR[@STEP] or openai:MODEL@BASE_URL, and your own player FILE.py:NAME."
 HUMAN = PlayerSpec("human", "human")
 
 
 def names_a_player(text: str) -> bool:
     """Whether a config's model path is really one of the player forms."""
     scheme, colon, _ = text.partition(":")
-    return text.lower() in CONTROLS or (bool(colon) and scheme in ("hf", "run", "openai", *MODIFIERS))
+    has_scheme = bool(colon) and scheme in ("hf", "run", "openai", *MODIFIERS)
+    return text.lower() in CONTROLS or has_scheme or user_code.names_code(text)
 
 
 def parse_player(text: str, sampling: Sampling, style: Style, side: Side | None = None) -> PlayerSpec:
@@ -70,11 +88,10 @@ def parse_player(text: str, sampling: Sampling, style: Style, side: Side | None 
     if style.phrases:
         phrases_for(style)  # Checks them now, and not in the middle of a game.
     check_controls(style.delegate, "workflow_args.delegate")
-    if scheme == "hf" and is_adapter_folder(rest):
-        base, adapter = adapter_in(rest)
-        return PlayerSpec(text, "local", _absolute_if_local(base), "", adapter, sampling, style)
+    if scheme == "hf" and (exported := run_config(text)):
+        return model_player(rest, exported.model.sampling, exported.workflow_args.style)
     if scheme == "hf":
-        return PlayerSpec(text, "local", _absolute_if_local(rest), sampling=sampling, style=style)
+        return model_player(rest, sampling, style)
     if scheme == "run":
         return _from_run(rest)
     if scheme == "openai":
@@ -82,13 +99,26 @@ def parse_player(text: str, sampling: Sampling, style: Style, side: Side | None 
     name = text.strip().lower()
     if scheme.lower() == HUMAN.label:
         raise BadInput("`human` takes one seat, in `mafia play` or on the live page of `mafia view`.")
+    if user_code.names_code(text.strip()):
+        return _own(text.strip())
     if name not in CONTROLS:
-        raise BadInput(
-            f"'{text}' is not a player. {nearest(name, CONTROLS)} "
-            "A model is written hf:MODEL, run:RUN_DIR[@STEP] or openai:MODEL@BASE_URL."
-        )
+        raise BadInput(f"'{text}' is not a player. {nearest(name, CONTROLS)} {_FORMS}")
     control_named(name, side)
     return PlayerSpec.control(name)
+
+
+def model_player(path: str, sampling: Sampling, style: Style) -> PlayerSpec:
+    """Whole weights or an adapter, with these settings."""
+    base, adapter = adapter_in(path) if is_adapter_folder(path) else (path, None)
+    return PlayerSpec(f"hf:{path}", "local", _absolute_if_local(base), "", adapter, sampling, style)
+
+
+def _own(text: str) -> PlayerSpec:
+    try:
+        check_player(user_code.load(text), text)
+    except BadInput as error:
+        raise BadInput(str(error) if ".py:" in text else f"{error}\n{_FORMS}") from None
+    return PlayerSpec(text, "own", user_code.located(text))
 
 
 def check_controls(names: Sequence[str], key: str) -> None:
@@ -124,7 +154,7 @@ def _from_endpoint(text: str, sampling: Sampling, style: Style) -> PlayerSpec:
     return PlayerSpec(f"openai:{text}", "endpoint", match[1], match[2], sampling=sampling, style=style)
 
 
-def _run_and_step(text: str) -> tuple[Path, int | None]:
+def run_and_step(text: str) -> tuple[Path, int | None]:
     match = re.fullmatch(r"(.+)@([0-9]{1,9}|champion)", text)
     run_dir = Path(match[1] if match else text).expanduser()
     if not (run_dir / "config.yaml").is_file():
@@ -142,9 +172,11 @@ def without_modifiers(player: str) -> str:
 
 
 def run_config(player: str) -> Config | None:
-    """The settings that a `run:` player was trained with."""
+    """The settings that a `run:` player was trained with, or those that an `hf:` player was exported with."""
     scheme, _, rest = without_modifiers(player).partition(":")
-    return parse_config(_run_and_step(rest)[0] / "config.yaml") if scheme == "run" else None
+    if scheme == "hf" and (exported := Path(rest, EXPORTED_SETTINGS).expanduser()).is_file():
+        return parse_config(exported)
+    return parse_config(run_and_step(rest)[0] / "config.yaml") if scheme == "run" else None
 
 
 def _newest_whole(run_dir: Path, steps: Sequence[int]) -> int | None:
@@ -157,7 +189,7 @@ def _newest_whole(run_dir: Path, steps: Sequence[int]) -> int | None:
 
 def _from_run(text: str) -> PlayerSpec:
     """A checkpoint, prompted and sampled as in its run. Step 0 is the model before training."""
-    run_dir, asked = _run_and_step(text)
+    run_dir, asked = run_and_step(text)
     config = parse_config(run_dir / "config.yaml")
     steps = saved_steps(run_dir)
     step = _newest_whole(run_dir, steps) if asked is None else asked

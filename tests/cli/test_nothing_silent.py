@@ -9,6 +9,7 @@ import pytest
 
 from mafia_workflow import BadInput, load_config, read_traces
 from mafia_workflow.cli import options
+from mafia_workflow.evaluation import lineup
 from mafia_workflow.evaluation.games import Games
 from mafia_workflow.evaluation.store import Store
 from mafia_workflow.rules import Side, preset
@@ -88,8 +89,8 @@ def test_stored_games_are_keyed_on_what_the_settings_came_to(report, saved_run, 
 
 
 def test_an_interrupted_evaluation_keeps_each_finished_game_and_two_store_it_once(saved_run, tmp_path):
-    config = options.game_settings(None, ["local.cache_mb=32"], [f"run:{saved_run}"])
-    (town,) = options.specs([f"run:{saved_run}"], config, Side.TOWN)
+    config = lineup.game_settings(None, ["local.cache_mb=32"], [f"run:{saved_run}"])
+    (town,) = lineup.specs([f"run:{saved_run}"], config, Side.TOWN)
 
     def stop_at_the_third(_):
         if games.played == 3:

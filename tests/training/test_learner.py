@@ -10,6 +10,7 @@ from transformers import AutoModelForCausalLM
 from mafia_workflow.backbones.local.learner import Learner
 from mafia_workflow.checkpoint_format import write_adapter
 from mafia_workflow.engines.transformers.model import Model
+from mafia_workflow.training.dataset import Deal, Table
 from mafia_workflow.workflow.sequences import token_sequences
 from tests.servers import fake_endpoint
 from tests.tiny import THINKING
@@ -152,7 +153,10 @@ def test_reward_rises_through_the_real_workflow(tiny):
     lab = Lab(tiny(), *game, *size, "model.temperature=0.5", nudge=False)
 
     def held_out():
-        matches = [lab.plan.matchmaker.held_out_match(seed, 0, "mafia") for seed in range(10**6, 10**6 + 300)]
+        matches = [
+            lab.plan.matchmaker.held_out_match(Deal(seed, Table.usual(lab.plan.config)), 0, "mafia")
+            for seed in range(10**6, 10**6 + 300)
+        ]
         return sum(r.outcome_rewards["mafia"] for r in lab.worker.play(matches, lab.state.adapter, 0)) / 300
 
     before = held_out()

@@ -6,7 +6,6 @@ import pytest
 
 from mafia_workflow.algorithms.advantages import group_advantages, reinforce_advantages
 from mafia_workflow.algorithms.samples import label_samples
-from mafia_workflow.errors import BadInput
 from mafia_workflow.workflow.trace import conversations, read_traces
 from mafia_workflow.workflow.trajectory import Trajectory
 from tests.training.in_process import Run, outcome_of
@@ -47,9 +46,9 @@ def test_it_trains_where_grpo_has_nothing_and_leaves_the_first_steps_games_as_th
     assert "grad_norm" not in plain.metrics[0] and listening.metrics[0]["grad_norm"] > 0
 
 
-def test_it_is_refused_by_name_without_ballots_to_choose_among(tiny, tmp_path):
-    with pytest.raises(BadInput, match="listening_coefficient"):
-        Run(tiny(), tmp_path, *LISTENING, "workflow_args.answer=text")
+def test_without_town_ballots_it_gets_a_notice(tiny, tmp_path, caplog):
+    Run(tiny(), tmp_path, *LISTENING, "workflow_args.trainable_target=mafia")
+    assert "algorithm.listening_coefficient has no effect" in caplog.text
 
 
 def test_held_out_games_and_the_run_as_a_player_use_the_evaluation_temperature(tiny, tmp_path, report):

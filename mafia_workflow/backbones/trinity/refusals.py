@@ -101,6 +101,7 @@ def _players(plan: Plan) -> Iterator[str]:
         if (sampling.context_tokens or 0) <= sampling.max_reply_tokens:
             yield f"{name}.context_tokens: Trinity needs it to be set, and above max_reply_tokens."
     guests = [("opponents", spec) for spec in matchmaker.opponents.values() if spec.kind == "local"]
+    guests += [("auxiliary_model.roles", spec) for spec in matchmaker.roles.values() if spec.kind == "local"]
     if (teacher := matchmaker.teacher) and teacher.kind == "local" and teacher != auxiliary:
         guests.append(("warm_start.player", teacher))
     if matchmaker.uses(PAST):

@@ -57,6 +57,11 @@ class Server:
         self._launch()
         threading.Thread(target=self._restart_when_dead, daemon=True).start()
 
+    def _seed(self) -> list[str]:
+        """A new one at each start, unless `local.vllm_args` gives one."""
+        is_given = any(argument.partition("=")[0] == "--seed" for argument in self._command)
+        return [] if is_given else ["--seed", str(secrets.randbits(31))]
+
     def stop(self) -> None:
         self._is_stopped = True
         self._end_process()
@@ -82,7 +87,7 @@ class Server:
         log.info("Starting vLLM for %s. This takes a few minutes. Its log is %s.", self._path, self._log)
         with self._log.open("ab") as output:
             self._process = subprocess.Popen(
-                [sys.executable, "-P", guard.__file__, *self._command, "--seed", str(secrets.randbits(31))],
+                [sys.executable, "-P", guard.__file__, *self._command, *self._seed()],
                 env=self._environment,
                 stdin=subprocess.PIPE,
                 stdout=output,

@@ -1,0 +1,149 @@
+"""The rules and the players of a command that plays games, from its arguments."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+from mafia_workflow.config import Config, load_config
+from mafia_workflow.errors import BadInput, nearest
+from mafia_workflow.files import or_shipped
+from mafia_workflow.rules import Role, Side
+from mafia_workflow.rules.roles import SIDE_NAMES
+from mafia_workflow.seeds import read_rows
+from mafia_workflow.workflow.episode import Match
+from mafia_workflow.workflow.specs import PlayerSpec, parse_player, run_config, without_modifiers
+
+log = logging.getLogger(__name__)
+
+# A player's name, or from Python, a function, a class or an object.
+Given = Any
+
+_SECTIONS = ("rules", "workflow_args", "model", "beliefs", "local", "hosted")
+# The kinds of player that read a section. A `run:` player's style is warned about with its name.
+_MODELS, _OURS = {"hf", "run", "openai"}, {"hf", "run"}
+_READ_BY = {"workflow_args": _MODELS, "model": _MODELS, "beliefs": _OURS, "local": _OURS, "hosted": {"openai"}}
+_TRAINING_ONLY = ("model.path", "workflow_args.trainable_target", "workflow_args.on_error")
+
+
+@dataclass(frozen=True)
+class Lineup:
+    config: Config
+    # At least one for each side.
+    players: Mapping[Side, list[PlayerSpec]]
+    roles: Mapping[Role, PlayerSpec]
+    # The players that were given by name.
+    names: list[str]
+    # How many players each side was given.
+    listed: Mapping[Side, int]
+
+    @classmethod
+    def of(
+        cls,
+        town: Sequence[Given],
+        mafia: Sequence[Given],
+        roles: Mapping[str, Given],
+        preset: str | None,
+        overrides: Sequence[str] | None,
+    ) -> "Lineup":
+        names = [each for each in (*town, *mafia, *roles.values()) if isinstance(each, str)]
+        config = game_settings(preset, overrides, names)
+        players = {
+            side: specs(given or ["random"], config, side) for side, given in zip(Side, (town, mafia), strict=True)
+        }
+        cast = config.game_rules.roles
+        by_role = {}
+        for name, player in roles.items():
+            if name.lower() not in cast:
+                raise BadInput(f"--role: this game has no '{name}'. {nearest(name, cast)}")
+            role = Role(name.lower())
+            (by_role[role],) = specs([player], config, role.side)
+        return cls(config, players, by_role, names, {Side.TOWN: len(town), Side.MAFIA: len(mafia)})
+
+    def match(self, seed: int) -> Match:
+        """Between each side's first player."""
+        town, mafia = (self.players[side][0] for side in Side)
+        return replace(seated(self.config, town, mafia, self.roles), seed=seed)
+
+
+def seated(config: Config, town: PlayerSpec, mafia: PlayerSpec, roles: Mapping[Role, PlayerSpec]) -> Match:
+    """On seed 0."""
+    match = Match.between(config.game_rules, 0, town, mafia)
+    return replace(match, players={**match.players, **roles}, beliefs=config.beliefs)
+
+
+def game_settings(preset: str | None, overrides: Sequence[str] | None, players: Sequence[str]) -> Config:
+    """The settings of a command that plays games. With no preset, a run or an export brings its game."""
+    given = [f"workflow_args.preset={preset}"] * bool(preset) + list(overrides or ())
+    keys = [override.partition("=")[0].lower() for override in given]
+    runs = {} if "workflow_args.preset" in keys else {text: run for text in players if (run := run_config(text))}
+    if len({run.game_rules for run in runs.values()}) > 1:
+        raise BadInput(f"{' and '.join(runs)} were trained under different rules. Choose the game with --preset.")
+    inherited = []
+    for text, run in list(runs.items())[:1]:
+        inherited = [
+            f"workflow_args.preset={run.workflow_args.preset}",
+            *(f"rules.{k}={v}" for k, v in run.rules.items()),
+        ]
+        log.info("Playing by the rules of %s: %s", text, " ".join(inherited))
+    config = load_config(None, inherited + given)
+    for key in keys:
+        if key.partition(".")[0] not in _SECTIONS or key in _TRAINING_ONLY:
+            raise BadInput(f"{key} is a setting of `mafia train`, and would have no effect here.")
+    schemes = {without_modifiers(text).partition(":")[0] for text in players}
+    for key in keys:
+        if players and key != "workflow_args.preset" and not schemes & _READ_BY.get(key.partition(".")[0], schemes):
+            log.warning("%s has no effect on any of these players.", key)
+    return config
+
+
+def specs(players: Sequence[Given], config: Config, side: Side | None) -> list[PlayerSpec]:
+    sampling, style = config.model.sampling, config.workflow_args.style
+    parsed = (
+        _as_given(parse_player(each, sampling, style, side), config)
+        if isinstance(each, str)
+        else PlayerSpec.of_object(each)
+        for each in players
+    )
+    return _told_apart(list(dict.fromkeys(parsed)))
+
+
+def _told_apart(players: list[PlayerSpec]) -> list[PlayerSpec]:
+    """Two objects of one class would have one label."""
+    labels = [spec.label for spec in players]
+    return [
+        replace(spec, label=f"{spec.label} #{place}") if labels.count(spec.label) > 1 else spec
+        for place, spec in enumerate(players, 1)
+    ]
+
+
+def _as_given(spec: PlayerSpec, config: Config) -> PlayerSpec:
+    """A run or an export has its own settings. Those that are given replace them, but for a run's style."""
+    if not spec.is_a_model:
+        return spec
+    given = config.workflow_args.model_dump(exclude_unset=True, include=set(type(spec.style).model_fields))
+    if without_modifiers(spec.label).startswith("hf:"):
+        spec = replace(spec, style=spec.style.model_copy(update=given))
+    for name, value in given.items():
+        if value != getattr(spec.style, name):
+            log.warning("workflow_args.%s has no effect on %s, which keeps its own.", name, spec.label)
+    return replace(spec, sampling=spec.sampling.model_copy(update=config.model.model_dump(exclude_unset=True)))
+
+
+def side_named(name: str) -> Side:
+    if name.lower() not in SIDE_NAMES:
+        raise BadInput(f"--side: '{name}' is not a side. {nearest(name, SIDE_NAMES)}")
+    return SIDE_NAMES[name.lower()]
+
+
+def warn_of_training_seeds(players: Sequence[str], seeds: Sequence[int]) -> None:
+    for text in players:
+        if without_modifiers(text).startswith("run:") and (run := run_config(text)):
+            # The run's seed file may be on another machine.
+            with suppress(BadInput):
+                rows, _ = read_rows(or_shipped(run.dataset.train), run.dataset.rules_by_row)
+                if shared := len({row.seed for row in rows if row.seed in seeds}):
+                    log.warning(
+                        "%d of these seeds are training seeds of %s, so its result is not held out.", shared, text
+                    )

@@ -1,0 +1,43 @@
+"""Our prompts and our reader, for a model that somebody else calls."""
+
+from mafia_workflow.config.schema import Style
+from mafia_workflow.engines.chat import Message
+from mafia_workflow.errors import BadInput
+from mafia_workflow.players.prompts import prompter_for
+from mafia_workflow.players.reader import read
+from mafia_workflow.rules import Action, View
+
+
+class Dialogue:
+    """One seat's chat with the moderator, for one game. Each turn is an `ask` and then a `read`."""
+
+    def __init__(self, prompt: str = "chat", language: str = "en") -> None:
+        if prompt not in ("chat", "compact"):
+            raise BadInput(f"prompt: must be 'chat' or 'compact', not {prompt!r}.")
+        if language not in ("en", "zh"):
+            raise BadInput(f"language: must be 'en' or 'zh', not {language!r}.")
+        self._style = Style.model_validate({"prompt": prompt, "language": language})
+        self.messages: list[Message] = []
+        self._view: View | None = None
+
+    def ask(self, view: View) -> str:
+        """What is new since the seat's last turn, with the question. The first one opens with the rules."""
+        prompter = prompter_for(self._style, view.rules)
+        # Options are listed in an order that follows the seating. A key from the seed would tell of the deal.
+        if self._view and self._style.prompt == "chat":
+            news = [{"role": "user", "content": prompter.update(view, len(self._view.events), view.players)}]
+        else:
+            self.messages = []
+            recap = prompter.recap(view, view.players)
+            news = [{"role": "system", "content": prompter.system}, {"role": "user", "content": recap}]
+        self.messages = [*self.messages, *news]
+        self._view = view
+        return "\n\n".join(message["content"] for message in news)
+
+    def read(self, reply: str, cut_off: bool = False) -> Action:
+        """Raises `Unreadable`, which a player should let through: it is then an illegal move, and is asked again."""
+        if self._view is None:
+            raise BadInput("There is no question to answer: call ask first.")
+        self.messages = [*self.messages, {"role": "assistant", "content": reply}]
+        answers = prompter_for(self._style, self._view.rules).answers(self._view)
+        return read(reply, cut_off, self._view, answers)

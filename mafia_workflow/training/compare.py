@@ -1,0 +1,100 @@
+"""Runs side by side. Those that differ only in `seed` are replicates, and make one *arm*."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from mafia_workflow.config import parse_config
+from mafia_workflow.errors import BadInput
+from mafia_workflow.evaluation.comparison import REPORT_VERSION
+from mafia_workflow.evaluation.record import Record
+from mafia_workflow.evaluation.statistics import difference_of_means
+from mafia_workflow.files import distinct_names
+from mafia_workflow.training.checkpoints import saved_position
+from mafia_workflow.training.run_folder import meaning
+
+# Where these differ, two runs' held-out games are not the same test.
+_OF_THE_TEST = ("rules.", "auxiliary_model.", "dataset.rules_by_row", "workflow_args.trainable_target")
+
+
+@dataclass(frozen=True)
+class _Run:
+    name: str
+    seed: int
+    settings: dict[str, Any]
+    # The held-out games at each step that had some, up to the newest checkpoint.
+    records: dict[int, Record]
+
+    @classmethod
+    def read(cls, folder: Path, name: str) -> "_Run":
+        if not (folder / "config.yaml").is_file():
+            raise BadInput(f"{folder} is not a run folder: it has no config.yaml.")
+        config = parse_config(folder / "config.yaml")
+        settings = meaning(config, with_schedule=False)
+        settings |= {"algorithm.total_steps": config.algorithm.total_steps, "dataset.train": config.dataset.train}
+        settings["auxiliary_model.path"] = config.auxiliary_model.path or config.model.path
+        records = saved_position(folder).held_out.get("records", {})
+        return cls(name, settings.pop("seed"), settings, {int(at): Record.from_json(r) for at, r in records.items()})
+
+    @property
+    def last(self) -> Record:
+        return self.records[max(self.records)] if self.records else Record()
+
+    def to_json(self) -> dict[str, Any]:
+        curve = [{"step": step, **record.metrics()} for step, record in sorted(self.records.items())]
+        return {"name": self.name, "seed": self.seed, "held_out": curve}
+
+
+def compare(folders: Sequence[Path]) -> dict[str, Any]:
+    runs = [_Run.read(folder, name) for folder, name in zip(folders, distinct_names(folders), strict=True)]
+    by_settings: dict[str, list[list[_Run]]] = {}
+    for run in runs:
+        alike = by_settings.setdefault(json.dumps(run.settings, sort_keys=True), [])
+        # The same seed twice is no replicate: it would show no spread.
+        if arm := next((arm for arm in alike if all(other.seed != run.seed for other in arm)), None):
+            arm.append(run)
+        else:
+            alike.append([run])
+    arms = [arm for alike in by_settings.values() for arm in alike]
+    return {
+        "format": "mafia-compare",
+        "version": REPORT_VERSION,
+        "arms": [_arm(arm) for arm in arms],
+        "settings": {key: [arm[0].settings.get(key) for arm in arms] for key in _differing([arm[0] for arm in arms])},
+        "pairs": [_pair(baseline, arm) for baseline, arm in combinations(arms, 2)],
+    }
+
+
+def _differing(runs: Sequence[_Run]) -> list[str]:
+    keys = dict.fromkeys(key for run in runs for key in run.settings)
+    return [key for key in keys if any(run.settings.get(key) != runs[0].settings.get(key) for run in runs)]
+
+
+def _name(arm: Sequence[_Run]) -> str:
+    return " + ".join(run.name for run in arm)
+
+
+def _arm(arm: Sequence[_Run]) -> dict[str, Any]:
+    rates = [rate for run in arm if (rate := run.last.rate.rate) is not None]
+    return {"name": _name(arm), "win_rate": fmean(rates) if rates else None, "runs": [run.to_json() for run in arm]}
+
+
+def _pair(baseline: Sequence[_Run], arm: Sequence[_Run]) -> dict[str, Any]:
+    """On the held-out games that every one of their runs finished, at each run's last evaluation."""
+    records = [run.last for run in (*baseline, *arm)]
+    games = [game for game in records[0].wins if all(record.wins.get(game) is not None for record in records)]
+    unlike = [key for key in _differing([baseline[0], arm[0]]) if key.startswith(_OF_THE_TEST)]
+    pair = {"arm": _name(arm), "baseline": _name(baseline), "games": len(games), "unlike": unlike}
+    if len(records) == 2 or not games:
+        paired = records[-1].less(records[0]) if games else Record().less(Record())
+        figures = {name: paired.metrics()[name] for name in ("difference", "low", "high", "established")}
+        return pair | figures | {"over": "games"}
+    rates = ([fmean(bool(run.last.wins[game]) for game in games) for run in each] for each in (baseline, arm))
+    difference, low, high = difference_of_means(*rates)
+    # Replicates that agree to the game have measured no spread.
+    is_established = low < high and (low > 0 or high < 0)
+    return pair | {"difference": difference, "low": low, "high": high, "established": is_established, "over": "seeds"}
