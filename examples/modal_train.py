@@ -24,13 +24,14 @@ CHECKOUT = Path(__file__).resolve().parent.parent
 VOLUME = Path("/volume")
 # Only these leave your machine, with the config and the files that it names. Your runs and your keys do not.
 PACKAGE = ("pyproject.toml", "README.md", "mafia_workflow", "openenv_bridge", "configs", "data")
+LEFT_OUT = ["*", *(f"!{name}" for name in PACKAGE), "**/__pycache__"]
 TRAIN = [sys.executable, "-c", "from mafia_workflow.cli import main; main()", "train"]
 
 app = modal.App("mafia-workflow")
 volume = modal.Volume.from_name("mafia-workflow", create_if_missing=True)
 image = (
     modal.Image.debian_slim(python_version="3.12")
-    .add_local_dir(CHECKOUT, "/checkout", copy=True, ignore=["*", *(f"!{name}" for name in PACKAGE), "**/__pycache__"])
+    .add_local_dir(CHECKOUT, "/checkout", copy=True, ignore=LEFT_OUT)
     .uv_pip_install("/checkout[gpu]")
     .env({"HF_HOME": str(VOLUME / "huggingface")})
 )

@@ -1,7 +1,9 @@
 """A trace file as datasets of games, found without reading each game in full, and kept up with as it grows."""
 
+import hashlib
 import json
 import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -9,7 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from mafia_workflow.errors import BadInput
-from mafia_workflow.rules import Role, Ruling, Side
+from mafia_workflow.rules import Role, Rules, Ruling, Side
 from mafia_workflow.workflow.episode import Stop
 from mafia_workflow.workflow.trace import TRACE_FORMAT, TRACE_VERSION, Trace, lines_of, parse_trace
 
@@ -25,6 +27,10 @@ class Row(NamedTuple):
     result: str
     illegal: bool
     note: str
+    # It follows from the game's content, so a link still finds it in a longer file or in an export.
+    id: str
+    # The same for games under the same rules.
+    rules: str
     line: int
     offset: int
 
@@ -33,6 +39,13 @@ class Row(NamedTuple):
 class Dataset:
     name: str
     rows: list[Row] = field(default_factory=list)
+    _copies: Counter[str] = field(default_factory=Counter)
+
+    def add(self, row: Row) -> None:
+        """A game that comes twice gets a second id."""
+        self._copies[row.id] += 1
+        copies = self._copies[row.id]
+        self.rows.append(row if copies == 1 else row._replace(id=f"{row.id}-{copies}"))
 
 
 class TraceFile:
@@ -57,12 +70,15 @@ class TraceFile:
                     self.notice = f"The last line of {self.path.name} is cut short, so that game is left out."
                     return
                 name, row = entry
-                self.datasets.setdefault(name, Dataset(name)).rows.append(row)
+                self.datasets.setdefault(name, Dataset(name)).add(row)
             self._read, self._lines, self._last = self._read + len(line), self._lines + 1, line
 
     def _entry(self, line: bytes) -> tuple[str, Row] | None:
         """A game's dataset and row, or None for a torn last line."""
-        illegal, place = _WARNED in line and bool(_RULED_WARNED.search(line)), (self._lines + 1, self._read)
+        illegal, place = (
+            _WARNED in line and bool(_RULED_WARNED.search(line)),
+            (_digest(line.strip()), self._lines + 1, self._read),
+        )
         if self.datasets and line.endswith(b"}\n") and (end := line.find(_END_OF_HEAD)) > 0:
             try:
                 head = json.loads(line[:end] + b"}")
@@ -109,7 +125,8 @@ def _words(trace: Trace) -> str:
 def _dataset_name(head: dict[str, Any]) -> str:
     context = head["context"]
     if context.get("phase") == "eval":
-        return f"held out, step {context.get('step')}, as {context.get('side')}"
+        against = f", against {context['opponent']}" if "opponent" in context else ""
+        return f"held out, step {context.get('step')}, as {context.get('side')}{against}"
     if "phase" in context:
         return "warm start" if context["phase"] == "warm_start" else "training"
     return _pairing(frozenset([(_SIDES[seat["role"]], seat["player"]) for seat in head["seats"]]))
@@ -120,10 +137,21 @@ def _pairing(players: frozenset[tuple[Side, str]]) -> str:
     return " against ".join(" and ".join(sorted(name for own, name in players if own is side)) for side in Side)
 
 
-def _row(head: dict[str, Any], illegal: bool, line: int, offset: int) -> Row:
+def _row(head: dict[str, Any], illegal: bool, digest: str, line: int, offset: int) -> Row:
     context = head["context"]
     note = ", ".join(
         f"{key} {context[key]}" for key in ("step", "group", "rollout") if "group" in context and key in context
     )
     result = head["outcome"] if head["stop"] == Stop.FINISHED else head["stop"]
-    return Row(str(head["seed"]), result, illegal, note, line, offset)
+    note = ", ".join(filter(None, [note, str(context.get("table", ""))]))
+    return Row(str(head["seed"]), result, illegal, note, digest, _rules_digest(*head["rules"].items()), line, offset)
+
+
+@lru_cache(maxsize=256)
+def _rules_digest(*settings: tuple[str, Any]) -> str:
+    """Through `Rules`, which fills in the settings that an older trace lacks."""
+    return _digest(repr(Rules(**dict(settings))).encode())[:6]
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:12]

@@ -3,12 +3,15 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from mafia_workflow.errors import BadInput
+from mafia_workflow.files import distinct_names
 from mafia_workflow.viewer.index import Dataset, TraceFile, newest_part
-from mafia_workflow.viewer.reports import Report, run_report, saved_report
+from mafia_workflow.viewer.reports import Report, run_report, runs_together, saved_report
 from mafia_workflow.viewer.scene import Scene, whole_game
+from mafia_workflow.workflow.trace import Trace, append_traces
 
 
 class Library:
@@ -20,23 +23,32 @@ class Library:
         # Each trace file with its name and its run's report. A new run's file is opened once it exists.
         self._sources: list[tuple[Path, str, int | None]] = []
         self._files: dict[Path, TraceFile] = {}
-        for path in dict.fromkeys(paths):
-            self._add(path)
+        self._scratch: TemporaryDirectory[str] | None = None
+        # One file under two spellings is opened once.
+        found = list({each.resolve(): each for path in paths for each in _inside(path)}.values())
+        for path, name in zip(found, distinct_names(found), strict=True):
+            self._add(path, name)
+        if len(runs := list(filter(_is_a_run, found))) > 1:
+            self.reports.append(("All runs together", partial(runs_together, runs)))
 
     def add_report(self, name: str, report: Report) -> None:
         self.reports.append((name, lambda: report))
 
-    def _add(self, path: Path) -> None:
-        name = path.resolve().name
-        if (path / "config.yaml").is_file():
+    def add_game(self, trace: Trace) -> str:
+        """A live game, kept for as long as this library is. Returns its id."""
+        if self._scratch is None:
+            self._scratch = TemporaryDirectory()
+            self._sources.append((Path(self._scratch.name, "live.jsonl"), "Live", None))
+        path = Path(self._scratch.name, "live.jsonl")
+        append_traces(path, [trace])
+        self.catalogue()
+        return max((dataset.rows[-1] for dataset in self._files[path].datasets.values()), key=lambda row: row.line).id
+
+    def _add(self, path: Path, name: str) -> None:
+        if _is_a_run(path):
             self._sources.append((path / "games.jsonl", name, len(self.reports)))
             self.reports.append((name, partial(run_report, path)))
             run_report(path)  # A folder that cannot be read is named now.
-        elif path.is_dir():
-            if not (files := sorted(path.glob("*.jsonl"))):
-                raise BadInput(f"{path} is not a run folder, and holds no trace files.")
-            for file in (file for file in files if file.stat().st_size):
-                self._add(file)
         elif report := saved_report(path):
             self.add_report(name, report)
         else:
@@ -62,7 +74,7 @@ class Library:
         return {"datasets": datasets, "reports": [name for name, _ in self.reports], "notices": notices}
 
     def rows(self, dataset: str) -> list[tuple[Any, ...]]:
-        return [(row.seed, row.result, row.illegal, row.note) for row in self._find(dataset)[1].rows]
+        return [(row.seed, row.result, row.illegal, row.note, row.id, row.rules) for row in self._find(dataset)[1].rows]
 
     def game(self, dataset: str, place: int) -> Scene:
         file, found = self._find(dataset)
@@ -76,3 +88,16 @@ class Library:
         source, _, place = dataset.partition("-")
         file = self._files[self._sources[int(source)][0]]
         return file, list(file.datasets.values())[int(place)]
+
+
+def _is_a_run(path: Path) -> bool:
+    return (path / "config.yaml").is_file()
+
+
+def _inside(path: Path) -> list[Path]:
+    """A folder that is no run stands for its trace files."""
+    if not path.is_dir() or _is_a_run(path):
+        return [path]
+    if not (files := sorted(path.glob("*.jsonl"))):
+        raise BadInput(f"{path} is not a run folder, and holds no trace files.")
+    return [file for file in files if file.stat().st_size]

@@ -4,8 +4,9 @@ import asyncio
 import logging
 import secrets
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from mafia_workflow.config import Config
@@ -16,17 +17,19 @@ from mafia_workflow.players.controls import CONTROLS
 from mafia_workflow.players.player import Reply
 from mafia_workflow.players.prompts import prompter_for
 from mafia_workflow.players.rules_text import rules_text
-from mafia_workflow.rules import Action, Rules, Side, Verb, View
+from mafia_workflow.rules import Action, Ask, Kind, Rules, Side, Verb, View
 from mafia_workflow.rules.actions import SPOKEN
 from mafia_workflow.viewer.scene import one_seat, whole_game
+from mafia_workflow.workflow.beliefs import with_beliefs
 from mafia_workflow.workflow.episode import Episode, Match, play_episode
 from mafia_workflow.workflow.roster import Roster
 from mafia_workflow.workflow.specs import PlayerSpec
-from mafia_workflow.workflow.trace import trace_of
+from mafia_workflow.workflow.trace import Trace, trace_of
 
 log = logging.getLogger(__name__)
 
 _SEATS = {"town": Side.TOWN, "mafia": Side.MAFIA, "any": None}
+_OPEN_TURNS = (Ask.SPEECH, Ask.LAST_WORDS, Ask.FLOOR, Ask.INTERRUPT, Ask.BID, Ask.VOTE, Ask.RUNOFF)
 
 
 class Live:
@@ -34,6 +37,7 @@ class Live:
 
     def __init__(self, config: Config, games: Mapping[str, Rules], players: list[PlayerSpec]) -> None:
         self._games = games
+        self._beliefs = config.beliefs
         self._players = {spec.label: spec for spec in (*map(PlayerSpec.control, CONTROLS), *players)}
         self._roster = Roster(config.local, config.hosted)
         self._session: _Session | None = None
@@ -50,6 +54,7 @@ class Live:
         # The deal follows from the seed, so the page neither picks it nor learns it before the end.
         players = [self._players[choice[side]] for side in Side]
         match = Match.between(self._games[choice["preset"]], secrets.randbits(52), *players)
+        match = replace(match, beliefs=self._beliefs)
         if choice["seat"] in _SEATS:
             match = match.with_person(_SEATS[choice["seat"]])
         self._session = _Session(match, self._roster)
@@ -63,6 +68,18 @@ class Live:
             raise BadInput("No game is being played.")
         self._session.move(answer)
         return self.state()
+
+    def trace(self) -> Trace:
+        if self._session is None or self._session.trace is None:
+            raise BadInput("No game has just ended.")
+        return self._session.trace
+
+    def keep(self, add_game: Callable[[Trace], str]) -> str:
+        """Hand the game that has just ended to the replay page, once. Returns its id there."""
+        trace = self.trace()
+        assert self._session
+        self._session.kept_as = self._session.kept_as or add_game(trace)
+        return self._session.kept_as
 
     def stop(self) -> None:
         if self._session:
@@ -85,7 +102,9 @@ class _Session:
         self._roster = roster
         roster.person = lambda: self
         self._id = secrets.token_hex(8)
-        self._shown: dict[str, Any] = {}
+        self._shown: dict[str, Any] = {"loading": True}
+        self.trace: Trace | None = None
+        self.kept_as: str | None = None
         self._turn: _OpenTurn | None = None
         self._loop = IdleLoop()
         self._task = self._loop.create_task(self._play())
@@ -110,18 +129,35 @@ class _Session:
         try:
             self._roster.models.prepare(self._match.specs)
             episode = await play_episode(self._match, self._roster.seat, self._watch)
-            self._shown = {"game": whole_game(trace_of(episode)), "over": True, "you": self._match.person}
+            self.trace = trace_of(await with_beliefs(episode, self._roster))
+            self._shown = {"game": whole_game(self.trace), "over": True, "you": self._match.person}
         except Exception as error:
             ours = isinstance(error, BadInput | RunFailed)
             log.error("The live game failed: %s", error, exc_info=not ours)
-            self._shown = {"over": True, "error": str(error) if ours else "The game failed. The terminal says why."}
+            message = str(error) if ours else f"A player failed with {type(error).__name__}. The terminal says why."
+            self._turn = None
+            self._shown = self._shown | {"over": True, "error": message, "loading": False, "thinking": []}
         finally:
             await self._roster.models.close()
 
     def _watch(self, episode: Episode) -> None:
         person, rules = self._match.person, self._match.rules
         game = one_seat(episode.game.view(person)) if person else whole_game(trace_of(episode))
-        self._shown = {"game": game, "you": person, "rules": rules_text(rules, prompter_for(Style(), rules).say, None)}
+        text = rules_text(rules, prompter_for(Style(), rules).say, None)
+        self._shown = {"game": game, "you": person, "rules": text, "thinking": self._thinking(episode)}
+
+    def _thinking(self, episode: Episode) -> list[str]:
+        """Who is to move, where a model plays. A person is not told who is awake at night, or who was warned.
+
+        Controls are named too, or the names would show which side each seat is on.
+        """
+        game, person = episode.game, self._match.person
+        if all(spec.kind == "control" for spec in self._match.specs):
+            return []
+        if person and game.events[-1].kind is Kind.WARNING:
+            return self._shown.get("thinking", [])
+        asked = {name: request.ask for name, request in game.requests.items() if name != person}
+        return [name for name, ask in asked.items() if not person or ask in _OPEN_TURNS]
 
     async def act(self, view: View) -> Reply:
         options = [

@@ -8,11 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from mafia_workflow.files import write_whole
+from mafia_workflow.rules import Role, Side
 from mafia_workflow.viewer.library import Library
 from mafia_workflow.viewer.reports import Report, aggregate
 
 _STATIC = Path(__file__).parent / "static"
-_SCRIPTS = ("dom", "data", "knowledge", "stage", "inspector", "board", "replay", "charts", "reports", "live", "app")
+_SCRIPTS = ["dom", "data", "knowledge", "stage", "inspector", "suspicion", "board", "finder", "replay"]
+_SCRIPTS += ["charts", "measures", "comparison", "reports", "live", "app"]
 # Games are packed in bundles, and the page unpacks only the one that it shows.
 _BUNDLE = 50
 _NEWEST_BYTES = 2**19
@@ -20,6 +22,7 @@ _NEWEST_BYTES = 2**19
 
 def page(embedded: dict[str, Any] | None = None) -> str:
     script = "".join((_STATIC / f"{name}.js").read_text(encoding="utf-8") for name in _SCRIPTS)
+    script = script.replace("MAFIA_SIDE_ROLES", json.dumps([role for role in Role if role.side is Side.MAFIA]))
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     head, _, tail = (_STATIC / "page.html").read_text(encoding="utf-8").partition("{{data}}")
     head = head.replace("{{digest}}", digest).replace("{{style}}", (_STATIC / "style.css").read_text(encoding="utf-8"))

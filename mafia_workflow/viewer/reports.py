@@ -67,6 +67,8 @@ def saved_report(path: Path) -> Report | None:
 
 def aggregate(report: Report) -> Report:
     """A run's figures, without anything that names a folder, a model, an endpoint or a prompt."""
+    if report["format"] == "mafia-compare":
+        return _nameless(report)
     if report["format"] != "mafia-run":
         return report
     metrics = [{key: value for key, value in line.items() if "/" not in key} for line in report["metrics"]]
@@ -77,6 +79,17 @@ def aggregate(report: Report) -> Report:
     if summary:
         summary = summary | {"evaluations": [_without(each, "opponents", "worst") for each in summary["evaluations"]]}
     return report | {"settings": settings, "metrics": metrics, "summary": summary}
+
+
+def _nameless(comparison: Report) -> Report:
+    names = {arm["name"]: f"arm {number}" for number, arm in enumerate(comparison["arms"], 1)}
+    arms = [
+        arm | {"name": name, "runs": [run | {"name": f"{name}, seed {run['seed']}"} for run in arm["runs"]]}
+        for arm, name in zip(comparison["arms"], names.values(), strict=True)
+    ]
+    pairs = [pair | {key: names[pair[key]] for key in ("arm", "baseline")} for pair in comparison["pairs"]]
+    shared = {key: values for key, values in comparison["settings"].items() if key.startswith(("algorithm.", "rules."))}
+    return comparison | {"arms": arms, "pairs": pairs, "settings": shared}
 
 
 def _without(section: Report, *keys: str) -> Report:

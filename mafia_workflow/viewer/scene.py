@@ -22,7 +22,8 @@ def whole_game(trace: Trace) -> Scene:
         for at, claim, is_true in claims_by(trace, name, roles):
             events[at].setdefault("claims", []).append({"text": claim.sentence(rules), "true": is_true})
     kept = ("context", "stop", "outcome", "outage", "rewards", "advantages", "reward_parts", "seats", "decisions")
-    return {"seed": str(trace["seed"]), "events": events, **{key: trace[key] for key in kept if key in trace}}
+    about = {key: trace[key] for key in (*kept, "beliefs") if key in trace}
+    return {"seed": str(trace["seed"]), "events": events, **about}
 
 
 def one_seat(view: View) -> Scene:

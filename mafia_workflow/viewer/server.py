@@ -37,6 +37,8 @@ class Viewer(ThreadingHTTPServer):
             ("GET", "/api/live"): lambda _: live.state(),
             ("POST", "/api/live/start"): live.start,
             ("POST", "/api/live/move"): live.move,
+            ("GET", "/api/live/trace"): lambda _: live.trace(),
+            ("POST", "/api/live/keep"): lambda _: {"id": live.keep(library.add_game)},
         }
 
     def server_close(self) -> None:

@@ -30,7 +30,7 @@ async def with_beliefs(episode: Episode, roster: Roster) -> Episode:
     questions = []
     for at in sorted(set(_moments(game.events, match.beliefs.when))):
         for name, listener in listeners.items():
-            view = _view_at(game, name, at)
+            view = view_at(game, name, at)
             if name in view.alive:
                 questions.append(ask(listener, deafened(view) if "deaf" in specs[name].modifiers else view, at))
     try:
@@ -50,7 +50,7 @@ def _moments(events: Sequence[Event], when: str) -> Iterator[int]:
             yield from (at, at + 1)
 
 
-def _view_at(game: Game, player: str, at: int) -> View:
+def view_at(game: Game, player: str, at: int) -> View:
     so_far = game.events[:at]
     gone = {event.target for event in so_far if event.kind in DEPARTURES}
     return game.view(player)._replace(

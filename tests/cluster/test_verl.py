@@ -2,6 +2,7 @@
 
 import json
 import pickle
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -9,6 +10,7 @@ import safetensors.torch
 import torch
 from transformers import AutoModelForCausalLM
 
+from mafia_workflow.algorithms.samples import label_samples
 from mafia_workflow.backbones.local.forward import PlainForward
 from mafia_workflow.checkpoint_format import read_adapter, step_folder
 from tests.cluster.settings import TRAINER
@@ -18,6 +20,7 @@ from tests.training.lab import CHAT, TEXT, Lab, samples
 pytestmark = pytest.mark.cluster
 
 SHARED = ["algorithm.learning_rate=1e-3", "model.temperature=0.8", "lora.top_layers=null", "lora.rank=8"]
+SHARED += ["algorithm.listening_coefficient=0.3"]
 # Each pair of LoRA or full, one rank or two, and KL or none, is met once.
 CASES = {
     "lora, 1 rank": ("qwen3", True, 1, 0),
@@ -36,6 +39,9 @@ def case(request, tiny, cluster, tmp_path_factory):
     # A sample for each call, as under a template that rewrites history, and an odd number of them.
     batch = samples(lab.episodes(), merge=False)[:21]
     assert len(batch) == 21
+    # With labels of the listening loss among them, and turns that have a reward of their own.
+    batch[:3] = label_samples(batch[:3])
+    batch[3:9] = [replace(sample, bonuses={sample.targets[0].decision: 0.8}) for sample in batch[3:9]]
     (folder / "samples").write_bytes(pickle.dumps(batch))
     settings = [*shared, f"model.path={model}", f"run_dir={folder}/run", f"cluster.gpu_per_node={1 + ranks}"]
     settings += [f"trinity.trainer={json.dumps(TRAINER)}", *([] if is_lora else ["lora=null"])]
@@ -73,7 +79,15 @@ def test_two_updates_agree_with_the_local_learners(case):
         tuned = tune_every_weight(case.lab, case.model)
     for theirs in json.loads((case.run / "updates.json").read_text()):
         ours = learner.learn(case.batch, case.lab.hyperparameters)
-        compared = {"loss", "grad_norm", "logprob_gap_mean", "logprob_gap", "trained_tokens", "kl"} & set(ours)
+        compared = {
+            "loss",
+            "grad_norm",
+            "logprob_gap_mean",
+            "logprob_gap",
+            "trained_tokens",
+            "kl",
+            "listening_loss",
+        } & set(ours)
         assert {name: theirs[name] for name in compared} == pytest.approx(
             {name: ours[name] for name in compared}, rel=2e-3, abs=2e-5
         )

@@ -1,5 +1,6 @@
 """What the training loop does on every backbone. A subclass gives the `command` fixture: arguments and environment."""
 
+import asyncio
 import json
 import signal
 import sys
@@ -11,7 +12,13 @@ from peft import PeftModel
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from mafia_workflow.checkpoint_format import saved_steps
-from mafia_workflow.workflow.trace import conversations, read_traces
+from mafia_workflow.config.schema import Sampling, Style
+from mafia_workflow.engines.interface import Tokens
+from mafia_workflow.engines.pretrained import chat_template
+from mafia_workflow.engines.templated import TemplatedModel
+from mafia_workflow.players.listener import Listener
+from mafia_workflow.workflow.beliefs import view_at
+from mafia_workflow.workflow.trace import conversations, read_traces, replay_trace
 from tests.servers import process
 from tests.support import ROOT, run_python
 from tests.training.in_process import metrics_of
@@ -29,6 +36,8 @@ TECHNIQUES = ["warm_start={control: random, steps: 1, learning_rate: 1.0e-4}", "
 TECHNIQUES += ["algorithm.anneal_steps=2", "algorithm.refill_groups=2", "algorithm.keep_checkpoints=2"]
 TECHNIQUES += ["opponents={curriculum: [{mix: random, until_win_rate: 0}], window_steps: 1, mix: past, pool_size: 1}"]
 TECHNIQUES += ["reward.judges={win: 1, vote_accuracy: 0.5}", "algorithm.entropy_coefficient=0.01"]
+# The frozen Town of `past` is asked for its beliefs.
+TECHNIQUES += ["beliefs={method: ballot, when: vote}"]
 
 
 def games_of(run, step, phase="train"):
@@ -49,6 +58,22 @@ def replay_gap(games, weights, tokenizer):
                 logprobs = weights(torch.tensor([ids + reply])).logits[0, len(ids) - 1 : -1].log_softmax(-1)
                 gaps.append(abs(logprobs[range(len(reply)), reply].sum().item() - decision["call"]["logprob"]))
     return sorted(gaps)[len(gaps) // 2]
+
+
+def belief_gap(trace, weights, model):
+    """Between a game's first belief and the same one with `weights` in place of an engine."""
+
+    class Plain:
+        async def generate(self, request):
+            logits = weights(torch.tensor([request.prompt])).logits[0, -1, sorted(request.trie)]
+            return Tokens(request.prompt, [], [], forks={0: logits.log_softmax(-1).tolist()})
+
+    belief, game = trace["beliefs"][0], replay_trace(trace)
+    view = view_at(game, belief["player"], belief["at"])
+    sampling = Sampling(context_tokens=2048, thinking=False)
+    listener = Listener(TemplatedModel(Plain(), chat_template(model, sampling), sampling), Style(), view.rules)
+    expected = asyncio.run(listener.suspects(view, "ballot"))
+    return max(abs(expected[name] - chance) for name, chance in belief["suspects"].items())
 
 
 class LoopContract:
@@ -121,6 +146,13 @@ class LoopContract:
         # vLLM samples with no seed, so how far an update moves these few replies is luck. A step may even make none.
         stale_step = 4 if metrics_of(run)[-1]["trained_tokens"] else 1
         assert min(gap(last_training, 1), gap(last_held_out, stale_step)) > 5 * rounding
+
+    def test_a_belief_has_the_odds_that_plain_peft_gives(self, run, model):
+        trace = next(game for game in games_of(run, 5) if game["stop"] == "finished")
+        weights = PeftModel.from_pretrained(
+            AutoModelForCausalLM.from_pretrained(model), run / "checkpoints/step-000004"
+        )
+        assert belief_gap(trace, weights, model) < 2e-3
 
     def test_a_checkpoint_plays(self, run, report):
         assert report("play", "--mafia", f"run:{run}", "local.cache_mb=32")["model_calls"] > 0

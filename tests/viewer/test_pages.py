@@ -67,7 +67,7 @@ def test_two_policies_are_compared_on_one_seed_from_their_first_differing_move(p
     path, _ = record(VARIANTS["claims"], "random", "random")
     record(VARIANTS["claims"], "random", "bluff")
     page.goto(serve(path))
-    page.select_option("#rival", "0-1")
+    page.select_option("#rival", label="games.jsonl: random against bluff")
     expect(page.locator("#difference")).to_contain_text(re.compile(r"silence, against \w+: “I checked"))
     page.click("text=Go to it")
     expect(page.locator(".is-now .differs")).to_have_count(2)
@@ -184,8 +184,10 @@ def test_a_person_plays_to_the_end_and_their_browser_gets_no_hidden_role(page, s
         for state in (state for state in states if state["id"] == last["id"] and not state.get("over")):
             game = state.pop("game")
             events = [{k: v for k, v in event.items() if k != "claims"} for event in game["events"]]
-            assert events == seen[: len(events)]
-            assert set(state) == {"id", "you", "rules", "turn"} and whole["seed"] not in json.dumps([state, game])
+            assert state["thinking"] == [] and events == seen[: len(events)]
+            assert set(state) == {"id", "you", "rules", "turn", "thinking"} and whole["seed"] not in json.dumps(
+                [state, game]
+            )
             assert game | {"events": []} == {
                 "me": you,
                 "seats": [{"name": s["name"]} for s in whole["seats"]],

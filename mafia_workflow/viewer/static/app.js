@@ -7,31 +7,44 @@ let route = {};
 let replay = null;
 let live = null;
 
-function showNotices(error) {
-  const notices = [...(catalogue?.notices ?? []), error?.message].filter(Boolean);
+// What the reader's last action failed with, and what the last try of each background job did.
+const failures = new Map();
+
+function showNotices() {
+  const notices = [...new Set([...(catalogue?.notices ?? []), ...failures.values()])];
+  if (JSON.stringify(notices) === byId("notices").dataset.shown) return;
+  byId("notices").dataset.shown = JSON.stringify(notices);
   fill(byId("notices"), notices.map((notice) => el("p", { class: "notice warning" }, `⚠ ${notice}`)));
 }
 
-// A failure stays on the page until the user's next action.
-async function attempt(action, inBackground = false) {
+// A failure stays on the page until the same job next succeeds.
+async function attempt(action, job = "reader") {
   try {
-    if (!inBackground) showNotices();
     await action();
+    failures.delete(job);
   } catch (error) {
-    showNotices(error);
+    failures.set(job, error.message);
   }
+  showNotices();
 }
 
-function go(changes) {
+function settle(changes, isNewView = false) {
   route = Object.fromEntries(Object.entries({ ...route, ...changes }).filter(([, value]) => value != null && value !== ""));
-  history.replaceState(null, "", `#${new URLSearchParams(route)}`);
-  return attempt(draw);
+  const address = `#${new URLSearchParams(route)}`;
+  if (address !== location.hash) history[isNewView ? "pushState" : "replaceState"](null, "", address);
+}
+
+// Back returns to the view before. A step within a game is no new view.
+function go(changes, isNewView = Object.keys(changes).some((key) => key !== "step")) {
+  settle(changes, isNewView);
+  return attempt(draw, "drawing");
 }
 
 async function draw() {
   const pages = Object.entries({ report: catalogue.reports.length, replay: catalogue.datasets.length, live: catalogue.live })
     .filter(([, isThere]) => isThere).map(([name]) => name);
-  const page = pages.includes(route.page) ? route.page : route.dataset && pages.includes("replay") ? "replay" : pages[0];
+  const page = pages.includes(route.page) ? route.page : (route.dataset || route.id) && pages.includes("replay") ? "replay" : pages[0];
+  if (!route.page) settle({ page });
   if (byId("tabs").dataset.shown !== `${pages} ${page}`) {
     byId("tabs").dataset.shown = `${pages} ${page}`;
     fill(byId("tabs"), pages.map((name) => el("button", { "aria-current": name === page && "page", onclick: () => go({ page: name }) }, titled(name))));
@@ -44,23 +57,24 @@ async function draw() {
 
 function followAddress() {
   route = Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
-  return draw();
+  return attempt(draw, "drawing");
 }
 
-// A run may still be training. The replay is not redrawn, which would close what the reader has opened.
+// A run may still be training, or be trained further after it has finished.
 async function refresh() {
   await attempt(async () => {
-    const before = catalogue.datasets.length;
     catalogue = await data.catalogue();
-    if (!byId("report").hidden || before !== catalogue.datasets.length) await draw();
-  }, true);
+    await attempt(draw, "drawing");
+  }, "refreshing");
   setTimeout(refresh, REFRESH_MILLISECONDS);
 }
 
-attempt(async () => {
-  catalogue = await data.catalogue();
-  showNotices();
-  addEventListener("hashchange", () => attempt(followAddress));
+async function start() {
+  await attempt(async () => { catalogue = await data.catalogue(); }, "refreshing");
+  if (!catalogue) return setTimeout(start, REFRESH_MILLISECONDS);
+  addEventListener("hashchange", followAddress);
   if (!embedded) setTimeout(refresh, REFRESH_MILLISECONDS);
-  await followAddress();
-});
+  return followAddress();
+}
+
+start();

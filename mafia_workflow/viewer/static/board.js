@@ -1,4 +1,4 @@
-// One game at one step: its table, its log and its inspector.
+// One game at one step: its table, its log, its inspector and its beliefs.
 
 class Board {
   constructor({ onFollow, onStep } = {}) {
@@ -10,20 +10,28 @@ class Board {
     this.scene = el("div", { class: "scene" }, el("div", { class: "sky" }, this.phase, this.title), this.stage, this.caption);
     this.log = el("ol", { class: "log panel", "aria-label": "Events so far" });
     this.inspector = el("aside", { class: "inspector panel", "aria-label": "Inspector" });
-    this.element = el("div", { class: "board" }, this.scene, this.log, this.inspector);
+    this.suspicion = el("section", { class: "suspicion panel", hidden: true });
+    this.element = el("div", { class: "board" }, this.scene, this.log, this.inspector, this.suspicion);
     new ResizeObserver(() => this.stage.clientWidth !== this.width && requestAnimationFrame(() => this.drawStage())).observe(this.stage);
   }
 
   // `marked` is the place in the log at which this game first differs from the one beside it.
-  show(game, step, perspective, { title = "", marked = null } = {}) {
-    const known = knowledge(game, step, perspective);
+  show(game, step, perspective, { title = "", marked = null, found = "", thinking = [] } = {}) {
+    // Drawing the same again would close what the reader has opened.
+    const key = JSON.stringify([step, perspective, title, marked, found, thinking]);
+    if (this.shown?.game === game && this.key === key) return;
+    this.key = key;
+    const known = { ...knowledge(game, step, perspective), thinking };
+    const beliefs = beliefsKnown(game, known, perspective);
+    const moving = movingSpeeches(game, beliefs);
     this.shown = { game, known, perspective };
     this.scene.classList.toggle("night", known.night);
     fill(this.phase, known.day ? `${known.night ? "☾ Night" : "☀︎ Day"} ${known.day}` : "The deal");
     fill(this.title, title);
     fill(this.caption, this.captionOf(game, known, perspective));
     this.drawStage();
-    this.drawLog(known, marked);
+    this.drawLog(known, perspective, marked, found, moving);
+    drawSuspicion(this.suspicion, game, known, beliefs, moving, this.onStep);
     drawInspector(this.inspector, game, known, perspective);
   }
 
@@ -42,13 +50,21 @@ class Board {
     if (this.shown && this.width) drawStage(this.stage, this.shown.game, this.shown.known, this.shown.perspective, this.onFollow);
   }
 
-  drawLog(known, marked) {
+  drawLog(known, perspective, marked, found, moving) {
     const events = known.events.filter((event) => event.kind !== "role");
     const differing = marked == null ? null : events.find((event) => event.at >= marked);
+    const looks = (event) => [event.kind, event.at === known.at && "now", event.kind === "speech" && !event.text && "quiet",
+      found && event.text?.toLowerCase().includes(found.toLowerCase()) && "found"];
+    const tags = (event) => [
+      event === differing && el("span", { class: "tag differs" }, "≠ first difference"),
+      privateTag(event),
+      knowsIfTrue(perspective, event) && event.claims?.some((claim) => claim.true === false) && el("span", { class: "tag lie" }, "✕ false"),
+      moving.has(event.at) && el("span", { class: "tag moved" }, `▲ moved ${Math.round(100 * moving.get(event.at))}%`),
+    ];
     fill(this.log, events.map((event) => el("li", {
-      class: [event.kind, event.at === known.at && "now", event.kind === "speech" && !event.text && "quiet"].filter(Boolean).map((name) => `is-${name}`).join(" "),
+      class: looks(event).filter(Boolean).map((name) => `is-${name}`).join(" "),
       onclick: () => this.onStep?.(event.at),
-    }, event === differing && el("span", { class: "tag differs" }, "≠ first difference"), privateTag(event), eventInWords(event))));
+    }, tags(event), eventInWords(event))));
     this.log.scrollTop = this.log.scrollHeight;
   }
 }

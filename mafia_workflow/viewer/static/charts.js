@@ -17,10 +17,11 @@ function extent(values, margin) {
 }
 
 // A series has a name and points of [step, value], or of [step, value, low, high]. A faint one lies behind the next.
+// It may have a `band` of [low, high] across its width, and with `labelled`, its first and last values are written out.
 function plot(series, width, label) {
   const [height, left, bottom] = [190, 48, 34];
   const points = series.flatMap((each) => each.points);
-  const [xs, ys] = [extent(points.map(([step]) => step), 0), extent(points.flatMap((point) => point.slice(1)), 0.06)];
+  const [xs, ys] = [extent(points.map(([step]) => step), 0), extent([...points.flatMap((point) => point.slice(1)), ...series.flatMap((each) => each.band ?? [])], 0.06)];
   const x = (step) => left + 6 + ((step - xs[0]) / (xs[1] - xs[0])) * (width - left - 24);
   const y = (value) => 8 + ((ys[1] - value) / (ys[1] - ys[0])) * (height - bottom - 8);
   return svg("svg", { width, height, role: "img", "aria-label": series.map((each) => each.name).join(", ") },
@@ -30,6 +31,9 @@ function plot(series, width, label) {
     ticks(...xs, true).map((step) => svg("text", { x: x(step), y: height - bottom + 16, "text-anchor": "middle" }, String(step))),
     svg("text", { x: (left + width) / 2, y: height - 3, "text-anchor": "middle" }, "step"),
     series.map((each) => svg("g", { class: each.look },
+      each.band && svg("rect", { class: "band", x: x(xs[0]), width: x(xs[1]) - x(xs[0]), y: y(each.band[1]), height: y(each.band[0]) - y(each.band[1]) }),
+      each.labelled && [...new Set([each.points[0], each.points.at(-1)])].map(([step, value], n) =>
+        svg("text", { class: "value", x: x(step) + (n ? -8 : 8), y: y(value) + (y(value) < 30 ? 16 : -7), "text-anchor": n ? "end" : "start" }, percent(value))),
       svg("path", { d: `M${each.points.map(([step, value]) => `${x(step)},${y(value)}`).join(" L")}`, "stroke-dasharray": each.dash }),
       each.points.filter((point) => point.length > 2 || each.points.length === 1).map(([step, value, low, high]) => [
         low != null && svg("path", { d: `M${x(step) - 4},${y(low)} h8 m-4,0 V${y(high)} m-4,0 h8` }),

@@ -41,6 +41,7 @@ const titled = (word) => word.charAt(0).toUpperCase() + word.slice(1).replaceAll
 const percent = (share) => (share == null ? "–" : `${(100 * share).toFixed(1)}%`);
 const signed = (value, digits = 1) => (value == null ? "–" : `${value < 0 ? "−" : "+"}${Math.abs(value).toFixed(digits)}`);
 const rounded = (value) => String(Number(value.toPrecision(3)));
+const sum = (values) => values.reduce((total, value) => total + value, 0);
 const clamp = (value, low, high) => Math.max(low, Math.min(high, value));
 
 function tally(items) {

@@ -16,14 +16,16 @@ function chancesOf(call) {
 function trainingOf(game, decision) {
   const seat = game.seats.find(({ name }) => name === decision.player);
   if (!seat.trainable || !["train", "warm_start"].includes(game.context.phase)) return null;
-  const [reward, advantage] = [game.rewards[sideOf(seat.role)], game.advantages?.[sideOf(seat.role)]];
+  const [reward, ofGame] = [game.rewards[sideOf(seat.role)], game.advantages?.[sideOf(seat.role)]];
+  const advantage = decision.bonus ? (ofGame ?? 0) + decision.bonus : ofGame;
   const isWarm = game.context.phase === "warm_start";
   const counts = isWarm || (advantage != null && (decision.ruling === "accepted" || advantage < 0));
   const trained = (at) => counts && !decision.call.forced?.includes(at);
   const tokens = (decision.call.tokens ?? []).map((text, at) => el(trained(at) ? "mark" : "span", null, text));
-  const credit = isWarm ? "copied from a control" : advantage == null ? "no advantage, so not trained" : `advantage ${signed(advantage, 2)}`;
+  const credit = isWarm ? "copied from a teacher" : advantage == null ? "no advantage, so not trained" : `advantage ${signed(advantage, 2)}`;
   return [el("h4", null, "Trained tokens, boxed"), el("pre", { class: "tokens" }, tokens),
-    el("p", { class: "credit" }, `Reward ${reward == null ? "none" : rounded(reward)}, ${credit}.`)];
+    el("p", { class: "credit" }, `Reward ${reward == null ? "none" : rounded(reward)}, ${credit}.`,
+      decision.bonus ? ` Of that, ${signed(decision.bonus, 2)} is this turn’s own.` : null)];
 }
 
 function decisionPanel(game, decision, perspective, isOpen) {
@@ -33,6 +35,7 @@ function decisionPanel(game, decision, perspective, isOpen) {
   const prompt = wholePrompt(game, decision).map(({ role, content }) => [el("h4", null, role), el("pre", null, content)]);
   return el("details", { class: "decision", open: isOpen }, el("summary", null, heading),
     decision.mistake && el("p", null, decision.mistake),
+    call.labels && el("p", { class: "key quiet" }, call.labels.map((name, n) => `P${n + 1} = ${name}`).join(" · ")),
     call.chances && [el("h4", null, "Probability of each option"), chancesOf(call)],
     call.reasoning && [el("h4", null, "Reasoning"), el("pre", null, call.reasoning)],
     el("h4", null, call.cut_off ? "Raw reply, cut off" : "Raw reply"), el("pre", { class: "reply" }, call.reply),

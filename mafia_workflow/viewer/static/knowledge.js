@@ -5,7 +5,8 @@ const PUBLIC = "-";
 const LEAVING = { death: "died", voted_out: "voted out", shot: "shot" };
 const SPEECHES = ["speech", "last_words", "talk"];
 
-const sideOf = (role) => (["mafia", "werewolf"].includes(role) ? "mafia" : "town");
+// page.py fills the list in.
+const sideOf = (role) => (MAFIA_SIDE_ROLES.includes(role) ? "mafia" : "town");
 const sees = (perspective, event) => perspective === ALL || !event.audience || event.audience.includes(perspective);
 
 // The steps that a perspective can stand on. The whole deal is one step.
@@ -21,9 +22,8 @@ function knowledge(game, step, perspective) {
   const known = { at, events, roles: new Map(), cleared: new Set(), gone: new Map(), night: false, day: 0 };
   for (const event of events) {
     if (event.kind === "role") for (const name of [event.player, ...(event.players ?? [])]) known.roles.set(name, event.role);
+    else if ("is_mafia" in event) learnFromCheck(known, event, game);
     else if (event.role) known.roles.set(event.target, event.role);
-    else if (event.kind === "check" && event.is_mafia) known.roles.set(event.target, killerOf(game));
-    else if (event.kind === "check") known.cleared.add(event.target);
     if (event.kind in LEAVING) known.gone.set(event.target, LEAVING[event.kind]);
     if (event.kind === "night") known.night = true;
     if (["day", "death", "quiet_night"].includes(event.kind)) known.night = false;
@@ -31,6 +31,23 @@ function knowledge(game, step, perspective) {
   }
   known.now = at === steps[0] ? null : events.at(-1);
   return known;
+}
+
+// A check may be fooled, so it never replaces a role that is known.
+function learnFromCheck(known, { target, role, is_mafia }, game) {
+  if (known.roles.has(target)) return;
+  if (role || is_mafia) known.roles.set(target, role ?? killerOf(game));
+  else known.cleared.add(target);
+}
+
+// A speaker knows their own lie.
+const knowsIfTrue = (perspective, event) => perspective === ALL || perspective === event.player;
+
+// The first step at which a speech or a reply that this perspective may read holds the text.
+function stepOfText(game, text, perspective) {
+  const holds = (words) => words?.toLowerCase().includes(text.toLowerCase());
+  const said = game.events.findIndex((event) => sees(perspective, event) && holds(event.text));
+  return said >= 0 ? said : game.decisions.find((d) => [ALL, d.player].includes(perspective) && holds(d.call?.reply))?.at;
 }
 
 // Which word the game uses is public. A live seat is not told it, and gets the name of the side.

@@ -8,23 +8,39 @@ const QUESTIONS = {
 };
 const SEAT_CHOICES = { none: "None: I watch", town: "A Town seat", mafia: "A Mafia seat", any: "Any seat" };
 const MOST_BUTTONS = 10;
+// A new turn's buttons wait this long after a move, so that the second half of a double tap cannot answer it.
+const DOUBLE_CLICK_MILLISECONDS = 500;
+
+// A field whose value outlasts a reload of this tab.
+function remembered(field, key) {
+  const value = sessionStorage.getItem(key);
+  if (value != null && (!field.options || [...field.options].some((option) => option.value === value))) field.value = value;
+  field.addEventListener("input", () => sessionStorage.setItem(key, field.value));
+  return field;
+}
 
 class LiveGame {
   constructor() {
     this.board = new Board();
     this.state = {};
     this.asked = 0;
+    this.movedAt = -Infinity;
     const fields = { preset: "Game", town: "Town", mafia: "Mafia", seat: "Your seat" };
-    const selects = Object.keys(fields).map((key) =>
-      offer(el("select", { id: `live-${key}` }), catalogue.live[key].map((name) => [name, key === "seat" ? SEAT_CHOICES[name] : name])));
-    const choice = () => Object.fromEntries(Object.keys(fields).map((key, n) => [key, selects[n].value]));
-    fill(byId("live-setup"), Object.values(fields).map((name, n) => el("label", null, name, selects[n])),
-      el("button", { class: "primary", onclick: () => attempt(() => this.ask("live/start", choice())) }, "Start a game"));
+    this.selects = Object.fromEntries(Object.keys(fields).map((key) => [key, remembered(
+      offer(el("select", { id: `live-${key}` }), catalogue.live[key].map((name) => [name, key === "seat" ? SEAT_CHOICES[name] : name])), `live ${key}`)]));
+    fill(byId("live-setup"), Object.entries(fields).map(([key, name]) => el("label", null, name, this.selects[key])),
+      el("button", { class: "primary", onclick: (event) => event.detail < 2 && attempt(() => this.start()) }, "Start a game"));
     this.tick();
   }
 
+  async start() {
+    const { id, over } = await api("live");
+    if (id && !over && !confirm("A game is being played. End it, and start another?")) return;
+    await this.ask("live/start", Object.fromEntries(Object.entries(this.selects).map(([key, select]) => [key, select.value])));
+  }
+
   async tick() {
-    if (!byId("live").hidden) await attempt(() => (this.state.over ? this.draw() : this.ask("live")), true);
+    if (!byId("live").hidden) await attempt(() => (this.state.over ? this.draw() : this.ask("live")), "live");
     setTimeout(() => this.tick(), 450);
   }
 
@@ -34,6 +50,8 @@ class LiveGame {
     const state = await api(path, null, body);
     if (asked !== this.asked) return;
     if (state.id !== this.state.id) this.step = 0;
+    // The board draws again only for another object.
+    if (JSON.stringify(state.game) === JSON.stringify(this.state.game)) state.game = this.state.game;
     this.state = state;
     this.draw();
   }
@@ -41,37 +59,67 @@ class LiveGame {
   // A watcher is shown one more step each time. A person sees all that their seat knows.
   draw() {
     const { id, game, you, turn, over, error, rules } = this.state;
-    const perspective = you && !over ? you : ALL;
-    if (game) this.step = stepsOf(game, perspective).find((step) => step > this.step && !you) ?? game.events.length - 1;
-    const ended = over && (!game || this.step === game.events.length - 1);
-    const [scene, prompt] = [[id, this.step, perspective, Boolean(game)].join(), [id, turn?.id, ended].join()];
-    if (scene !== this.scene) {
-      fill(byId("live-board"), game && this.board.element);
-      if (game) this.board.show(game, this.step, perspective, { title: you ? `You are ${you}` : "" });
-      if (rules && !byId("live-rules").textContent.includes(rules)) fill(byId("live-rules"), el("details", { class: "panel" }, el("summary", null, "Rules"), el("pre", null, rules)));
-    }
-    if (prompt !== this.prompt) {
-      const status = !id ? "Choose a game and its players." : error ?? (ended ? this.ending(game, you) : "The game is being played…");
-      fill(byId("live-turn"), turn ? this.form(turn) : el("p", { class: "notice" }, status));
-    }
-    Object.assign(this, { scene, prompt });
+    const perspective = game?.me ?? ALL;
+    if (game) this.step = stepsOf(game, perspective).find((step) => step > this.step && !you && !error) ?? game.events.length - 1;
+    const isUpToDate = !game || this.step === game.events.length - 1;
+    const thinking = (isUpToDate && this.state.thinking) || [];
+    if (this.board.element.isConnected !== Boolean(game)) fill(byId("live-board"), game && this.board.element);
+    if (game) this.board.show(game, this.step, perspective, { title: you ? `You are ${you}` : "", thinking });
+    if (rules && !byId("live-rules").textContent.includes(rules)) fill(byId("live-rules"), el("details", { class: "panel" }, el("summary", null, "Rules"), el("pre", null, rules)));
+    const hasEnded = over && isUpToDate;
+    const prompt = JSON.stringify([id, turn?.id ?? this.status(thinking), hasEnded]);
+    if (prompt === this.prompt) return;
+    this.prompt = prompt;
+    fill(byId("live-turn"), turn ? this.form(turn) : hasEnded ? this.ending() : el("p", { class: "notice", role: "status" }, this.status(thinking)));
   }
 
-  ending(game, you) {
+  status(thinking) {
+    if (!this.state.id) return "Choose a game and its players.";
+    if (this.state.loading) return "Loading the players…";
+    return thinking.length ? `${thinking.join(", ")} ${thinking.length > 1 ? "are" : "is"} thinking…` : "The game is being played…";
+  }
+
+  ending() {
+    const { game, you, error } = this.state;
+    const button = (label, action) => el("button", { onclick: () => attempt(action) }, label);
+    const again = button("Play again", () => this.start());
+    if (error) return el("div", { class: "panel ending warning" }, el("b", null, `⚠ The game has stopped. ${error}`), el("div", { class: "buttons" }, again));
     const side = you && sideOf(game.seats.find((seat) => seat.name === you).role);
-    const result = !side || !["town", "mafia"].includes(game.outcome) ? "" : game.outcome === side ? " You won." : " You lost.";
-    return `The game is over.${result}`;
+    const own = !side || !["town", "mafia"].includes(game.outcome) ? "" : game.outcome === side ? " You won." : " You lost.";
+    const result = game.stop === "void" ? `⚠ The game is void: ${game.outage}` : `The game is over. ${game.events.at(-1).line}${own}`;
+    return el("div", { class: "panel ending" }, el("b", null, result),
+      el("p", null, game.seats.map(({ name, role }) => `${name}: ${titled(role)}`).join(" · ")),
+      el("div", { class: "buttons" }, button("Replay", () => this.replay()), button("Save", () => this.save()), again));
+  }
+
+  async replay() {
+    const { id } = await api("live/keep", null, {});
+    catalogue = await data.catalogue();
+    route = {};
+    await go({ page: "replay", id });
+  }
+
+  async save() {
+    const trace = await api("live/trace");
+    const href = URL.createObjectURL(new Blob([`${JSON.stringify(trace)}\n`], { type: "application/jsonl" }));
+    el("a", { href, download: `game-${trace.seed}.jsonl` }).click();
   }
 
   form(turn) {
     const takesText = turn.options.some((option) => option.takes_text);
-    const text = takesText && el("textarea", { id: "speech", rows: 2, maxlength: turn.limit, "aria-label": "Your speech", placeholder: "Your speech. Leave it empty to say nothing." });
-    const send = (option) => attempt(() => this.ask("live/move", { turn: turn.id, option, text: text ? text.value : "" }));
+    const text = takesText && remembered(el("textarea", { id: "speech", rows: 2, maxlength: turn.limit, "aria-label": "Your speech", placeholder: "Your speech. Leave it empty to say nothing." }), `draft ${turn.id}`);
+    const send = (event, option) => event.detail < 2 && attempt(async () => {
+      this.movedAt = performance.now();
+      fields.disabled = true;
+      await this.ask("live/move", { turn: turn.id, option, text: text ? text.value : "" }).finally(() => { fields.disabled = false; });
+    });
     const list = offer(el("select", { "aria-label": "Your move" }), turn.options.map((option, n) => [n, option.label]));
     const choices = turn.options.length > MOST_BUTTONS
-      ? [list, el("button", { class: "primary", onclick: () => send(Number(list.value)) }, "Play this")]
-      : turn.options.map((option, n) => el("button", { onclick: () => send(n) }, option.label));
+      ? [remembered(list, `choice ${turn.id}`), el("button", { class: "primary", onclick: (event) => send(event, Number(list.value)) }, "Play this")]
+      : turn.options.map((option, n) => el("button", { onclick: (event) => send(event, n) }, option.label));
+    const fields = el("fieldset", { class: "buttons", disabled: true }, choices);
+    setTimeout(() => { fields.disabled = false; }, Math.max(0, this.movedAt + DOUBLE_CLICK_MILLISECONDS - performance.now()));
     const credits = turn.credits ? ` You have ${turn.credits} credit(s).` : "";
-    return el("div", { class: "panel turn", "data-turn": turn.id }, el("b", null, QUESTIONS[turn.ask] + credits), text, el("div", { class: "buttons" }, choices));
+    return el("div", { class: "panel turn", "data-turn": turn.id }, el("b", null, (QUESTIONS[turn.ask] ?? `Whom do you ${turn.ask}?`) + credits), text, fields);
   }
 }

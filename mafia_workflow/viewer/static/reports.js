@@ -4,25 +4,32 @@ const ROLLING_STEPS = 10;
 const wholePercent = (share) => `${rounded(100 * share)}%`;
 const panel = (title, ...content) => el("div", { class: "panel" }, section(title, content));
 
+const settingInWords = (value) => (typeof value === "string" ? value : JSON.stringify(value));
+
+function rolling({ name, points }) {
+  return { name, points: points.map(([step], n) => {
+    const window = points.slice(Math.max(0, n + 1 - ROLLING_STEPS), n + 1);
+    return [step, sum(window.map(([, value]) => value)) / window.length];
+  }) };
+}
+
 function runCharts({ metrics, summary, settings }) {
   const pointsOf = (read) => metrics.map((line) => [line.step, read(line)]).filter(([, value]) => Number.isFinite(value));
   const of = (key, name = titled(key)) => ({ name, points: pointsOf((line) => line[key]) });
-  const rolling = ({ name, points }) => ({ name, points: points.map(([step], n) => {
-    const window = points.slice(Math.max(0, n + 1 - ROLLING_STEPS), n + 1);
-    return [step, window.reduce((sum, [, value]) => sum + value, 0) / window.length];
-  }) });
   const under = (prefix) => [...new Set(metrics.flatMap(Object.keys))].filter((key) => key.startsWith(prefix))
     .map((key) => rolling(of(key, key.slice(prefix.length).replace("/", " against "))));
   const lastStep = settings.algorithm.total_steps + (settings.warm_start?.steps ?? 0);
   const played = (summary?.evaluations ?? []).filter((each) => each.games);
   const controls = (summary?.controls ?? []).filter((each) => each.games).map((each) =>
-    ({ name: `${each.player} control, ${percent(each.win_rate)}`, points: [[0, each.win_rate], [lastStep, each.win_rate]] }));
+    ({ name: `${each.player} control, ${percent(each.win_rate)} (${interval(each)})`, band: [each.low, each.high], points: [[0, each.win_rate], [lastStep, each.win_rate]] }));
   const speed = pointsOf((line) => line.games / (line.rollout_seconds + (line.learner_seconds ?? 0)));
   return [
     chart("Held-out win rate, with its 95% interval",
-      [{ name: "policy", points: played.map((each) => [each.step, each.win_rate, each.low, each.high]) }, ...controls], wholePercent),
+      [{ name: "policy", labelled: true, points: played.map((each) => [each.step, each.win_rate, each.low, each.high]) }, ...controls], wholePercent),
     chart("Training reward", [{ ...of("reward", "each step"), faint: true }, rolling(of("reward", `mean of ${ROLLING_STEPS} steps`))]),
     under("win_rate/").length > 1 && chart("Training wins by opponent, rolling", under("win_rate/"), wholePercent),
+    chart("Training wins by table, rolling", under("table_win_rate/"), wholePercent),
+    chart("Listening loss", [of("listening_loss")]),
     chart("Judges, rolling", under("reward/")),
     chart("Loss", [of("loss")]),
     chart("Gradient norm", [of("grad_norm")]),
@@ -35,14 +42,14 @@ function runCharts({ metrics, summary, settings }) {
 
 function flattened(settings, prefix = "") {
   return Object.entries(settings).flatMap(([key, value]) =>
-    (value && value.constructor === Object ? flattened(value, `${prefix}${key}.`) : [[prefix + key, typeof value === "string" ? value : JSON.stringify(value)]]));
+    (value && value.constructor === Object ? flattened(value, `${prefix}${key}.`) : [[prefix + key, settingInWords(value)]]));
 }
 
 async function newestGames(place) {
   const datasets = catalogue.datasets.filter((dataset) => dataset.report === place).sort((a, b) => b.end - a.end).slice(0, 2);
   const tables = await Promise.all(datasets.map(async (dataset) =>
-    [...(await data.rows(dataset.id)).entries()].slice(-5).reverse().map(([game, [seed, result, illegal, note]]) => [
-      el("a", { href: `#${new URLSearchParams({ page: "replay", dataset: dataset.id, game })}` }, `Seed ${seed}`),
+    (await data.rows(dataset.id)).slice(-5).reverse().map(([seed, result, illegal, note, id]) => [
+      el("a", { href: `#${new URLSearchParams({ page: "replay", report: place, dataset: dataset.name, id, ...(route.seat && { seat: route.seat }) })}` }, `Seed ${seed}`),
       note || dataset.name, titled(result), illegal ? "yes" : "no"])));
   return tables.length > 0 && panel("Newest games", dataTable(["Game", "From", "Result", "Illegal moves"], tables.flat()));
 }
@@ -61,22 +68,23 @@ async function runPage(report, place) {
       figure((seconds / 60).toFixed(1), "minutes")),
     el("p", { class: "verdict-line" }, hasGain ? `On ${summary.games} held-out games, the change is ${summary.verdict}` : "No held-out gain has been measured."),
     el("div", { class: "charts" }, runCharts(report)),
+    runMeasures(summary),
     report.league && leaguePage(report.league),
     await newestGames(place),
     el("details", { class: "panel", id: "settings" }, el("summary", null, "Settings"), dataTable(null, flattened(settings))),
   ];
 }
 
-function evaluationPage({ side, seeds, results, pairs }) {
+function evaluationPage({ side, seeds, results, pairs, worst = [] }) {
   const shares = ["survival", "vote_accuracy", "reveal_rate", "false_claims", "self_exposure", "illegal_moves"];
   const reach = Math.max(0.05, ...pairs.flatMap((pair) => [-pair.low, pair.high]));
-  return [...new Set(results.map((result) => result.opponent))].map((opponent) => {
+  const byOpponent = [...new Set(results.map((result) => result.opponent))].map((opponent) => {
     const [own, ownPairs] = [results, pairs].map((rows) => rows.filter((row) => row.opponent === opponent));
     return [
       panel(`As ${titled(side)}, against ${opponent}, on seeds ${seeds[0]} to ${seeds[1] - 1}`,
         dataTable(["Player", "Wins", "0 to 100%", "95% interval", "Games", "Draws", "Void", "Forfeits"], own.map((row) => [
           row.player + (row.candidate ? "" : " (control)"), percent(row.win_rate), intervalBar(row.win_rate, row.low, row.high, [0, 1]),
-          `${percent(row.low)} to ${percent(row.high)}`, row.games, row.draws, row.voided, row.forfeits]))),
+          interval(row), row.games, row.draws, row.voided, row.forfeits]))),
       ownPairs.length > 0 && panel("Differences on the same seeds",
         dataTable(["Pair", "Points", "Against 0", "95% interval", "Gained", "Lost", "p", "Established"], ownPairs.map((pair) => [
           `${pair.player} less ${pair.baseline}`, signed(pair.difference && 100 * pair.difference),
@@ -84,8 +92,11 @@ function evaluationPage({ side, seeds, results, pairs }) {
           pair.gained, pair.lost, pair.p_value.toPrecision(2), pair.established ? "✓ yes" : "no"]))),
       panel("Behaviour", dataTable(["Player", "Role", ...shares.map(titled)], own.flatMap((row) =>
         Object.entries(row.behaviour).map(([role, figures]) => [row.player, titled(role), ...shares.map((name) => percent(figures[name]))])))),
+      [listeningPanel, beliefPanel].map((measure) => measure(own.map((row) => [row.player, row]))),
     ];
   });
+  return [byOpponent.length > 1 && worst.length > 0 && panel("Worst results",
+    dataTable(["Player", "Against", "Wins"], worst.map((row) => [row.player, row.opponent, percent(row.win_rate)]))), byOpponent];
 }
 
 function leaguePage({ champion, matrix, ratings }) {
@@ -110,9 +121,9 @@ let reportShown = null;
 async function drawReport() {
   const place = clamp(Math.trunc(route.report) || 0, 0, catalogue.reports.length - 1);
   const report = await data.report(place);
-  const key = JSON.stringify([place, report.metrics?.length, report.summary, catalogue.datasets]);
+  const key = JSON.stringify([place, report, catalogue.datasets, route.seat]);
   if (key === reportShown) return;
-  const content = await { "mafia-run": runPage, "mafia-eval": evaluationPage, "mafia-league": leaguePage }[report.format](report, place);
+  const content = await { "mafia-run": runPage, "mafia-eval": evaluationPage, "mafia-league": leaguePage, "mafia-compare": comparisonPage }[report.format](report, place);
   const chooser = el("select", { "aria-label": "Report", onchange: (event) => go({ report: event.target.value }) });
   const wasOpen = byId("settings")?.open;
   fill(byId("report"), el("h2", null, catalogue.reports.length > 1 ? offer(chooser, [...catalogue.reports.entries()], place) : catalogue.reports[0]), content);

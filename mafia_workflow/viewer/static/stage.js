@@ -1,7 +1,5 @@
 // The table: seats around it, arrows across it, and the speech or result in its middle.
 
-const ARROWS = { overpower: "overpowers", check: "checks", protect: "shields", heal: "heals", poison: "poisons", shot: "shoots", talk: "proposes" };
-
 // Seats at equal distances around an oval, which grows taller until no two cards touch.
 function seating(count, width, card) {
   const rx = (width - card.width) / 2 - 12;
@@ -24,7 +22,7 @@ function seating(count, width, card) {
 
 function arrowsOf(event) {
   if (event?.ballots) return event.ballots;
-  return event?.kind in ARROWS && event.player && event.target && !event.text ? [[event.player, event.target]] : [];
+  return event?.player && event.target && !event.text && event.kind !== "speech" ? [[event.player, event.target]] : [];
 }
 
 // An arrow leaves and arrives on the side of a card that faces the middle, so it never runs behind another card.
@@ -49,7 +47,7 @@ function seatCard(name, known, votes, isFollowed, onFollow) {
   const isActing = known.now?.player === name;
   const classes = ["seat", role && sideOf(role), gone && "gone", isActing && "acting", isFollowed && "followed"];
   const target = arrowsOf(known.now).find(([from]) => from === name)?.[1];
-  const status = [gone && `✕ ${gone}`, target && `→ ${target}`, isActing && known.now.text && "speaks", isFollowed && "followed"].find(Boolean);
+  const status = [known.thinking.includes(name) && "thinking…", gone && `✕ ${gone}`, target && `→ ${target}`, isActing && known.now.text && "speaks", isFollowed && "followed"].find(Boolean);
   const attributes = { class: classes.filter(Boolean).join(" "), "data-seat": name, "aria-pressed": String(isFollowed) };
   return el("button", { ...attributes, disabled: !onFollow, onclick: () => onFollow(name) },
     el("b", null, name),

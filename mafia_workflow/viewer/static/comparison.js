@@ -1,0 +1,20 @@
+// The page for several runs together.
+
+function comparisonPage({ arms, settings, pairs }) {
+  const runs = arms.flatMap((arm) => arm.runs);
+  const heldOut = (run) => run.held_out.filter((each) => each.games).map((each) => [each.step, each.win_rate, each.low, each.high]);
+  const reach = Math.max(0.05, ...pairs.flatMap((pair) => [-pair.low, pair.high]));
+  const differing = Object.entries(settings).map(([key, values]) => [key, ...values.map(settingInWords)]);
+  return [
+    el("div", { class: "charts two" },
+      chart("Held-out win rate, with its 95% interval", runs.map((run) => ({ name: run.name, points: heldOut(run) })), wholePercent),
+      chart("Training wins, rolling", runs.map((run) => rolling({ name: run.name, points: run.training })), wholePercent)),
+    pairs.length > 0 && panel("Differences on the same held-out games",
+      dataTable(["Pair", "Games", "Points", "Against 0", "95% interval", "Over", "Established"], pairs.map((pair) => [
+        `${pair.arm} less ${pair.baseline}${pair.unlike.length ? `, whose games differ in ${pair.unlike.join(", ")}` : ""}`,
+        pair.games, signed(pair.difference && 100 * pair.difference), intervalBar(pair.difference, pair.low, pair.high, [-reach, reach]),
+        `${signed(100 * pair.low)} to ${signed(100 * pair.high)}`, pair.over === "seeds" ? "training seeds" : "games", pair.established ? "✓ yes" : "no"]))),
+    el("div", { class: "panel wrapping" }, section("Settings that differ",
+      differing.length ? dataTable(["Setting", ...arms.map((arm) => arm.name)], differing) : el("p", null, "None but the seed."))),
+  ];
+}
