@@ -74,7 +74,7 @@ def test_a_failure_of_the_servers_player_voids_the_game(tmp_path):
 
 def test_trls_grpo_trainer_makes_a_step_through_it(start_server, tmp_path):
     model = build_name_sayer(tmp_path / "model", players=6)
-    with start_server("--town", "coordinated") as url:
+    with start_server("--town", "reveal") as url:
         options = ["--model", model, "--url", url, "--steps", 1, "--group-size", 8, "--reply-tokens", 3]
         result = run_python("examples/trl_grpo.py", *options, "--out", tmp_path / "out")
     assert result.returncode == 0, result.stderr[-4000:]
