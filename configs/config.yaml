@@ -36,14 +36,32 @@ lora:
   rank: 8
   top_layers: 4
 
+# First it copies a script, one for each side. `warm_start: null` skips these steps.
+warm_start:
+  control: [coordinated, bluff]
+  steps: 50
+  learning_rate: 3.0e-3
+
+# The frozen model gives itself away by talking. Against a silent Mafia, Town has to listen to its Detective.
+opponents:
+  mix: {auxiliary: 1, random: 4}
+
 algorithm:
-  group_size: 8
-  batch_size: 8
-  learning_rate: 1.0e-3
-  total_steps: 12
-  save_interval_steps: 4
-  eval_interval_steps: 12
+  group_size: 4
+  batch_size: 16
+  learning_rate: 1.5e-3
+  listening_coefficient: 2.0
+  total_steps: 70
+  anneal_steps: 40
+  save_interval_steps: 25
+  eval_interval_steps: 120
 
 evaluation:
-  games: 64
-  controls: [random]
+  games: 300
+  temperature: 0
+  controls: [random, blind, coordinated]
+
+local:
+  concurrent_games: 256
+  cache_mb: 4096
+  deterministic: false # The frozen layers then keep their cache from step to step.

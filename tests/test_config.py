@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from mafia_workflow.config import dump_config, load_config, parse_config
@@ -130,4 +132,4 @@ def test_every_setting_is_documented():
     docs = (ROOT / "docs/settings.md").read_text() + (ROOT / "docs/games.md").read_text()
     names = list(setting_names())
     leaves = [name for name in names if not any(other.startswith(f"{name}.") for other in names)]
-    assert [name for name in leaves if f"`{name.replace('auxiliary_model.', 'model.')}`" not in docs] == []
+    assert [name for name in leaves if not re.search(f"`({name}|{name.removeprefix('auxiliary_')})`", docs)] == []

@@ -40,7 +40,7 @@ def _listed(value: Any) -> Any:
 
 
 def _equal_weights(value: Any) -> Any:
-    names = _listed(value)
+    names = _listed({} if value is None else value)
     return _lower_words(dict.fromkeys(map(str, names), 1.0) if isinstance(names, list) else names)
 
 
