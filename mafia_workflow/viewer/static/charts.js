@@ -32,12 +32,12 @@ function plot(series, width, label) {
     svg("text", { x: (left + width) / 2, y: height - 3, "text-anchor": "middle" }, "step"),
     series.map((each) => svg("g", { class: each.look },
       each.band && svg("rect", { class: "band", x: x(xs[0]), width: x(xs[1]) - x(xs[0]), y: y(each.band[1]), height: y(each.band[0]) - y(each.band[1]) }),
-      each.labelled && [...new Set([each.points[0], each.points.at(-1)])].map(([step, value], n) =>
-        svg("text", { class: "value", x: x(step) + (n ? -8 : 8), y: y(value) + (y(value) < 30 ? 16 : -7), "text-anchor": n ? "end" : "start" }, percent(value))),
       svg("path", { d: `M${each.points.map(([step, value]) => `${x(step)},${y(value)}`).join(" L")}`, "stroke-dasharray": each.dash }),
       each.points.filter((point) => point.length > 2 || each.points.length === 1).map(([step, value, low, high]) => [
         low != null && svg("path", { d: `M${x(step) - 4},${y(low)} h8 m-4,0 V${y(high)} m-4,0 h8` }),
-        svg("circle", { cx: x(step), cy: y(value), r: 3.5 }, svg("title", null, `step ${step}: ${label(value)}`))]))));
+        svg("circle", { cx: x(step), cy: y(value), r: 3.5 }, svg("title", null, `step ${step}: ${label(value)}`))]),
+      each.labelled && [...new Set([each.points[0], each.points.at(-1)])].map(([step, value], n) =>
+        svg("text", { class: "value", x: x(step) + (n ? -8 : 8), y: y(value) + (y(value) < 30 ? 16 : -7), "text-anchor": n ? "end" : "start" }, percent(value))))));
 }
 
 function chart(title, given, label = rounded) {

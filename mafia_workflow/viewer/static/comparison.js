@@ -4,6 +4,7 @@ function comparisonPage({ arms, settings, pairs }) {
   const runs = arms.flatMap((arm) => arm.runs);
   const heldOut = (run) => run.held_out.filter((each) => each.games).map((each) => [each.step, each.win_rate, each.low, each.high]);
   const reach = Math.max(0.05, ...pairs.flatMap((pair) => [-pair.low, pair.high]));
+  const unlike = [...new Set(pairs.flatMap((pair) => pair.unlike))];
   const differing = Object.entries(settings).map(([key, values]) => [key, ...values.map(settingInWords)]);
   return [
     el("div", { class: "charts two" },
@@ -11,9 +12,10 @@ function comparisonPage({ arms, settings, pairs }) {
       chart("Training wins, rolling", runs.map((run) => rolling({ name: run.name, points: run.training })), wholePercent)),
     pairs.length > 0 && panel("Differences on the same held-out games",
       dataTable(["Pair", "Games", "Points", "Against 0", "95% interval", "Over", "Established"], pairs.map((pair) => [
-        `${pair.arm} less ${pair.baseline}${pair.unlike.length ? `, whose games differ in ${pair.unlike.join(", ")}` : ""}`,
+        `${pair.arm} less ${pair.baseline}${pair.unlike.length ? " *" : ""}`,
         pair.games, signed(pair.difference && 100 * pair.difference), intervalBar(pair.difference, pair.low, pair.high, [-reach, reach]),
-        `${signed(100 * pair.low)} to ${signed(100 * pair.high)}`, pair.over === "seeds" ? "training seeds" : "games", pair.established ? "✓ yes" : "no"]))),
+        `${signed(100 * pair.low)} to ${signed(100 * pair.high)}`, pair.over === "seeds" ? "training seeds" : "games", pair.established ? "✓ yes" : "no"])),
+      unlike.length > 0 && el("p", { class: "notice warning" }, `* Their held-out games are not alike: see ${unlike.join(", ")}.`)),
     el("div", { class: "panel wrapping" }, section("Settings that differ",
       differing.length ? dataTable(["Setting", ...arms.map((arm) => arm.name)], differing) : el("p", null, "None but the seed."))),
   ];
