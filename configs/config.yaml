@@ -44,7 +44,7 @@ warm_start:
 
 # The frozen model gives itself away by talking. Against a silent Mafia, Town has to listen to its Detective.
 opponents:
-  mix: {auxiliary: 1, random: 4}
+  random_share: 0.8
 
 algorithm:
   group_size: 4

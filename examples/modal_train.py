@@ -11,6 +11,7 @@ The run folder is on a volume, so the same command resumes. So does Modal's own 
 """
 
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -78,16 +79,23 @@ def packed(config: str, overrides: str) -> tuple[str, str, dict[str, bytes]]:
 
     settings = load_config(config, shlex.split(overrides)).model_dump(mode="json")
     files = {}
-    for text in _texts(settings):
-        path = Path(text.rpartition(":")[0] if ".py:" in text else text)
-        if path.suffix in (".py", ".jsonl") and path.is_file():
-            if path.is_absolute() or ".." in path.parts:
-                raise BadInput(f"{path} must be given as a path under this folder, so that it can be sent along.")
+    for text in _texts({**settings, "workflow_args": None}):  # Its phrases are no paths.
+        # Such as deaf:mine.py:NAME, run:runs/old@3 or seeds/train.jsonl.
+        source = re.sub(r"^(\w+:)+(?!\w+$)|:\w+$|@\w+$", "", text)
+        path = Path(source).expanduser()
+        is_sent = path.suffix in (".py", ".jsonl") and path.is_file()
+        if is_sent and not path.is_absolute() and ".." not in path.parts:
             files[str(path)] = path.read_bytes()
+        elif is_sent or (text != settings["run_dir"] and not path.is_relative_to(VOLUME) and _holds_weights(path)):
+            raise BadInput(f"{source} cannot be sent along. Name files under this folder, and models on the Hub.")
     dry_run = [*TRAIN, "--dry-run", "--config", config, *shlex.split(overrides)]
     if status := subprocess.run(dry_run, stdout=subprocess.DEVNULL).returncode:
         sys.exit(status)
     return Path(settings["run_dir"]).name, yaml.safe_dump(settings, allow_unicode=True), files
+
+
+def _holds_weights(path: Path) -> bool:
+    return any((path / name).is_file() for name in ("config.json", "adapter_config.json", "held_out.json"))
 
 
 def _texts(value: Any) -> list[str]:

@@ -10,6 +10,8 @@ from typing import Any
 
 from mafia_workflow.errors import BadInput
 
+_contents: dict[str, bytes] = {}
+
 
 def names_code(text: str) -> bool:
     return bool(re.fullmatch(r"(?:.+\.py|[A-Za-z_][\w.]*):[A-Za-z_]\w*", text))
@@ -21,17 +23,20 @@ def located(text: str) -> str:
     return f"{Path(source).expanduser().absolute()}:{name}" if source.endswith(".py") else text
 
 
-def load(text: str) -> Callable[..., Any]:
+def load(text: str, afresh: bool = False) -> Callable[..., Any]:
+    """With `afresh`, as a command begins, a file that has been edited runs again. A notebook needs that."""
     source, _, name = located(text).rpartition(":")
-    found = _names_in(source).get(name)
+    if afresh or source not in _contents:
+        _contents[source] = Path(source).read_bytes() if source.endswith(".py") and Path(source).is_file() else b""
+    found = _names_in(source, _contents[source]).get(name)
     if not callable(found):
         raise BadInput(f"{source} has no function or class '{name}'.")
     return found
 
 
 @cache
-def _names_in(source: str) -> dict[str, Any]:
-    """A file runs once in a process, however many of its names are used."""
+def _names_in(source: str, content: bytes) -> dict[str, Any]:
+    """A file with this content runs once in a process, however many of its names are used."""
     try:
         return runpy.run_path(source) if source.endswith(".py") else vars(importlib.import_module(source))
     except (OSError, ImportError, SyntaxError) as error:

@@ -1,6 +1,5 @@
 """One game of `rules.Game` behind OpenEnv's reset, step and state."""
 
-import logging
 import secrets
 import uuid
 from importlib.metadata import version
@@ -19,8 +18,6 @@ from mafia_workflow.seeds import MAX_SEED
 from openenv_bridge.house import House
 from openenv_bridge.models import MafiaAction, MafiaObservation
 from openenv_bridge.session import Session
-
-log = logging.getLogger("mafia_workflow.openenv")
 
 _OPTIONS = (
     "seed",
@@ -93,12 +90,9 @@ class MafiaEnvironment(Environment[MafiaAction, MafiaObservation, State]):
             raise BadInput("The game is over. Call reset to start another.")
         try:
             self._session.play(player, action)
-        except Exception as error:
-            if self._session.game.current_player == player and isinstance(error, BadInput):
-                raise
+        except RunFailed:
             self._session = None
-            log.exception("One of the server's players failed.")
-            raise RunFailed("One of the server's players failed, so the game is void. Call reset.") from None
+            raise
         self._state.step_count += 1
         return self._session.observe(player)
 

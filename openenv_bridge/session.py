@@ -1,9 +1,10 @@
 """One client's game. The client drives it, so it is stepped from outside, with the game loop's own `play_reply`."""
 
+import logging
 from typing import Any
 
 from mafia_workflow.config.schema import Style
-from mafia_workflow.errors import BadInput, nearest
+from mafia_workflow.errors import BadInput, RunFailed, nearest
 from mafia_workflow.players.choosing import Unreadable
 from mafia_workflow.players.controls import control_named
 from mafia_workflow.players.dialogue import Dialogue
@@ -11,11 +12,13 @@ from mafia_workflow.players.narration import narrate
 from mafia_workflow.players.player import Reply
 from mafia_workflow.players.prompts import Prompter
 from mafia_workflow.players.rules_text import rules_text
-from mafia_workflow.rules import Action, Game, Rules, Side, Verb, chance
+from mafia_workflow.rules import Action, Game, Role, Rules, Side, Verb, chance
 from mafia_workflow.rules.roles import SIDE_NAMES
 from mafia_workflow.workflow.episode import play_reply
 from openenv_bridge.house import House, Seated, scripted
 from openenv_bridge.models import MafiaAction, MafiaEvent, MafiaObservation
+
+log = logging.getLogger("mafia_workflow.openenv")
 
 
 class Session:
@@ -32,8 +35,10 @@ class Session:
     def hand_over(self, seat: str, controls: dict[Side, str | None], house: House | None) -> None:
         """Keep one seat, given by side, role or name. A side with no control named is played by the house."""
         roles, word = self.game.roles, seat.strip().lower()
+        # `werewolf` is the killer of any game, and `mafia` is that whole side.
+        side, named_role = (None, self.rules.killer) if word == Role.WEREWOLF else (SIDE_NAMES.get(word), word)
         fitting = [
-            name for name, role in roles.items() if word in (name.lower(), role) or SIDE_NAMES.get(word) is role.side
+            name for name, role in roles.items() if word == name.lower() or role == named_role or role.side is side
         ]
         if not fitting:
             known = [*Side, *self.rules.roles, *sorted(roles)]
@@ -70,7 +75,13 @@ class Session:
     def _play_others(self) -> None:
         game = self.game
         while (name := game.current_player) in self._others:
-            play_reply(game, name, self._others[name](game.view(name)))
+            try:
+                reply = self._others[name](game.view(name))
+            except Exception:
+                # Its message may name the operator's files or endpoints, so it goes to the log alone.
+                log.exception("One of the server's players failed.")
+                raise RunFailed("One of the server's players failed, so the game is void. Call reset.") from None
+            play_reply(game, name, reply)
 
     def observe(self, acted: str | None) -> MafiaObservation:
         game, returns = self.game, self.game.returns()

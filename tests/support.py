@@ -23,7 +23,7 @@ PLAIN += ["algorithm.group_size=8", "algorithm.batch_size=2", "algorithm.refill_
 PLAIN += ["algorithm.learning_rate=4e-4", "algorithm.entropy_coefficient=0", "evaluation.controls=[random,babble]"]
 PLAIN += ["model.temperature=1", "auxiliary_model.temperature=1", "evaluation.temperature=null"]
 PLAIN += [
-    "opponents.mix=null",
+    "opponents.random_share=0",
     "warm_start=null",
     "algorithm.listening_coefficient=0",
     "algorithm.anneal_steps=0",

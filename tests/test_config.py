@@ -128,6 +128,20 @@ def test_the_trainable_target_picks_roles(target, roles):
     assert load_config(None, [f"workflow_args.trainable_target={target}"]).trainable_roles == roles
 
 
+@pytest.mark.parametrize(
+    ("override", "opponents"),
+    [
+        ("seed=0", {"auxiliary", "random"}),
+        ("workflow_args.trainable_target=both", {"self"}),
+        ("workflow_args.trainable_target=mafia", {"auxiliary"}),
+        ("auxiliary_model.path=bluff", {"auxiliary"}),
+        ("opponents.mix={bluff: 1}", {"bluff"}),
+    ],
+)
+def test_the_default_configs_silent_mafia_gives_way_to_any_opponent_that_is_asked_for(override, opponents):
+    assert set(Plan.of(load_config(ROOT / "configs/config.yaml", [override])).matchmaker.mixes[0]) == opponents
+
+
 def test_every_setting_is_documented():
     docs = (ROOT / "docs/settings.md").read_text() + (ROOT / "docs/games.md").read_text()
     names = list(setting_names())

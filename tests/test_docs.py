@@ -36,7 +36,12 @@ def follow(page, folder, environment):
 
 def test_the_tutorial(tiny, tmp_path):
     output = follow("tutorial.md", tmp_path, {"TRINITY_MODEL_PATH": tiny()})
-    for words in ("against mine.py:framer", "At aiwolf5: Held-out wins", "reward.judges", "plain less mine"):
+    for words in (
+        "against mine.py:framer",
+        "At aiwolf5: Held-out wins",
+        "reward.judges",
+        "plain at step 2 less mine at step 2",
+    ):
         assert words in output
     assert (tmp_path / "runs/mine/checkpoints/step-000002").is_dir()
 

@@ -2,6 +2,7 @@
 
 import importlib.util
 import shlex
+import shutil
 from pathlib import Path
 
 import pytest
@@ -25,19 +26,22 @@ def example(tmp_path, monkeypatch):
 
 
 def test_a_config_travels_with_its_files_trains_on_the_volume_and_has_its_report_served(example, tiny):
+    model = shutil.copytree(tiny(), example.VOLUME / "model")
     Path("mine.py").write_text("def first(view): return view.legal_actions[0]")
-    settings = [each for each in tiny_settings(tiny(), *SMALL) if not each.startswith("dataset")]
-    settings += ["opponents.mix=mine.py:first", "run_dir=runs/rented", "algorithm.total_steps=1"]
+    settings = [each for each in tiny_settings(model, *SMALL) if not each.startswith("dataset")]
+    settings += ["opponents.mix=deaf:mine.py:first", "run_dir=runs/rented", "algorithm.total_steps=1"]
     name, text, files = example.packed("configs/learn_votes.yaml", shlex.join(settings))
     assert (name, list(files)) == ("rented", ["mine.py"])
     Path("mine.py").unlink()
     assert example.train.local(name, text, files) == 0
-    assert "win_rate/town/mine.py:first" in metrics_of(example.VOLUME / "runs/rented")[0]
+    assert "win_rate/town/deaf:mine.py:first" in metrics_of(example.VOLUME / "runs/rented")[0]
     assert example.train.local(name, text, files) == 2, "The same command finds the run, which has finished."
     assert [example.report.local(run).status_code for run in ("rented", "../runs/rented")] == [200, 404]
 
 
-def test_bad_settings_stop_it_before_a_gpu_is_rented(example):
+def test_bad_settings_stop_it_before_a_gpu_is_rented(example, tiny):
+    with pytest.raises(BadInput, match="cannot be sent"):
+        example.packed("configs/gpu.yaml", f"opponents.mix=hf:{tiny()}")
     with pytest.raises(BadInput, match="total_steps"):
         example.packed("configs/gpu.yaml", "algorithm.total_step=3")
     with pytest.raises(SystemExit):

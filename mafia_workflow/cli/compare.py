@@ -69,7 +69,7 @@ def _curve(rates: Sequence[float], longest: int) -> str:
 
 
 def _verdict(pair: dict[str, Any]) -> str:
-    who = f"{pair['arm']} less {pair['baseline']}"
+    who = f"{pair['arm']} at step {pair['step']} less {pair['baseline']} at step {pair['baseline_step']}"
     if not pair["games"]:
         return f"{who}: they have no held-out game in common."
     points, low, high = (f"{100 * pair[name]:+.1f}" for name in ("difference", "low", "high"))

@@ -74,6 +74,8 @@ def _csv_rows(report: dict[str, Any]) -> Iterator[dict[str, Any]]:
 
 
 def _text(report: dict[str, Any]) -> Iterator[str]:
+    for role, player in report["roles"].items():
+        yield f"In every game below, {player} plays the {role.title()}, in place of that side's player.\n"
     for opponent in dict.fromkeys(result["opponent"] for result in report["results"]):
         results = [result for result in report["results"] if result["opponent"] == opponent]
         pairs = [pair for pair in report["pairs"] if pair["opponent"] == opponent]

@@ -40,7 +40,7 @@ def _listed(value: Any) -> Any:
 
 
 def _equal_weights(value: Any) -> Any:
-    names = _listed({} if value is None else value)
+    names = _listed(value)
     return _lower_words(dict.fromkeys(map(str, names), 1.0) if isinstance(names, list) else names)
 
 
@@ -205,6 +205,7 @@ class Opponents(Section):
     curriculum: tuple[Annotated[Stage, BeforeValidator(_lower_words)], ...] = ()
     window_steps: Count = 5
     pool_size: Count = 4
+    random_share: Annotated[float, Field(ge=0, le=1)] = 0.0
 
 
 class Reward(Section):
@@ -350,6 +351,7 @@ class Config(Section):
         groups = {"both": cast, **{role.value: (role,) for role in cast}}
         for name, side in SIDE_NAMES.items():
             groups[name] = tuple(role for role in cast if role.side is side)
+        groups[Role.WEREWOLF] = (rules.killer,)  # Without the Possessed, who is on the `mafia` side.
         names = [name.strip().lower() for name in (target.split(",") if isinstance(target, str) else target)]
         for name in names or [""]:
             if name not in groups:

@@ -7,6 +7,7 @@ from mafia_workflow.config.schema import Sampling
 from mafia_workflow.engines.chat import Completion, Message, Query
 from mafia_workflow.engines.interface import Engine, Request, Tokens, Trie
 from mafia_workflow.engines.template import ChatTemplate
+from mafia_workflow.rules import chance
 
 # The most that we write between a reply's reasoning and its answer.
 _LABEL_TOKENS = 12
@@ -76,7 +77,9 @@ class TemplatedModel:
         reasoning = free.reply[:start] if start else [token for token in free.reply if token not in request.stop_ids]
         label = [] if start else template.answer_label(rendered, reasoning)
         begun = reasoning + label
-        held = replace(request, prompt=request.prompt + begun, trie=template.trie(endings), resent_tokens=0)
+        # Draws are keyed by their place in a reply, so on the same seed the answer would repeat the reasoning's luck.
+        seed = chance.number(request.seed, "answer")
+        held = replace(request, prompt=request.prompt + begun, seed=seed, trie=template.trie(endings), resent_tokens=0)
         answer = await self.engine.generate(held)
         tokens = Tokens(
             request.prompt,

@@ -47,6 +47,7 @@ class Comparison:
     def run(self, games: Games, seeds: Sequence[int], rows: list[dict[str, Any]] | None = None) -> dict[str, Any]:
         """It adds one row for each game to `rows`."""
         results, differences = [], []
+        role_columns = {f"{role}_player": spec.label for role, spec in games.roles.items()}
         for rivals in [self.opponents] if self.mixed else [[opponent] for opponent in self.opponents]:
             records, opponent = {}, " + ".join(rival.label for rival in rivals)
             for player in self.players:
@@ -58,7 +59,7 @@ class Comparison:
                     listening.add(trace)
                     beliefs.add(trace)
                     if rows is not None:
-                        rows.append(_game_row(trace, self.side, player, rival))
+                        rows.append(_game_row(trace, self.side, player, rival) | role_columns)
                 who = {"player": player.label, "opponent": opponent, "candidate": player in self.candidates}
                 details = {
                     "behaviour": behaviour.metrics(),
@@ -80,7 +81,7 @@ class Comparison:
     ) -> Iterator[tuple[PlayerSpec, Trace]]:
         for place, rival in enumerate(rivals):
             town, mafia = (player, rival) if self.side is Side.TOWN else (rival, player)
-            share = [seed for seed in seeds if seed % len(rivals) == place]
+            share = seeds[(place - seeds[0]) % len(rivals) :: len(rivals)]
             yield from ((rival, trace) for trace in games.between(town, mafia, share))
 
 

@@ -45,6 +45,8 @@ class Random:
         self._asked[view.day, ask] += 1
         if verb := _TARGETED.get(ask):
             legal = view.turn.targets(verb)
+            if verb is Verb.KILL:  # Under `kill_partner`, Mafia's own are among them.
+                legal = tuple(name for name in legal if name not in (view.player, *view.events[0].players))
             liked = [name for name in self.prefers(view, verb) if name in legal]
             return Action(verb, self.pick(view, liked or legal))
         if ask is Ask.BID:

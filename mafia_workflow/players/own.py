@@ -1,6 +1,7 @@
 """A user's own player: a function from a view to an action, or an object with such an `act`. Either may be async."""
 
 import inspect
+from numbers import Integral
 from typing import Any
 
 from mafia_workflow.errors import BadInput, RunFailed
@@ -28,6 +29,20 @@ class OwnPlayer:
             action = await action if inspect.isawaitable(action) else action
         except Unreadable as mistake:
             return Reply(None, str(mistake))
-        if not (isinstance(action, Action) and action.verb in list(Verb) and isinstance(action.text, str)):
-            raise RunFailed(f"The player {self._label} gave {action!r}, and must give an Action with one of our verbs.")
-        return Reply(action._replace(verb=Verb(action.verb)))
+        if not _is_well_formed(action):
+            raise RunFailed(
+                f"The player {self._label} gave {action!r}, and must give an Action: one of our verbs, "
+                "with text for its target and its text, and a whole number for its bid."
+            )
+        return Reply(action._replace(verb=Verb(action.verb), bid=None if action.bid is None else int(action.bid)))
+
+
+def _is_well_formed(action: Any) -> bool:
+    """Whether it is legal is for the rules to say."""
+    if not isinstance(action, Action) or action.verb not in list(Verb):
+        return False
+    return (
+        isinstance(action.target, str | None)
+        and isinstance(action.text, str)
+        and isinstance(action.bid, Integral | None)
+    )

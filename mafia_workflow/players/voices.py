@@ -8,13 +8,13 @@ from pathlib import Path
 import yaml
 
 from mafia_workflow.players.player import Player, Reply
-from mafia_workflow.rules import View, chance
+from mafia_workflow.rules import Role, View, chance
 from mafia_workflow.rules.claims import Says
 
 
 @cache
 def wordings(voice: str, says: Says) -> tuple[str, ...]:
-    """With `{target}` and `{killer}` left to fill in. There are none for a claim that is no report."""
+    """With `{target}`, `{killer}` and `{role}` left to fill in. There are none for a claim that is no report."""
     book = yaml.safe_load(Path(__file__).with_name("voices.yaml").read_text(encoding="utf-8"))[voice]
     return tuple(frame.replace("{verdict}", verdict) for frame, verdict in product(book["frames"], book.get(says, ())))
 
@@ -30,9 +30,13 @@ class Voiced:
         reply = await self._player.act(view)
         action = reply.action
         claim = view.menu.get(action.text) if action and view.open_ended else None
-        if not (action and claim and (choices := wordings(self._voice, claim.says))):
+        if not (action and claim):
             return reply
+        rules = view.rules
+        role = Role.SEER if view.role is Role.SEER or not rules.detective else Role.DETECTIVE
+        words = {"target": claim.target, "killer": rules.killer.title(), "role": role.title()}
+        texts = (wording.format(**words) for wording in wordings(self._voice, claim.says))
+        fitting = [text for text in texts if len(text) <= rules.speech_limit] or [action.text]
         # The seating differs from seed to seed, so it stands in for the seed, which no view holds.
-        wording = chance.pick(choices, *view.players, view.player, len(view.events), action.text)
-        text = wording.format(target=claim.target, killer=view.rules.killer.title())
+        text = chance.pick(fitting, *view.players, view.player, len(view.events), action.text)
         return replace(reply, action=action._replace(text=text))

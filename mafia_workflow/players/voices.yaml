@@ -7,7 +7,7 @@ varied:
     - "I investigated {target} last night. They are {verdict}."
     - "Last night I checked {target}, who is {verdict}."
     - "My check shows {target} is {verdict}."
-    - "I am the Detective, and {target} is {verdict}."
+    - "I am the {role}, and {target} is {verdict}."
     - "{target} is {verdict}. I checked them."
     - "I have inspected {target} and it came back {verdict}."
     - "My investigation found that {target} is {verdict}."
@@ -17,7 +17,7 @@ varied:
 
 unseen:
   frames:
-    - "Detective here. {target} is {verdict}."
+    - "{role} here. {target} is {verdict}."
     - "My result last night revealed that {target} was {verdict}."
     - "I scanned {target} and discovered they were {verdict}."
     - "{target} came back {verdict}, because I investigated them."

@@ -6,7 +6,6 @@ The curriculum follows from the logged win rates, and the pool from the earlier 
 
 import json
 import logging
-from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 
@@ -117,15 +116,6 @@ class Checkpoints:
                 kept.update(self._plan.pool_steps(config.last_step + 1))
             for step in set(steps) - kept:
                 remove_checkpoint(step_folder(self._path, step))
-
-
-def saved_position(run_dir: Path) -> LogPosition:
-    """Where the logs stood at the newest checkpoint that says so."""
-    for step in reversed(saved_steps(run_dir)):
-        if (path := step_folder(run_dir, step) / _PROGRESS).is_file():
-            with suppress(ValueError, LookupError, TypeError):
-                return LogPosition(**json.loads(path.read_bytes())[_POSITION_KEY])
-    return LogPosition()
 
 
 def _set_aside(damaged: dict[Path, str]) -> None:

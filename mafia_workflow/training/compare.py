@@ -1,8 +1,10 @@
 """Runs side by side. Those that differ only in `seed` are replicates, and make one *arm*."""
 
 import json
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import combinations
 from pathlib import Path
 from statistics import fmean
@@ -14,11 +16,12 @@ from mafia_workflow.evaluation.comparison import REPORT_VERSION
 from mafia_workflow.evaluation.record import Record
 from mafia_workflow.evaluation.statistics import difference_of_means
 from mafia_workflow.files import distinct_names
-from mafia_workflow.training.checkpoints import saved_position
+from mafia_workflow.rules import Side
 from mafia_workflow.training.run_folder import meaning
+from mafia_workflow.workflow.trace import lines_of, parse_trace
 
 # Where these differ, two runs' held-out games are not the same test.
-_OF_THE_TEST = ("rules.", "auxiliary_model.", "dataset.rules_by_row", "workflow_args.trainable_target")
+_OF_THE_TEST = ("rules", "auxiliary_model.", "dataset.rules_by_row", "workflow_args.trainable_target")
 
 
 @dataclass(frozen=True)
@@ -26,7 +29,7 @@ class _Run:
     name: str
     seed: int
     settings: dict[str, Any]
-    # The held-out games at each step that had some, up to the newest checkpoint.
+    # The held-out games at each step that had some.
     records: dict[int, Record]
 
     @classmethod
@@ -37,23 +40,41 @@ class _Run:
         settings = meaning(config, with_schedule=False)
         settings |= {"algorithm.total_steps": config.algorithm.total_steps, "dataset.train": config.dataset.train}
         settings["auxiliary_model.path"] = config.auxiliary_model.path or config.model.path
-        records = saved_position(folder).held_out.get("records", {})
-        return cls(name, settings.pop("seed"), settings, {int(at): Record.from_json(r) for at, r in records.items()})
+        # That file is written after each evaluation, so the games are read again only then.
+        held_out = folder / "held_out.json"
+        records = _records(folder.resolve(), held_out.read_bytes()) if held_out.is_file() else {}
+        return cls(name, settings.pop("seed"), settings, records)
+
+    @property
+    def step(self) -> int:
+        return max(self.records, default=0)
 
     @property
     def last(self) -> Record:
-        return self.records[max(self.records)] if self.records else Record()
+        return self.records.get(self.step, Record())
 
     def to_json(self) -> dict[str, Any]:
         curve = [{"step": step, **record.metrics()} for step, record in sorted(self.records.items())]
         return {"name": self.name, "seed": self.seed, "held_out": curve}
 
 
+@lru_cache(maxsize=64)
+def _records(folder: Path, held_out: bytes) -> dict[int, Record]:
+    records: dict[int, Record] = defaultdict(Record)
+    path = folder / "games.jsonl"
+    for number, line in enumerate(lines_of(path) if path.exists() else (), 1):
+        trace = parse_trace(line, f"{path}, line {number}") if b'"phase":"eval"' in line else None
+        if trace and trace["context"].get("phase") == "eval" and "opponent" not in trace["context"]:
+            records[trace["context"]["step"]].add(trace, Side(trace["context"]["side"]))
+    return dict(records)
+
+
 def compare(folders: Sequence[Path]) -> dict[str, Any]:
     runs = [_Run.read(folder, name) for folder, name in zip(folders, distinct_names(folders), strict=True)]
     by_settings: dict[str, list[list[_Run]]] = {}
     for run in runs:
-        alike = by_settings.setdefault(json.dumps(run.settings, sort_keys=True), [])
+        # A run that has not come as far is no replicate.
+        alike = by_settings.setdefault(json.dumps([run.settings, run.step], sort_keys=True), [])
         # The same seed twice is no replicate: it would show no spread.
         if arm := next((arm for arm in alike if all(other.seed != run.seed for other in arm)), None):
             arm.append(run)
@@ -89,6 +110,7 @@ def _pair(baseline: Sequence[_Run], arm: Sequence[_Run]) -> dict[str, Any]:
     games = [game for game in records[0].wins if all(record.wins.get(game) is not None for record in records)]
     unlike = [key for key in _differing([baseline[0], arm[0]]) if key.startswith(_OF_THE_TEST)]
     pair = {"arm": _name(arm), "baseline": _name(baseline), "games": len(games), "unlike": unlike}
+    pair |= {"step": arm[0].step, "baseline_step": baseline[0].step}
     if len(records) == 2 or not games:
         paired = records[-1].less(records[0]) if games else Record().less(Record())
         figures = {name: paired.metrics()[name] for name in ("difference", "low", "high", "established")}

@@ -4,17 +4,20 @@ from collections import defaultdict
 from collections.abc import Hashable, Sequence
 
 from mafia_workflow.algorithms.advantages import centred
+from mafia_workflow.rules import chance
 from mafia_workflow.workflow.judges import Score
 from mafia_workflow.workflow.trajectory import Trajectory
 
 _NEGLIGIBLE = 1e-6
 
 
-def bonuses_of(group: Sequence[Trajectory], scores: Sequence[Score]) -> list[dict[int, float]]:
+def bonuses_of(group: Sequence[Trajectory], scores: Sequence[Score], shuffle: bool) -> list[dict[int, float]]:
     """For each game, by decision. A seat's reward goes to each of its turns."""
     credited = [(place, owner) for place, score in enumerate(scores) for owner in score.credits]
     credited = [(place, owner) for place, owner in credited if _turns(group[place], owner)]
     rewards = [scores[place].credits[owner] for place, owner in credited]
+    if shuffle:
+        rewards = list(chance.shuffled(rewards, group[0].seed, "credits"))
     kinds = [_kind(group[place], owner) for place, owner in credited]
     bonuses: list[dict[int, float]] = [defaultdict(float) for _ in group]
     for (place, owner), bonus in zip(credited, centred(rewards, kinds), strict=True):

@@ -55,6 +55,9 @@ class Matchmaker:
         policy = PlayerSpec("policy", "provided", path, sampling=model.sampling, style=style)
         roles = role_players(config, tables)
         frozen_roles = {role for table in tables for role in table.rules.roles if role not in table.trainable}
+        far_roles = {role for role in frozen_roles if role.side not in config.trainable_sides}
+        if far_roles and far_roles <= roles.keys() and (config.opponents.mix or config.evaluation.opponents):
+            raise BadInput("auxiliary_model.roles takes every seat of the other side, so no opponent would have one.")
         auxiliary = auxiliary_player(config, base, {role.side for role in frozen_roles - roles.keys()})
         mixes, far_sides = _mixes(config), {side.other for side in config.trainable_sides}
         names = sorted({name for mix in mixes for name in mix} - {AUXILIARY, SELF, PAST})
@@ -170,8 +173,16 @@ def _named(table: Table) -> dict[str, str]:
     return {"table": table.name} if table.name else {}
 
 
+def _usual_mix(config: Config) -> dict[str, float]:
+    if len(config.trainable_sides) > 1:
+        return {SELF: 1.0}
+    meets_its_frozen_self = config.trainable_sides == (Side.TOWN,) and config.auxiliary_model.path is None
+    share = config.opponents.random_share if meets_its_frozen_self else 0.0
+    return {AUXILIARY: 1 - share, "random": share}
+
+
 def _mixes(config: Config) -> tuple[dict[str, float], ...]:
-    last = config.opponents.mix or {SELF if len(config.trainable_sides) > 1 else AUXILIARY: 1.0}
+    last = config.opponents.mix or _usual_mix(config)
     given = (*(stage.mix for stage in config.opponents.curriculum), last)
     mixes = tuple({name: weight for name, weight in sorted(mix.items()) if weight} for mix in given)
     if not all(mixes):

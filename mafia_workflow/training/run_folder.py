@@ -52,8 +52,9 @@ class RunFolder:
                 f"run_dir: {self.path} holds a finished run, and a run is never overwritten. {elsewhere} "
                 f"To train it further, raise algorithm.total_steps above {stored.algorithm.total_steps}."
             )
-        # A finished run has annealed. The steps that are added to it anneal again, toward the new end.
-        before, now = (meaning(config, with_schedule=not is_finished) for config in (stored, self.config))
+        # The end of annealing can move before it begins, and after it is over.
+        is_annealing = not is_finished and self.steps_logged() > stored.last_step - stored.algorithm.anneal_steps
+        before, now = (meaning(config, with_schedule=is_annealing) for config in (stored, self.config))
         changes = [
             f"  {key} was {before.get(key)}, and is now {now.get(key)}"
             for key in before | now
@@ -157,6 +158,8 @@ def meaning(config: Config, with_schedule: bool) -> dict[str, Any]:
     """Each setting that decides what a run learns, by its dotted key."""
     values: dict[str, Any] = {"local.overlap": config.local.overlap}
     values["dataset.rules_by_row"] = config.dataset.rules_by_row
+    if config.dataset.rules_by_row:
+        values["rules"] = config.rules  # One that changes nothing at the config's own table may do so at another.
     for section, content in config.model_dump(mode="json", exclude={*_INCIDENTAL, "rules"}).items():
         inner = content if isinstance(content, dict) else None
         values |= {section: content} if inner is None else {f"{section}.{key}": value for key, value in inner.items()}

@@ -59,7 +59,7 @@ def _compared(
     if algorithm.shuffle_rewards:
         by_side = {side: shuffled(advantages, group[0].seed, side) for side, advantages in by_side.items()}
     games = []
-    for place, bonuses in enumerate(bonuses_of(group, scores)):
+    for place, bonuses in enumerate(bonuses_of(group, scores, algorithm.shuffle_rewards)):
         advantages = {side: by_side[side][place] for side in by_side}
         samples = []
         for side, advantage in advantages.items():

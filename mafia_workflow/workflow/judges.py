@@ -64,26 +64,39 @@ class Rubric:
         self._judges = {name: _judge_named(name) for name in weights}
 
     def score_groups(self, groups: Sequence[Sequence[Trajectory]]) -> list[list[Score]]:
-        """Async judges work on all the games at once."""
-        scoring = together(self._score(game) for group in groups for game in group)
-        # On a loop that lasts, because a judge's client keeps connections that belong to the loop.
-        scores = iter(idle_loop.run_in_background(scoring, "judges"))
+        """Plain judges are called on this thread. Async ones then work on all the games at once."""
+        games = [game for group in groups for game in group]
+        answers = [self._ask(game) for game in games]
+        waiting = [(each, key) for each in answers for key, answer in each.items() if inspect.isawaitable(answer)]
+        if waiting:
+            # On a loop that lasts, because a judge's client keeps connections that belong to the loop.
+            results = idle_loop.run_in_background(together(each[key] for each, key in waiting), "judges")
+            for (each, key), result in zip(waiting, results, strict=True):
+                each[key] = result
+        scores = map(self._score, games, answers)
         return [_errors_last(group, [next(scores) for _ in group]) for group in groups]
 
-    async def _score(self, trajectory: Trajectory) -> Score:
+    def _ask(self, game: Trajectory) -> dict[tuple[Side, str], Any]:
+        if game.stop is not Stop.FINISHED or self._weights == {"win": 1.0}:
+            return {}
+        trace = stored(game)
+        return {
+            (side, name): judge(trace, side) for side in game.outcome_rewards for name, judge in self._judges.items()
+        }
+
+    def _score(self, game: Trajectory, answers: Mapping[tuple[Side, str], Any]) -> Score:
         """The weighted sum takes the place of the win. Penalties and void games stay as they are."""
-        if trajectory.stop is not Stop.FINISHED or self._weights == {"win": 1.0}:
-            return Score(trajectory.outcome_rewards)
-        trace = stored(trajectory)
+        if not answers:
+            return Score(game.outcome_rewards)
         rewards: dict[Side, float] = {}
         parts: dict[Side, dict[str, float]] = defaultdict(dict)
         credits: dict[str | int, float] = defaultdict(float)
-        for side, outcome_reward in trajectory.outcome_rewards.items():
+        for side, outcome_reward in game.outcome_rewards.items():
             assert outcome_reward is not None, "A finished game counts for every side."
-            penalty = win(trace, side) - outcome_reward
+            penalty = float(game.outcome == side) - outcome_reward
             total = 0.0
             for name, weight in self._weights.items():
-                verdict = await self._verdict(name, trace, side)
+                verdict = _verdict(name, answers[side, name], game, side)
                 if isinstance(verdict, float):
                     total += weight * verdict
                     parts[side][_label(name)] = verdict
@@ -94,21 +107,19 @@ class Rubric:
             rewards[side] = total - penalty
         return Score(rewards, dict(parts), dict(credits))
 
-    async def _verdict(self, name: str, trace: Trace, side: Side) -> Verdict:
-        """Of a mapping, only the side's own seats and turns are kept."""
-        given = self._judges[name](trace, side)
-        given = await given if inspect.isawaitable(given) else given
-        if _is_number(given):
-            return float(given)
-        seats: dict[str | int, str] = {seat: seat for seat in roles_of(trace)}
-        seats |= {number: decision["player"] for number, decision in enumerate(trace["decisions"])}
-        if not (isinstance(given, Mapping) and given.keys() <= seats.keys() and all(map(_is_number, given.values()))):
-            raise RunFailed(
-                f"The judge {name} gave {given!r} for seed {trace['seed']}, and must give a finite number, "
-                "or a dict of those by a seat's name or by a decision's index."
-            )
-        roles = roles_of(trace)
-        return {owner: float(reward) for owner, reward in given.items() if roles[seats[owner]].side is side}
+
+def _verdict(name: str, given: Any, game: Trajectory, side: Side) -> Verdict:
+    """Of a mapping, only the side's own seats and turns are kept."""
+    if _is_number(given):
+        return float(given)
+    sides: dict[str | int, Side] = {seat.name: seat.role.side for seat in game.seats}
+    sides |= {number: sides[decision.player] for number, decision in enumerate(game.decisions)}
+    if not (isinstance(given, Mapping) and given.keys() <= sides.keys() and all(map(_is_number, given.values()))):
+        raise RunFailed(
+            f"The judge {name} gave {given!r} for seed {game.seed}, and must give a finite number, "
+            "or a dict of those by a seat's name or by a decision's index."
+        )
+    return {owner: float(reward) for owner, reward in given.items() if sides[owner] is side}
 
 
 def _is_number(value: Any) -> bool:
@@ -144,6 +155,6 @@ def _judge_named(name: str) -> Judge:
             "Your own is written FILE.py:FUNCTION or MODULE:FUNCTION."
         )
     try:
-        return user_code.load(name)
+        return user_code.load(name, afresh=True)
     except BadInput as error:
         raise BadInput(f"reward.judges: {error}") from None

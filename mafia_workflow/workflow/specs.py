@@ -115,7 +115,7 @@ def model_player(path: str, sampling: Sampling, style: Style) -> PlayerSpec:
 
 def _own(text: str) -> PlayerSpec:
     try:
-        check_player(user_code.load(text), text)
+        check_player(user_code.load(text, afresh=True), text)
     except BadInput as error:
         raise BadInput(str(error) if ".py:" in text else f"{error}\n{_FORMS}") from None
     return PlayerSpec(text, "own", user_code.located(text))

@@ -1,8 +1,10 @@
 """The Possessed, the Medium, and the rule settings of public Werewolf logs."""
 
+import operator
+
 import pytest
 
-from mafia_workflow import Action, BadInput, Game, Rules, Verb, claims_in, preset
+from mafia_workflow import Action, BadInput, Game, Rules, Verb, claims_in, play, preset
 from mafia_workflow.config.schema import Style
 from mafia_workflow.players.phrasebook import built_in
 from mafia_workflow.players.prompts import prompter_for
@@ -92,6 +94,8 @@ def test_a_night_action_may_be_a_pass_which_the_prompt_offers_and_the_reader_tak
 
 def test_mafia_may_kill_themselves_only_under_kill_partner():
     assert seated().apply("Alice", Action(Verb.KILL, "Alice"))[0] == "warned"
+    controls = (play(seeds="0:30", overrides=f"rules.kill_partner={allowed}") for allowed in (True, False))
+    assert operator.eq(*([game["events"] for game in games] for games in controls)), "No control does so."
     game = seated(kill_partner=True)
     do(game, "Alice", "kill", "Alice")
     skip(game, "check")

@@ -34,6 +34,9 @@ async def by_turn(trace, side):
 def by_seat(trace, side):
     return {seat["name"]: float(trace["context"]["rollout"] == 0) for seat in trace["seats"]}
 
+def with_a_loop_of_its_own(trace, side):
+    return asyncio.run(asyncio.sleep(0, 0.25))
+
 def stranger(trace, side):
     return {"Nobody": 1.0}
 """
@@ -167,6 +170,11 @@ def test_a_turns_reward_is_centred_weighted_and_added_on_that_turns_tokens_alone
         assert [each["bonus"] for each in decisions if "bonus" in each] == [bonus] * bool(bonus)
     samples = scored[2].samples
     assert not torch.allclose(lab.gradient(samples), lab.gradient([replace(each, bonuses={}) for each in samples]))
+
+
+def test_a_plain_judge_may_run_a_loop_of_its_own(group, judges):
+    (scores,) = Rubric({f"{judges}:with_a_loop_of_its_own": 2}).score_groups([group[1]])
+    assert {score.rewards["town"] for score in scores} == {0.5}
 
 
 def test_a_seats_reward_trains_its_own_sides_turns_even_where_the_group_is_dropped(group, judges):

@@ -31,7 +31,7 @@ def test_every_wording_is_heard_as_its_report_and_none_is_in_both_voices(says, k
     varied, unseen = wordings("varied", says), wordings("unseen", says)
     assert len(varied) == 30 and len(unseen) == 10 and not set(varied) & set(unseen)
     for wording in varied + unseen:
-        heard = claims_in(wording.format(target="Bob", killer=killer), ["Alice", "Bob"])
+        heard = claims_in(wording.format(target="Bob", killer=killer, role="Seer"), ["Alice", "Bob"])
         assert [claim for claim in heard if claim.says is not Says.ROLE] == [Claim(says, "Bob")], wording
 
 
@@ -157,6 +157,7 @@ def test_reasoning_ends_at_the_models_own_label_and_what_it_wrote_after_is_dropp
             if not request.trie:
                 reply = template.reply_ids("<think>Answer: no</think> Bob lied.\nAnswer: Zed")
                 return Tokens(request.prompt, reply, [-1.0] * len(reply))
+            assert request.seed != query.seed, "The answer has luck of its own."
             reply = template.reply_ids(" Bob")
             return Tokens(request.prompt, reply, [-0.5, 0.0], [(1, 2), (3,)])
 

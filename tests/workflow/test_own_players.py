@@ -80,11 +80,18 @@ def test_a_wrong_player_is_named(mine, mafia, arguments, words):
     assert (status, words in errors) == (2, True), errors
 
 
+def test_a_file_that_is_edited_between_two_calls_is_read_again(mine):
+    play("mine.py:first")
+    mine.write_text("def first(view): return 1 / 0")
+    with pytest.raises(ZeroDivisionError):
+        play("mine.py:first")
+
+
 def test_their_exception_is_theirs_and_a_wrong_answer_is_named(mine):
     with pytest.raises(ZeroDivisionError) as error:
         play(mafia="mine.py:broken")
     assert error.traceback[-1].path == mine
-    for wrong in ("Bob", Action("dance")):
+    for wrong in ("Bob", Action("dance"), Action("vote", ["Bob"])):
         with pytest.raises(RunFailed, match="must give an Action"):
             play(lambda view, wrong=wrong: wrong)
 

@@ -37,6 +37,7 @@ function settle(changes, isNewView = false) {
 // Back returns to the view before. A step within a game is no new view.
 function go(changes, isNewView = Object.keys(changes).some((key) => key !== "step")) {
   settle(changes, isNewView);
+  failures.delete("reader");
   return attempt(draw, "drawing");
 }
 
@@ -57,6 +58,7 @@ async function draw() {
 
 function followAddress() {
   route = Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
+  failures.delete("reader");
   return attempt(draw, "drawing");
 }
 

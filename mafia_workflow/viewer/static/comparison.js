@@ -12,7 +12,7 @@ function comparisonPage({ arms, settings, pairs }) {
       chart("Training wins, rolling", runs.map((run) => rolling({ name: run.name, points: run.training })), wholePercent)),
     pairs.length > 0 && panel("Differences on the same held-out games",
       dataTable(["Pair", "Games", "Points", "Against 0", "95% interval", "Over", "Established"], pairs.map((pair) => [
-        `${pair.arm} less ${pair.baseline}${pair.unlike.length ? " *" : ""}`,
+        `${pair.arm} at step ${pair.step} less ${pair.baseline} at step ${pair.baseline_step}${pair.unlike.length ? " *" : ""}`,
         pair.games, signed(pair.difference && 100 * pair.difference), intervalBar(pair.difference, pair.low, pair.high, [-reach, reach]),
         `${signed(100 * pair.low)} to ${signed(100 * pair.high)}`, pair.over === "seeds" ? "training seeds" : "games", pair.established ? "✓ yes" : "no"])),
       unlike.length > 0 && el("p", { class: "notice warning" }, `* Their held-out games are not alike: see ${unlike.join(", ")}.`)),

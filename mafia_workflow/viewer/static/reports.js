@@ -75,7 +75,7 @@ async function runPage(report, place) {
   ];
 }
 
-function evaluationPage({ side, seeds, results, pairs, worst = [] }) {
+function evaluationPage({ side, seeds, results, pairs, worst = [], roles = {} }) {
   const shares = ["survival", "vote_accuracy", "reveal_rate", "false_claims", "self_exposure", "illegal_moves"];
   const reach = Math.max(0.05, ...pairs.flatMap((pair) => [-pair.low, pair.high]));
   const byOpponent = [...new Set(results.map((result) => result.opponent))].map((opponent) => {
@@ -95,7 +95,8 @@ function evaluationPage({ side, seeds, results, pairs, worst = [] }) {
       [listeningPanel, beliefPanel].map((measure) => measure(own.map((row) => [row.player, row]))),
     ];
   });
-  return [byOpponent.length > 1 && worst.length > 0 && panel("Worst results",
+  const notes = Object.entries(roles).map(([role, player]) => el("p", { class: "notice" }, `In every game below, ${player} plays the ${titled(role)}.`));
+  return [notes, byOpponent.length > 1 && worst.length > 0 && panel("Worst results",
     dataTable(["Player", "Against", "Wins"], worst.map((row) => [row.player, row.opponent, percent(row.win_rate)]))), byOpponent];
 }
 
