@@ -1,4 +1,4 @@
-# One model plays both sides, against itself, its past and two controls. See docs/results.md.
+# One model plays both sides: half its groups against itself or its past, and half against four controls. See docs/results.md.
 version: 1
 run_dir: runs/self_play
 
@@ -28,21 +28,23 @@ lora:
   top_layers: 4
 
 opponents:
-  mix: {self: 1, past: 1, assassin: 3, coordinated: 4}
+  mix: {self: 6, past: 4, random: 4, babble: 2, false_clear: 1, coordinated: 3}
   pool_size: 2
 
 algorithm:
-  group_size: 8
+  group_size: 6
   batch_size: 20
-  learning_rate: 1.0e-3
+  learning_rate: 2.0e-3
+  listening_coefficient: 2.0
   entropy_coefficient: 0.02
-  total_steps: 45
-  anneal_steps: 10
+  total_steps: 90
+  anneal_steps: 45
   save_interval_steps: 15
   eval_interval_steps: 45
 
 evaluation:
-  games: 50
+  games: 100
+  temperature: 0
   league_games: 100
 
 local:

@@ -170,13 +170,13 @@ def test_a_judge_that_gives_no_number_stops_the_run(run, tmp_path):
     [
         ("reward.judges=vote_acuracy", "vote_accuracy"),
         ("reward.judges=nowhere.py:score", "cannot be loaded"),
-        ("reward.judges=math:score", "no function 'score'"),
+        ("reward.judges=math:score", "no function or class 'score'"),
         ("opponents.mix=reveal", "does not play mafia"),
         ("opponents.mix={random: 0}", "above 0"),
         ("workflow_args.delegate=bluff", "plays town"),
         ("workflow_args.decisions=votes", "'vote'"),
         ("warm_start.control=bluff", "plays town"),
-        ("warm_start.steps=3", "is needed"),
+        ("warm_start.steps=3", "exactly one"),
     ],
 )
 def test_a_mistake_is_named_before_a_model_loads(run, setting, words):
