@@ -94,7 +94,7 @@ def test_a_checkpoint_plays_the_held_out_games_as_its_run_did(run, mafia, tiny, 
 
 def test_a_run_is_never_overwritten(run, mafia, tiny):
     status, _, errors = mafia(
-        "train", "--config", ROOT / "configs/config.yaml", *tiny_settings(tiny(), f"run_dir={run[0]}")
+        "train", "--config", ROOT / "configs/config.yaml", *tiny_settings(tiny(), f"run_dir={run[0]}", *SHORT)
     )
     assert (status, "never overwritten" in errors) == (2, True)
 

@@ -10,6 +10,7 @@ from transformers import AutoModelForCausalLM
 from mafia_workflow.backbones.local.learner import Learner
 from mafia_workflow.checkpoint_format import write_adapter
 from mafia_workflow.engines.transformers.model import Model
+from mafia_workflow.evaluation.statistics import paired_difference
 from mafia_workflow.training.dataset import Deal, Table
 from mafia_workflow.workflow.sequences import token_sequences
 from tests.servers import fake_endpoint
@@ -157,12 +158,13 @@ def test_reward_rises_through_the_real_workflow(tiny):
             lab.plan.matchmaker.held_out_match(Deal(seed, Table.usual(lab.plan.config)), 0, "mafia")
             for seed in range(10**6, 10**6 + 300)
         ]
-        return sum(r.outcome_rewards["mafia"] for r in lab.worker.play(matches, lab.state.adapter, 0)) / 300
+        return [bool(game.outcome_rewards["mafia"]) for game in lab.worker.play(matches, lab.state.adapter, 0)]
 
     before = held_out()
-    for step in range(1, 11):
+    for step in range(1, 17):
         lab.step(step)
-    assert held_out() > before + 0.1
+    gain = paired_difference(zip(before, held_out(), strict=True))
+    assert gain.established and gain.difference > 0.05
 
 
 @pytest.mark.parametrize(

@@ -114,6 +114,19 @@ def test_an_annealed_run_goes_on_and_one_with_no_checkpoint_is_left_as_it_is(tin
     assert (len(before[0]), run.games, (tmp_path / "summary.json").exists()) == (3, before[1], True)
 
 
+def test_the_end_of_annealing_can_move_until_annealing_begins(tiny, tmp_path):
+    def stopped(steps, before_step):
+        with pytest.raises(ZeroDivisionError):
+            Run(tiny(), tmp_path, f"algorithm.total_steps={steps}", "algorithm.anneal_steps=2").train(
+                lambda step: 1 / (step - before_step)
+            )
+
+    stopped(2000, before_step=2)
+    stopped(3, before_step=3)
+    with pytest.raises(BadInput, match="annealing ends was 3"):
+        Run(tiny(), tmp_path, "algorithm.total_steps=4", "algorithm.anneal_steps=2").train()
+
+
 @pytest.fixture(scope="module")
 def runs(tiny, tmp_path_factory):
     changes = {"a": ["seed=0"], "b": ["seed=1"], "c": ["algorithm.learning_rate=0.1", "auxiliary_model.path=bluff"]}
