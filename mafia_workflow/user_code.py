@@ -1,5 +1,6 @@
 """A user's own function or class, written FILE.py:NAME or MODULE:NAME. Nothing imports it until it is to be run."""
 
+import hashlib
 import importlib
 import re
 import runpy
@@ -32,6 +33,11 @@ def load(text: str, afresh: bool = False) -> Callable[..., Any]:
     if not callable(found):
         raise BadInput(f"{source} has no function or class '{name}'.")
     return found
+
+
+def digest(text: str) -> str:
+    """Of the file as it was loaded. A module's is that of an empty file."""
+    return hashlib.sha256(_contents.get(located(text).rpartition(":")[0], b"")).hexdigest()
 
 
 @cache

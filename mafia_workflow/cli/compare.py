@@ -51,6 +51,9 @@ def _text(report: dict[str, Any]) -> Iterator[str]:
     steps = sorted({step for rates in by_step for step in rates})
     rows = [[step, *(rates.get(step, "") for rates in by_step)] for step in steps]
     yield table("Held-out win rate", ["step", *(run["name"] for run in runs)], rows)
+    if names := dict.fromkeys(name for run in runs for name in run["tables"]):
+        rows = [[name, *(percent(run["tables"].get(name)) for run in runs)] for name in names]
+        yield table("The last held-out win rate, by table", ["table", *(run["name"] for run in runs)], rows)
     for arm in arms:
         if len(arm["runs"]) > 1:
             yield f"{arm['name']} are replicates. They end at {percent(arm['win_rate'])} on average."

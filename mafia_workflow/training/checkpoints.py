@@ -8,6 +8,7 @@ import json
 import logging
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 from mafia_workflow.checkpoint_format import damage, new_checkpoint, remove_checkpoint, saved_steps, step_folder
 from mafia_workflow.errors import BadInput
@@ -37,7 +38,8 @@ class Checkpoints:
             self._folder.flush()
             with new_checkpoint(self._path, position.step) as draft:
                 backbone.save(position.step, draft)
-                progress = {"seeds_sha256": self._plan.seeds_digest, _POSITION_KEY: asdict(position)}
+                progress: dict[str, Any] = {"seeds_sha256": self._plan.seeds_digest, _POSITION_KEY: asdict(position)}
+                progress["code_sha256"] = self._plan.code_digests
                 (draft / _PROGRESS).write_text(json.dumps(progress))
         self._prune()
 
@@ -93,6 +95,12 @@ class Checkpoints:
         if progress["seeds_sha256"] != self._plan.seeds_digest:
             files = "the seed files, or warm_start.data," if self._plan.chats else "the seed files"
             raise BadInput(f"dataset: {files} have changed since {self._path} began. Put them back to resume it.")
+        # It may be the fix for the exception that stopped the run, so it is no reason to refuse.
+        for name, digest in progress.get("code_sha256", {}).items():
+            if self._plan.code_digests.get(name) != digest:
+                log.warning(
+                    "The file of %s has changed since step %d. Earlier results are of the old code.", name, step
+                )
         if step > self._plan.config.last_step:
             raise BadInput(f"algorithm.total_steps: {self._path} has already reached step {step}.")
         for name, length in position.lengths.items():

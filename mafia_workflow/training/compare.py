@@ -55,7 +55,8 @@ class _Run:
 
     def to_json(self) -> dict[str, Any]:
         curve = [{"step": step, **record.metrics()} for step, record in sorted(self.records.items())]
-        return {"name": self.name, "seed": self.seed, "held_out": curve}
+        tables = {name: record.rate.rate for name, record in self.last.by_table().items()}
+        return {"name": self.name, "seed": self.seed, "held_out": curve, "tables": tables}
 
 
 @lru_cache(maxsize=64)

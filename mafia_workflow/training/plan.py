@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from mafia_workflow import user_code
 from mafia_workflow.config import Config
 from mafia_workflow.config.schema import Lora
 from mafia_workflow.errors import BadInput
@@ -100,6 +101,13 @@ class Plan:
         data: list[Any] = [[[seed, table.name] if table.name else seed for seed, table in deals] for deals in splits]
         data += [self.chats.digest] if self.chats else []
         return hashlib.sha256(json.dumps(data).encode()).hexdigest()
+
+    @property
+    def code_digests(self) -> dict[str, str]:
+        """Of the user's own players and judges, by name."""
+        players = {spec.label: spec.model for spec in self.matchmaker.frozen if spec.kind == "own"}
+        judges = {name: name for name in self.config.reward.judges if user_code.names_code(name)}
+        return {label: user_code.digest(name) for label, name in (players | judges).items()}
 
     def is_due(self, step: int, interval: int) -> bool:
         return step % interval == 0 or step in (self.config.warm_steps, self.config.last_step)

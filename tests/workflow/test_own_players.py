@@ -132,6 +132,13 @@ def test_a_run_trains_against_it_and_nothing_that_opens_the_run_imports_it(mine,
     assert not (moved / "imported").exists()
 
 
+def test_a_run_that_goes_on_says_when_the_file_has_changed(mine, tiny, tmp_path, caplog):
+    for steps, code in ((1, MINE), (2, MINE), (3, f"{MINE}# Edited.")):
+        mine.write_text(code)
+        Run(tiny(), tmp_path / "run", "opponents.mix=mine.py:first", f"algorithm.total_steps={steps}").train()
+        assert ("mine.py:first has changed since" in caplog.text) == (steps == 3)
+
+
 def test_python_gives_what_the_command_gives_even_where_a_loop_is_running(mine, report):
     async def notebook():
         return evaluate([first, "reveal"], "bluff", seeds="0:20", controls=False), play(first, seeds=[7, 3])

@@ -5,6 +5,7 @@ function comparisonPage({ arms, settings, pairs }) {
   const heldOut = (run) => run.held_out.filter((each) => each.games).map((each) => [each.step, each.win_rate, each.low, each.high]);
   const reach = Math.max(0.05, ...pairs.flatMap((pair) => [-pair.low, pair.high]));
   const unlike = [...new Set(pairs.flatMap((pair) => pair.unlike))];
+  const tables = [...new Set(runs.flatMap((run) => Object.keys(run.tables)))];
   const differing = Object.entries(settings).map(([key, values]) => [key, ...values.map(settingInWords)]);
   return [
     el("div", { class: "charts two" },
@@ -16,6 +17,8 @@ function comparisonPage({ arms, settings, pairs }) {
         pair.games, signed(pair.difference && 100 * pair.difference), intervalBar(pair.difference, pair.low, pair.high, [-reach, reach]),
         `${signed(100 * pair.low)} to ${signed(100 * pair.high)}`, pair.over === "seeds" ? "training seeds" : "games", pair.established ? "✓ yes" : "no"])),
       unlike.length > 0 && el("p", { class: "notice warning" }, `* Their held-out games are not alike: see ${unlike.join(", ")}.`)),
+    tables.length > 0 && panel("The last held-out win rate, by table",
+      dataTable(["Table", ...runs.map((run) => run.name)], tables.map((name) => [name, ...runs.map((run) => percent(run.tables[name]))]))),
     el("div", { class: "panel wrapping" }, section("Settings that differ",
       differing.length ? dataTable(["Setting", ...arms.map((arm) => arm.name)], differing) : el("p", null, "None but the seed."))),
   ];
