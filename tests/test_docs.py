@@ -40,6 +40,7 @@ def test_the_tutorial(tiny, tmp_path):
         "against mine.py:framer",
         "At aiwolf5: Held-out wins",
         "reward.judges",
+        "win rate, by table",
         "plain at step 2 less mine at step 2",
     ):
         assert words in output

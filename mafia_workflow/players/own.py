@@ -1,6 +1,7 @@
 """A user's own player: a function from a view to an action, or an object with such an `act`. Either may be async."""
 
 import inspect
+import json
 from numbers import Integral
 from typing import Any
 
@@ -31,8 +32,8 @@ class OwnPlayer:
             return Reply(None, str(mistake))
         if not _is_well_formed(action):
             raise RunFailed(
-                f"The player {self._label} gave {action!r}, and must give an Action: one of our verbs, "
-                "with text for its target and its text, and a whole number for its bid."
+                f"The player {self._label} gave {action!r}, and must give an Action such as those in "
+                f"view.legal_actions. This turn's first is {json.dumps(view.legal_actions[0].to_json())}."
             )
         return Reply(action._replace(verb=Verb(action.verb), bid=None if action.bid is None else int(action.bid)))
 
