@@ -367,6 +367,8 @@ class Config(Section):
 
 
 def _unquoted(value: Any) -> Any:
+    if isinstance(value, float) and value.is_integer():  # As a table's column of numbers is saved.
+        return int(value)
     if not isinstance(value, str):
         return value
     word = value.strip().lower()

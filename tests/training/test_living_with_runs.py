@@ -26,7 +26,7 @@ def test_a_rows_rules_lie_over_the_configs_which_lie_over_the_rows_preset(tmp_pa
         {"seed": 1, "Preset": "AIWolf5", "rules": None},
         {"seed": 1, "rules": {"players": "7", "speech": "free"}},
     ]
-    tables = [deal.table for deal in dataset(tmp_path, *rows, {"seed": 2, "rules": {"players": 6}})]
+    tables = [deal.table for deal in dataset(tmp_path, *rows, {"seed": 2, "rules": {"players": 6.0}})]
     assert [table.name for table in tables] == ["mafia6", "aiwolf5", "mafia6 players=7 speech=free", "mafia6"]
     assert [(table.rules.players, table.rules.speech) for table in tables[:3]] == [
         (6, "claims"),
