@@ -30,7 +30,7 @@ function plot(series, width, label) {
       svg("text", { x: left - 5, y: y(value) + 4, "text-anchor": "end" }, label(value))]),
     ticks(...xs, true).map((step) => svg("text", { x: x(step), y: height - bottom + 16, "text-anchor": "middle" }, String(step))),
     svg("text", { x: (left + width) / 2, y: height - 3, "text-anchor": "middle" }, "step"),
-    series.map((each) => svg("g", { class: each.look },
+    series.toSorted((a, b) => Boolean(a.labelled) - Boolean(b.labelled)).map((each) => svg("g", { class: each.look },
       each.band && svg("rect", { class: "band", x: x(xs[0]), width: x(xs[1]) - x(xs[0]), y: y(each.band[1]), height: y(each.band[0]) - y(each.band[1]) }),
       svg("path", { d: `M${each.points.map(([step, value]) => `${x(step)},${y(value)}`).join(" L")}`, "stroke-dasharray": each.dash }),
       each.points.filter((point) => point.length > 2 || each.points.length === 1).map(([step, value, low, high]) => [
