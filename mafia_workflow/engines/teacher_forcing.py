@@ -16,14 +16,15 @@ class TeacherForcing:
     def force(self, query: Query) -> Completion:
         template = self._template
         rendered, prompt = template.prompt(query)
-        reply, allowed = self._reply_ids(rendered, query.forced_reasoning + query.forced_reply), None
-        if len(reply) > self._max_reply_tokens:
-            reply = self._reply_ids(rendered, query.forced_reply)
         if query.choices:
             reply, allowed, trie = template.reply_ids(query.forced_reply), [], template.trie(query.choices)
             for token in reply:
                 allowed.append(tuple(sorted(trie)))
                 trie = trie[token]
+        else:
+            reply, allowed = self._reply_ids(rendered, query.forced_reasoning + query.forced_reply), None
+            if len(reply) > self._max_reply_tokens:
+                reply = self._reply_ids(rendered, query.forced_reply)
         return template.completion(rendered, Tokens(prompt, reply, [0.0] * len(reply), allowed))
 
     def _reply_ids(self, rendered: str, text: str) -> list[int]:

@@ -100,9 +100,6 @@ class ChatTemplate:
         shared = {token: os.path.commonprefix(options) for token, options in ways.items()}  # noqa: RUF071 - not paths
         return [(token, shared[token] + "…" * (len(ways[token]) > 1)) for token in sorted(ways)]
 
-    def text_ids(self, text: str) -> list[int]:
-        return self._ids(text)
-
     def answer_start(self, rendered: str, reply: Sequence[int]) -> int | None:
         """How many of a reply's tokens end with its first `Answer:` outside a think block."""
         pieces = list(map(self._piece, reply))

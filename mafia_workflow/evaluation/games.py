@@ -102,7 +102,11 @@ class Games(ExitStack):
         if self._store is None:
             return None
         players = list(match.players.values())
-        runtimes = [workers.call("runtime", [(spec,)])[0] if workers else self._here.runtime(spec) for spec in players]
+        by_spec = {
+            spec: workers.call("runtime", [(spec,)])[0] if workers else self._here.runtime(spec)
+            for spec in set(players)
+        }
+        runtimes = [by_spec[spec] for spec in players]
         return Store(self._store, match.rules, players, [*runtimes, match.beliefs and match.beliefs.model_dump()])
 
     def _ray(self) -> "Workers | None":
