@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import torch
 
-from mafia_workflow.backbones.local.packing import shared_length
 from mafia_workflow.engines.pretrained import head_channels
 from mafia_workflow.engines.transformers.model import Model
+from mafia_workflow.engines.transformers.prefix_tree import shared_length
 
 
 class Tree(NamedTuple):

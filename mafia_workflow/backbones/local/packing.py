@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mafia_workflow.algorithms.samples import Sample
+from mafia_workflow.engines.transformers.prefix_tree import shared_length
 from mafia_workflow.engines.transformers.tree_attention import Branch
 
 
@@ -51,11 +52,6 @@ class _Leaf(NamedTuple):
 def inputs_of(sample: Sample) -> list[int]:
     """Nothing from the last target on affects the loss."""
     return sample.tokens[: sample.targets[-1].position]
-
-
-def shared_length(first: Sequence[int], second: Sequence[int]) -> int:
-    unlike = (at for at, (one, other) in enumerate(zip(first, second, strict=False)) if one != other)
-    return next(unlike, min(len(first), len(second)))
 
 
 def pack(samples: Sequence[Sample], budget: int) -> Iterator[PrefixGroup]:

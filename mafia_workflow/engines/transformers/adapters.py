@@ -90,8 +90,9 @@ class Adapters:
     def use(self, name: str | None) -> None:
         """From now on, run with this adapter, or as the bare base model."""
         # PEFT's `set_adapter` walks the whole model. With a switch at most forward passes, that is 20% of a step.
+        # A module's own `__setattr__` is slow too, as it looks for parameters of that name.
         for module in self._lora_modules:
-            module._active_adapter = [name] if name else []
+            vars(module)["_active_adapter"] = [name] if name else []
 
     def _attach(self, name: str, config: Any) -> None:
         config.inference_mode = False
