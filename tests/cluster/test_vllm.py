@@ -56,6 +56,7 @@ def running(model, without_cuda):
     """A user's own server, started as docs/gpu.md says. It could sleep, if it were told to."""
     arguments = ["--enable-lora", "--max-lora-rank", "16", "--logprobs-mode", "processed_logprobs"]
     arguments += ["--dtype", "float32", "--enforce-eager", "--kv-cache-memory-bytes", str(2**26)]
+    arguments += ["--worker-extension-cls", "mafia_workflow.engines.vllm.mask_repair.MaskRepair"]
     switches = {"VLLM_ALLOW_RUNTIME_LORA_UPDATING": "1", "VLLM_SERVER_DEV_MODE": "1"}
     server = Server(model, arguments, without_cuda | switches)
     server.start()

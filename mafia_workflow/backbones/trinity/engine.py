@@ -17,6 +17,8 @@ from mafia_workflow.engines.interface import Request, Tokens, sampled_tokens
 from mafia_workflow.errors import Outage, RunFailed
 from mafia_workflow.rules import chance
 
+_DECISIVE_BIAS = 100.0
+
 
 class TrinityEngine:
     """With a `version`, each reply is checked to come from the weights of that step."""
@@ -60,17 +62,13 @@ class TrinityEngine:
             scored = await asyncio.gather(*(self._actor.logprobs.remote([*request.prompt, each]) for each in allowed))
             logits = [float(logprobs[-1]) for logprobs in scored]
         else:
-            options = {
-                "n": 1,
-                "max_tokens": 1,
-                "temperature": 1.0,
-                "allowed_token_ids": allowed,
-                "logprobs": len(allowed),
-            }
+            # An equal bias keeps their odds. Trinity's workers lack the `mask_repair` that `allowed_token_ids` needs.
+            bias = dict.fromkeys(allowed, _DECISIVE_BIAS)
+            options = {"n": 1, "max_tokens": 1, "temperature": 1.0, "logit_bias": bias, "logprobs": len(allowed)}
             prompt, adapter = {"prompt_token_ids": request.prompt}, self._lora_request(request.adapter)
             (likeliest,) = (await self._actor._generate_internal.remote(prompt, adapter, **options)).outputs[0].logprobs
             if not likeliest.keys() >= set(allowed):
-                raise RunFailed("beliefs: vLLM did not keep to allowed_token_ids. Set VLLM_USE_V2_MODEL_RUNNER=0.")
+                raise RunFailed("beliefs: vLLM did not give a probability for each answer.")
             logits = [likeliest[each].logprob for each in allowed]
         fork = log_softmax(logits).tolist()
         return Tokens(request.prompt, [allowed[fork.index(max(fork))]], [max(fork)], [tuple(allowed)], {0: fork})

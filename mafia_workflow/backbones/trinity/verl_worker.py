@@ -22,6 +22,7 @@ class VerlWorker(TrinityActorRolloutRefWorker):
     @_on_every_rank
     def init_model(self) -> None:
         pad_without_flash_attn()
+        torch.backends.cuda.enable_cudnn_sdp(False)  # It would build a plan for each new length of a packed row.
         torch.manual_seed(self.config.seed)  # A new adapter is drawn at random.
         super().init_model()
 

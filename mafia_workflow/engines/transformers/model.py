@@ -46,6 +46,8 @@ class Model:
         if settings.deterministic and self.device.type == "cuda":
             os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
             torch.use_deterministic_algorithms(True)
+        # On an H100, PyTorch prefers cuDNN's attention, which builds a plan for each new shape. Ours seldom recur.
+        torch.backends.cuda.enable_cudnn_sdp(False)
         self.module = pretrained.load(AutoModelForCausalLM, path, dtype=self.dtype, use_safetensors=True)
         if getattr(self.module, "peft_config", None):
             raise BadInput(f"'{path}' is an adapter. Download it, and give its folder.")

@@ -1,1 +1,1 @@
-"""vLLM's server as an engine. Nothing here imports vLLM: it runs in a process of its own."""
+"""vLLM's server as an engine. It runs in a process of its own, and only that process imports `mask_repair` and vLLM."""

@@ -92,8 +92,8 @@ class VllmEngine:
         by_token = {_token_id(each): logprob for each, logprob in logprobs.items()}
         if not by_token.keys() <= set(allowed):
             raise RunFailed(
-                f"vLLM at {self._address.url} did not keep to allowed_token_ids. Start it with "
-                "VLLM_USE_V2_MODEL_RUNNER=0 and --attention-backend FLASH_ATTN, or use workflow_args.answer: text."
+                f"vLLM at {self._address.url} did not keep to allowed_token_ids. "
+                "Start it as docs/gpu.md says, or use workflow_args.answer: text."
             )
         return _token_id(token), by_token
 

@@ -18,6 +18,7 @@ from mafia_workflow.engines.template import ChatTemplate
 from mafia_workflow.engines.transformers.model import pick_device
 from mafia_workflow.engines.vllm.connection import Address, connect, served_models
 from mafia_workflow.engines.vllm.engine import VllmEngine
+from mafia_workflow.engines.vllm.environment import KERNEL_CHOICES
 from mafia_workflow.engines.vllm.memory import GIB, Card, Division, Footprint, Training, divide
 from mafia_workflow.engines.vllm.server import Server
 from mafia_workflow.errors import BadInput
@@ -30,6 +31,7 @@ _RANKS = (8, 16, 32, 64, 128, 256, 320, 512)
 _USUAL_RANK = 16
 _ALWAYS = ["--generation-config", "vllm", "--logprobs-mode", "processed_logprobs", "--enable-prefix-caching"]
 _ALWAYS += ["--max-model-len", "auto", "--disable-uvicorn-access-log"]
+_ALWAYS += ["--worker-extension-cls", "mafia_workflow.engines.vllm.mask_repair.MaskRepair"]
 
 
 class VllmPool(EnginePool):
@@ -126,8 +128,7 @@ class VllmPool(EnginePool):
     def _start(self, path: str, rank: int, card: Card | None) -> None:
         _, dtype = pick_device(self._settings)
         arguments = [*_ALWAYS, "--dtype", str(dtype).removeprefix("torch.")]
-        # On CUDA, Qwen3 would get a newer runner, which can drop allowed tokens (vllm-project/vllm#46245).
-        environment = {"VLLM_USE_V2_MODEL_RUNNER": "0"}
+        environment = dict(KERNEL_CHOICES)
         if rank:
             arguments += ["--enable-lora", "--max-loras", "4", "--max-lora-rank", str(_rank_for(rank))]
             environment["VLLM_ALLOW_RUNTIME_LORA_UPDATING"] = "1"

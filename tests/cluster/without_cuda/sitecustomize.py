@@ -18,7 +18,7 @@ def nothing(*arguments, **options):
 def cuda_queries(_):
     import torch
 
-    torch.cuda.get_device_capability = lambda *_: (8, 0)
+    torch.cuda.get_device_capability = lambda *_: (9, 0)  # An H100's, on which only the first rank reads weights.
     torch.cuda.synchronize = nothing
     torch.cpu.empty_cache = nothing
     torch.cpu.mem_get_info = lambda *_: (2**33, 2**33)
