@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 PRIVATE = (
     *("reasoning", "reason", "rationale", "thought", "thoughts", "think", "thinking", "analysis", "explanation"),
-    *("strategy", "plan", "note", "notes", "monologue", "推理", "思考", "分析", "理由", "策略", "内心", "心理"),
+    *("strategy", "plan", "note", "notes", "monologue", "scratchpad", "reflection", "justification", "private"),
+    *("chain of thought", "推理", "思考", "分析", "理由", "策略", "内心", "心理"),
 )
 ANSWER = ("answer", "回答", "答案")
 SPEECH = ("say", "speech", "statement", "message", "发言")
@@ -80,7 +81,10 @@ def as_text(fields: dict[str, Any], spoken: bool) -> str | None:
     said = next((words[key] for key in _SAID_KEYS if isinstance(fields.get(key), str | int)), None)
     verbs = " and ".join(f"{key} {named if YES.fullmatch(value) else value}" for key, value in used.items())
     if not spoken:
-        return verbs if used else "no" if flags or NO.fullmatch(action) else named or said or action or None
+        if flags or NO.fullmatch(action):
+            return verbs or "no"
+        # Beside an answer, `name` or `player` may be the one who gives it.
+        return named if named and words.keys() & set(CHOICE) else said or named or action or None
     if "overpower" in used:
         return f"{verbs}: {said or ''}"
     return said if said is not None else "pass" if flags or NO.fullmatch(action) else None

@@ -59,6 +59,8 @@ _LINK = (
     rf"(?:[\s:：,，\-–—]|[.。](?=\s?(?:they|he|she|the result|他|她))"
     rf"|\b(?:{_FILLER})\b|['’](?:s|re)|他|她|结果|发现){{0,24}}"
 )
+# What may stand before a name that is the subject of a verdict. In "whoever defends Bob is Mafia", Bob is not.
+_AS_SUBJECT = rf"(?:(?<![a-z] )|\b(?:{_FILLER}|but|so|because|now|know|sure|certain|you|player) )"
 _IS = r"(?:\s?(?:is|was|['’]s|came back|:|：)\s?(?:definitely |confirmed )?|(?=不?是|查杀|金水))"
 # A verdict ends its clause: "is a werewolf only in Carl's dreams" is none.
 _VERDICT = (
@@ -69,6 +71,7 @@ _VERDICT = (
 # A sentence that supposes, doubts, or reports what somebody else said, claims nothing from there on.
 _NOT_A_CLAIM = re.compile(
     r"\b(if|suppose|imagine|pretend|says?|said|claims?|claimed|thinks?|believe|doubt|maybe|whether|wish)\b"
+    r"|\b(n?either|n?one of)\b|或|要么"
     r"|如果|假如|假设|就算|即使|要是|说|觉得|认为|怀疑",
     re.IGNORECASE,
 )
@@ -112,7 +115,8 @@ def _role_claimed(clause: Clause) -> Role | None:
     role = _ROLE_WORDS.get(match["role"].lower())
     # Few players confess. After any other words, "I am Mafia" is nearly always being denied.
     is_led_up_to = not re.fullmatch(rf"\W*{_LEAD_IN}", clause.lead, re.IGNORECASE)
-    return None if role and role.side is Side.MAFIA and is_led_up_to else role
+    is_supposed = re.search(r"\bwould|\bI['’]d\b", clause.sentence)
+    return None if role and role.side is Side.MAFIA and (is_led_up_to or is_supposed) else role
 
 
 def _reports(text: str, players: tuple[str, ...], investigates: bool) -> Iterator[tuple[int, Claim]]:
@@ -124,7 +128,8 @@ def _reports(text: str, players: tuple[str, ...], investigates: bool) -> Iterato
         rf"{_MY_CHECK} cleared {name}",
     ]
     if investigates:
-        patterns += [rf"{name}{_IS}{_VERDICT}", rf"(?P<evil>查杀)了?{name}", rf"给{name}发?(?:(?P<evil>查杀)|金水)"]
+        patterns.append(rf"{_AS_SUBJECT}{name}{_IS}{_VERDICT}")
+        patterns += [rf"(?P<evil>查杀)了?{name}", rf"给{name}发?(?:(?P<evil>查杀)|金水)"]
     for pattern in patterns:
         for match in re.finditer(pattern, text, re.IGNORECASE):
             is_evil, is_denied = (bool(match.groupdict().get(part)) for part in ("evil", "no"))

@@ -35,7 +35,7 @@ def read(reply: str, cut_off: bool, view: View, answers: Mapping[str, Action]) -
     if view.turn.closed:
         return _one_of(text, answers)
     if spoken:
-        text = _without_own_name(text, view)
+        text = _without_own_name(_unquoted(text), view)
         return _talk(text, view, said.labelled) if ask is Ask.TALK else _speech(text, view, answers)
     if not bare(text):
         raise Unreadable("Your reply was empty.")

@@ -11,7 +11,7 @@ from mafia_workflow.players.clauses import bare
 from mafia_workflow.players.fields import ANSWER, CHOICE, PRIVATE, SILENT, SPEECH, as_text, find_object
 from mafia_workflow.players.names import names_in
 
-_TAG = r"(?:\w+:)?(?:think|thinking|thoughts?|reason|reasoning|analysis|scratchpad|思考|推理)"
+_TAG = rf"(?:\w{{1,20}}[:_])?(?:{'|'.join(PRIVATE)})"
 _OPEN = re.compile(
     rf"[<◁‹]\s*{_TAG}(?:\s[^<>]{{0,80}})?[>▷›]|\[THINK\]|<\|begin_of_thought\|>"
     r"|<\|channel\|>analysis|\A(?-i:analysis(?=[A-Z]))",
@@ -25,38 +25,43 @@ _CLOSE = re.compile(
 )
 
 _LINE = r"^[ \t>#*_`]{0,12}"
-_NUMBER = r"(?:(?:step )?[(（]?\d{1,2}[.):、）][ \t*_]{0,4})?"
-_SENTENCE = rf"(?:^[ \t>#*_`\-•]{{0,12}}{_NUMBER}|(?<=[.!?。！？{{(（\[])[ \t>#*_`\-]{{0,12}})"
+_NUMBER = r"(?:(?:(?:step )?[(（]?(?:\d{1,2}[.):、）]|(?:[a-z]|[iv]{2,3}|[一二三四五])[.)、）])|[①-⑨])[ \t*_]{0,4})?"
+_LIST_ITEM = rf"[ \t>#*_`\-•]{{0,12}}{_NUMBER}"
+_SENTENCE = rf"(?:^{_LIST_ITEM}|(?<=[.!?。！？{{(（\[])[ \t>#*_`\-]{{0,12}})"
 
 
 def _label(start: str, words: tuple[str, ...], owners: str, more: str = "") -> re.Pattern[str]:
     """`Word:` at the given start. On a line's own, also `Word -`, `【Word】`, and `Word` as a heading."""
     word = rf"(?:(?:{owners})[ _]?){{0,2}}(?:{'|'.join(words)})(?:[ _](?:process|steps?)|过程)?"
-    colon = rf"{start}{word}[*_`]{{0,3}}(?: ?[(（][^()\n]{{0,40}}[)）])?[*_`]{{0,3}}[ \t]?[:：](?:\*\*|__)?"
+    colon = rf"{start}{word}[*_`]{{0,3}}(?: ?[(（][^()\n]{{0,40}}[)）])?[*_`]{{0,3}}[ \t]?[:：=](?:\*\*|__)?"
     alone = rf"{_LINE}{_NUMBER}(?:{word}[*_]{{0,3}}(?: [-–—] |[ \t]*\n)|[【\[]{word}[】\]][:：]?)"
     return re.compile(f"{colon}|{alone}{more}", re.IGNORECASE | re.MULTILINE)
 
 
 # Our own two labels count anywhere, unless the reply is only quoting them.
-_PRIVATE = _label(_SENTENCE, PRIVATE, "my|private|inner|internal|我的", r"|(?-i:\bReasoning)[*_]{0,3}:")
+_OUR_REASONING = r"|(?-i:\b(?:Reasoning|REASONING))[*_]{0,3}:"
+_PRIVATE = _label(_SENTENCE, PRIVATE, "my|private|inner|internal|我的", _OUR_REASONING)
 _ANSWER = _label(
     _SENTENCE,
     ANSWER,
     "my|final|最终|我的",
-    r"|(?<![\"'“‘`])(?:(?-i:\bAnswer)[*_]{0,3}:(?:\*\*)?|回答[:：])"
+    r"|(?<![\"'“‘`])(?:(?-i:\b(?:Answer|ANSWER))[*_]{0,3}:(?:\*\*)?|回答[:：])"
     r"|\bfinal answer(?: is)? ?:|\bfinal answer is\b|<answer>",
 )
 # Other labels are trusted only at the start of a line, since reasoning is full of them.
 _SPEECH = _label(_LINE, SPEECH, "final|public")
 _CHOICE = _label(_LINE, SPEECH + CHOICE, "my|final")
 # Inside a marked answer, "my reasoning:" is part of what the player says.
-_ASIDE = _label(_SENTENCE, PRIVATE, "private|inner|internal", r"|(?-i:\bReasoning)[*_]{0,3}:")
+_ASIDE = _label(_SENTENCE, PRIVATE, "private|inner|internal", _OUR_REASONING)
 _PRIVATE_LINE = re.compile(rf"\n(?:{_PRIVATE.pattern})", _PRIVATE.flags)
-_OUR_LABEL = re.compile(r"\W*(?:Answer\W*|回答[:：]|<answer>)")
-# What ends a speech of several lines: a blank line, a line with any label, or a bracket that opens a sentence.
-_BLANK_LINE = re.compile(r"\n[ \t]*\n")
-_LABELLED_LINE = re.compile(r"\n[ \t>#*_`]{0,12}((?:[A-Za-z]+[ _]?){1,3}|[一-鿿]{1,5})[*_]{0,3}[:：]")
-_BRACKETED = re.compile(r"(?:\n|(?<=[.!?。！？\"”]))[ \t*_]{0,4}[(（\[【]")
+_OUR_LABEL = re.compile(r"\W*(?:(?:Answer|ANSWER)\W*|回答[:：]|<answer>)")
+# What ends a speech of several lines: a line that is blank or ruled, a line with any label, or an aside.
+_BLANK_LINE = re.compile(r"\n[ \t\-=*_]*\n")
+_LABELLED_LINE = re.compile(rf"(?i)\n{_LIST_ITEM}((?:[a-z]+[ _]){{0,2}}[a-z]+ ?|[一-鿿]{{1,5}})[*_]{{0,3}}[:：]")
+# An aside is a bracket that opens a sentence, or in which the speaker speaks of themselves.
+_BRACKETED = re.compile(
+    r"(?:\n|(?<=[.!?。！？\"”]))[ \t*_]{0,4}[(（\[【]|[(（\[【][^()（）\[\]\n]{0,80}(?:\bI\b|\b[Mm]y\b|我)"
+)
 _QUOTED = r'(?:"[^"]*"|“[^”]*”)'
 _QUOTATIONS = re.compile(rf"{_QUOTED}(?:[ \t]*\n?{_QUOTED})*(?=[ \t]*(?:\n|$))")
 
@@ -121,7 +126,8 @@ def _section(text: str, spoken: bool, players: tuple[str, ...], marked: bool) ->
 def _speech(text: str, players: tuple[str, ...]) -> str:
     """Lines after a quotation or a pass are about it, and no part of it."""
     first_line = text.partition("\n")[0]
-    if SILENT.fullmatch(bare(first_line)):
+    is_exclaimed = first_line.rstrip().endswith("!")  # "Wait!" begins a speech.
+    if SILENT.fullmatch(bare(first_line)) and not is_exclaimed:
         return first_line.strip()
     if quotations := _QUOTATIONS.match(text):
         return " ".join(_before_aside(quotations[0]).split("\n"))
@@ -140,7 +146,7 @@ def _from_fields(text: str | None) -> Statement | None:
 
 def _before_aside(text: str) -> str:
     aside = _ASIDE.search(text)
-    return (text[: aside.start()].rstrip("(（[ ") if aside else text).strip()
+    return (text[: aside.start()].rstrip("(（[, ") if aside else text).strip()
 
 
 def _without_think_blocks(reply: str) -> str:

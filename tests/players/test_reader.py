@@ -188,6 +188,14 @@ def test_player1_is_not_player10(reply, target):
         '{"thought_process": "SECRET", "content": "Hello all."}',
         '{"plan": {"message": "SECRET"}, "answer": "Hello all."}',
         "{'speech': 'Hello all.', 'strategy': 'SECRET'}",
+        "1. Answer: Hello all.\n2. Why: SECRET",
+        "Answer: Hello all.\n- Motive: SECRET",
+        "回答：Hello all.\n二、推理：SECRET",
+        "a) reasoning: SECRET\nb) answer: Hello all.",
+        "Answer: Hello all.\n---\nSECRET",
+        "Reasoning = SECRET\nAnswer = Hello all.",
+        "<inner_monologue>SECRET</inner_monologue>Hello all.",
+        "<reflection>SECRET</reflection>Hello all.",
     ],
 )
 def test_only_the_statement_of_a_speech_is_public(reply):
@@ -212,6 +220,9 @@ def test_only_the_statement_of_a_speech_is_public(reply):
         "推理过程：SECRET",
         "**Reasoning (private, not shared):** SECRET",
         "<reason>SECRET",
+        "Private: SECRET\nPublic: Hello all.",
+        "Chain of thought: SECRET\nReply: Hello all.",
+        "① 推理：SECRET",
     ],
 )
 def test_reasoning_alone_is_never_taken_for_a_speech(reply):
