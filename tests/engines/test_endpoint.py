@@ -171,7 +171,7 @@ def answered(message, finish_reason="stop", prompt_tokens=7):
     return json.dumps({"choices": [choice], "usage": {"prompt_tokens": prompt_tokens}}).encode()
 
 
-@pytest.mark.parametrize("reason", ["error", "insufficient_system_resource", "abort", "content_filter"])
+@pytest.mark.parametrize("reason", ["error", "insufficient_system_resource", "abort", "content_filter", "RECITATION"])
 def test_a_failure_in_a_200_is_an_outage_and_is_not_kept_for_reuse(mafia, tmp_path, reason):
     with fake_endpoint(lambda *_: answered({"content": ""}, reason)) as url:
         player = ["--town", f"openai:m@{url}", "--no-controls", "--store", tmp_path, "--seeds", "0:2"]
@@ -180,9 +180,13 @@ def test_a_failure_in_a_200_is_an_outage_and_is_not_kept_for_reuse(mafia, tmp_pa
     assert [path.read_text() for path in tmp_path.glob("*.jsonl")] == [""]
 
 
-def test_a_200_that_is_no_completion_is_asked_again(play):
+@pytest.mark.parametrize(
+    "answer", [b"<html>", answered({}), b'{"error": {"code": 502}, "choices": [{"message": {"content": ""}}]}']
+)
+def test_a_200_that_is_no_completion_is_asked_again(play, waits, answer):
     calls = itertools.count()
-    assert play(lambda body, _: b"<html>" if next(calls) % 5 == 0 else legal(body))[1]["voided"] == 0
+    counts = play(lambda body, _: answer if next(calls) % 5 == 0 else legal(body))[1]
+    assert (counts["voided"], bool(waits)) == (0, True)
 
 
 @pytest.fixture
@@ -247,6 +251,7 @@ def test_an_answer_that_is_all_reasoning_gets_a_hint_and_no_empty_message_is_sen
     "words",
     [
         "Range of input length should be [1, 30720]",
+        "Your request exceeded model token limit: 8192",
         "`inputs` tokens + `max_new_tokens` must be <= 4096",
         "The input token count (9) exceeds the maximum number of tokens allowed (8).",
     ],
@@ -274,8 +279,11 @@ def test_a_prompt_that_the_server_cuts_in_silence_is_shortened(play):
         (429, b'{"error": {"code": "insufficient_quota"}}', 1, "no credit"),
         (400, b"\x1b]0;owned\x07\x1b[2Jbad", 1, "answered 400"),
         (200, b" " * (17 * 2**20), 1, "more than 16 MiB"),
+        (400, b"Your credit balance is too low", 1, "no credit"),
+        (200, b'{"error": {"code": 402}}', 1, "no credit"),
+        (400, b"API key not valid.", 2, "valid key"),
     ],
-    ids=["moderation", "key", "402", "quota", "escapes", "endless"],
+    ids=["moderation", "key", "402", "quota", "escapes", "endless", "credit as 400", "credit as 200", "key as 400"],
 )
 def test_each_refusal_is_told_apart_with_no_retry_and_no_escape_code(play, waits, code, body, status, words):
     got, _, errors, _ = play(lambda *_: (code, {}, body))

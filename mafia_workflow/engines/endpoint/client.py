@@ -27,6 +27,8 @@ _SMALLEST_CONTEXT = 256
 _MOST_BODY_BYTES = 16 * 2**20
 # Some servers refuse a chat that holds an empty message.
 _EMPTY_REPLY = "…"
+_NO_CREDIT = re.compile(r"insufficient_quota|credit balance|key limit exceeded|code\W{1,4}402\b", re.IGNORECASE)
+_BAD_KEY = re.compile(r"api[ _]key[ _](not valid|invalid|expired)|(invalid|incorrect)[ _]api[ _]key", re.IGNORECASE)
 _MODERATION = re.compile(r"moderat|flagged|content[ _-](policy|filter|management)|safety|inappropriate", re.IGNORECASE)
 _THINKING = ("chat_template_kwargs", "enable_thinking", "reasoning_effort")
 
@@ -83,7 +85,10 @@ class Endpoint:
         try:
             return completion_of(json.loads(body))
         except ServerFailed as failure:
-            raise Transient(f"answered with {_printable(str(failure))}.") from None
+            message = _printable(str(failure))
+            if _NO_CREDIT.search(message):
+                raise self._no_credit(message) from None
+            raise Transient(f"answered with {message}.") from None
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
             raise Transient(f"answered with something that is not a chat completion: {_printable(body)}") from None
 
@@ -134,24 +139,32 @@ class Endpoint:
     def _refusal(self, response: httpx.Response, message: str, own_fields: dict[str, Any]) -> Exception | None:
         """None if the call can be made again without the fields that were refused."""
         status = response.status_code
-        if status == 402 or "insufficient_quota" in message:
-            return RunFailed(f"{self.base_url} has no credit left for this key: {message}")
+        if status == 402 or _NO_CREDIT.search(message):
+            return self._no_credit(message)
+        if status < 500 and _BAD_KEY.search(message):
+            return self._bad_key(message)
         if status in (400, 413, 422):
             return TooLong() if is_too_long(message) else self._bad_request(status, message, own_fields)
         if status == 403 and (self._has_answered or _MODERATION.search(message)):
             return Outage(f"{self.base_url} would not answer one prompt: {message}")
         if status in (401, 403):
-            source = f"${self._variable}" if self._variable else "a variable named under hosted.api_key_env"
-            return BadInput(f"{self.base_url} wants a valid key in {source}: {message}")
+            return self._bad_key(message)
         if status in (404, 405):
             return BadInput(f"{self.base_url} does not serve the model '{self.model}': {message}")
         if status in (408, 409, 429) or status >= 500:
             return Transient(f"answered {status}: {message}", response.headers.get("Retry-After", ""))
         return Outage(f"{self.base_url} answered {status}: {message}")
 
+    def _no_credit(self, message: str) -> RunFailed:
+        return RunFailed(f"{self.base_url} has no credit left for this key: {message}")
+
+    def _bad_key(self, message: str) -> BadInput:
+        source = f"${self._variable}" if self._variable else "a variable named under hosted.api_key_env"
+        return BadInput(f"{self.base_url} wants a valid key in {source}: {message}")
+
     def _bad_request(self, status: int, message: str, own_fields: dict[str, Any]) -> Exception | None:
         def named(names: Any) -> set[str]:
-            return {name for name in names if re.search(rf"\b{re.escape(name)}\b", message)}
+            return {name for name in names if re.search(rf"\b{re.escape(name)}\b", message, re.IGNORECASE)}
 
         extra = self.hosted.extra_body
         refused = named(own_fields.keys() & {"temperature", "seed", *_THINKING} - extra.keys())
