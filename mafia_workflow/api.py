@@ -37,7 +37,7 @@ def play(
     telemetry.silence()
     lineup = Lineup.of([town], [mafia], roles or {}, preset, _listed(overrides))
     matches = list(map(lineup.match, _seeds(seeds)))
-    if out and Path(out).exists():
+    if out and Path(out).exists() and not Path(out).is_char_device():
         raise BadInput(f"out: {out} already exists. Choose another, or remove it.")
     with closing(Roster(lineup.config.local, lineup.config.hosted)) as roster:
         traces = play_matches(matches, roster, trace_of)

@@ -10,6 +10,7 @@ from openenv.core.env_server.types import EnvironmentMetadata
 from pydantic import ValidationError
 
 from mafia_workflow import rules as engine
+from mafia_workflow.config.ineffective import ineffective_rules
 from mafia_workflow.config.schema import Style
 from mafia_workflow.errors import BadInput, RunFailed, nearest
 from mafia_workflow.rules import Side
@@ -17,7 +18,7 @@ from mafia_workflow.rules.settings import RULE_NAMES
 from mafia_workflow.seeds import MAX_SEED
 from openenv_bridge.house import House
 from openenv_bridge.models import MafiaAction, MafiaObservation
-from openenv_bridge.session import Session
+from openenv_bridge.session import Session, log
 
 _OPTIONS = (
     "seed",
@@ -75,7 +76,10 @@ class MafiaEnvironment(Environment[MafiaAction, MafiaObservation, State]):
         except ValidationError as error:
             raise BadInput(f"language: {error.errors()[0]['msg']}, not {language!r}.") from None
         seed = secrets.randbits(63) if seed is None else seed
-        session = Session(engine.preset(preset, **changes), seed, style, (prompt or "chat") if chat else None)
+        rules = engine.preset(preset, **changes)
+        for key, reason in ineffective_rules(rules, changes):
+            log.warning("%s has no effect %s.", key, reason)
+        session = Session(rules, seed, style, (prompt or "chat") if chat else None)
         if seat is not None:
             session.hand_over(str(seat), {Side.TOWN: town_control, Side.MAFIA: mafia_control}, self._house)
         self._session, self._state = session, State(episode_id=episode_id or str(uuid.uuid4()))

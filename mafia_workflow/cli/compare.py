@@ -35,7 +35,7 @@ def compare(
         library = Library()
         library.add_report(html.stem, report)
         write_page(library, html)
-    print(json.dumps(report) if as_json else "\n".join(_text(report)))
+    print(json.dumps(report) if as_json else "\n".join(_text(report)), file=options.stream_beside(html))
 
 
 def _text(report: dict[str, Any]) -> Iterator[str]:

@@ -59,7 +59,7 @@ def evaluate(
         write_csv(csv, list(_csv_rows(report)))
     if html:
         options.write_html(report, html)
-    print(json.dumps(report) if as_json else "\n".join(_text(report)))
+    print(json.dumps(report) if as_json else "\n".join(_text(report)), file=options.stream_beside(*outputs.values()))
 
 
 def _csv_rows(report: dict[str, Any]) -> Iterator[dict[str, Any]]:

@@ -42,7 +42,7 @@ def league(
         report = tournament.run(games, all_seeds)
     if html:
         options.write_html(report, html)
-    print(json.dumps(report) if as_json else "\n".join(_text(report)))
+    print(json.dumps(report) if as_json else "\n".join(_text(report)), file=options.stream_beside(html))
 
 
 def _text(report: dict[str, Any]) -> Iterator[str]:

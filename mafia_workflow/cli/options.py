@@ -1,19 +1,21 @@
 """Arguments that several subcommands share."""
 
 import logging
+import os
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TextIO
 
 import typer
 
 from mafia_workflow.errors import BadInput
-from mafia_workflow.files import is_written_through
 
 log = logging.getLogger(__name__)
+
+_STANDARD_OUTPUT = 1
 
 PLAYER_HELP = "A control's name, hf:MODEL, run:RUN_DIR[@STEP], openai:MODEL@BASE_URL or FILE.py:NAME."
 HELD_OUT_SEEDS = "1000000:1000300"
@@ -86,9 +88,14 @@ def claim_page(path: Path, option: str) -> None:
     claim_file(path, option)
 
 
+def stream_beside(*outputs: Path | None) -> TextIO:
+    """Where a command prints. Standard output holds an output alone, if that is where the output leads."""
+    is_taken = any(path and os.path.samestat(path.stat(), os.fstat(_STANDARD_OUTPUT)) for path in outputs)
+    return sys.stderr if is_taken else sys.stdout
+
+
 def say_written(what: str, path: Path) -> None:
-    """A link or a device may lead to standard output, which then holds the content alone."""
-    print(f"Wrote {what}", file=sys.stderr if is_written_through(path) else sys.stdout)
+    print(f"Wrote {what}", file=stream_beside(path))
 
 
 def write_html(report: dict[str, Any], path: Path) -> None:

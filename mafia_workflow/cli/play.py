@@ -72,11 +72,10 @@ def play(
                 append_traces(out, traces)
     counts = asdict(tally)
     del counts["ended_by_error"]  # Outside training, play always goes on.
-    if as_json:
-        print(json.dumps(counts))
-    else:
-        print(f"{story(traces[0])}\n\n" if len(all_seeds) == 1 else "", end="")
-        print("\n".join(f"{name.replace('_', ' '):<15}{count:>10,}" for name, count in counts.items()))
+    lines = [f"{name.replace('_', ' '):<15}{count:>10,}" for name, count in counts.items()]
+    if len(all_seeds) == 1 and not as_json:
+        lines.insert(0, f"{story(traces[0])}\n")
+    print(json.dumps(counts) if as_json else "\n".join(lines), file=options.stream_beside(out))
     if tally.voided == tally.games:
         raise RunFailed(f"Every game was void. {outage}")
     if outage:

@@ -40,6 +40,8 @@ def load_config(path: str | Path | None = None, overrides: Sequence[str] = ()) -
             sources.pop(key, None)
             sources[key] = variable
     for override in overrides:
+        if not isinstance(override, str):
+            raise BadInput(f"An override is text such as 'rules.players=7', not {override!r}.")
         key, value = _override(override)
         _put(values, key.split("."), value)
         sources.pop(key, None)  # The last source that names a key is the one to blame.

@@ -77,6 +77,8 @@ def game_settings(preset: str | None, overrides: Sequence[str] | None, players: 
     """The settings of a command that plays games. With no preset, a run or an export brings its game."""
     given = [f"workflow_args.preset={preset}"] * bool(preset) + list(overrides or ())
     keys = [override.partition("=")[0].lower() for override in given]
+    if keys.count("workflow_args.preset") > 1:
+        log.warning("--preset or workflow_args.preset is given more than once. Only the last override counts.")
     runs = {} if "workflow_args.preset" in keys else {text: run for text in players if (run := run_config(text))}
     if len({run.game_rules for run in runs.values()}) > 1:
         raise BadInput(f"{' and '.join(runs)} were trained under different rules. Choose the game with --preset.")

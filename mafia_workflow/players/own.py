@@ -30,6 +30,9 @@ class OwnPlayer:
             action = await action if inspect.isawaitable(action) else action
         except Unreadable as mistake:
             return Reply(None, str(mistake))
+        except (EOFError, SystemExit) as error:
+            # Either would end the command with no traceback.
+            raise RuntimeError(f"The player {self._label} raised {error!r}.") from error
         if not _is_well_formed(action):
             raise RunFailed(
                 f"The player {self._label} gave {action!r}, and must give an Action such as those in "

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from mafia_workflow.errors import BadInput
 from mafia_workflow.rules import chance
-from mafia_workflow.rules.actions import Action, Request, Ruling
+from mafia_workflow.rules.actions import Action, Request, Ruling, Verb
 from mafia_workflow.rules.discussion import discuss
 from mafia_workflow.rules.events import Event, Kind
 from mafia_workflow.rules.legality import mistake, one_line
@@ -114,6 +114,8 @@ class Game:
 
     def apply(self, player: str, action: Action) -> tuple[Ruling, str | None]:
         """Play an action. An illegal one is rejected, and its mistake is returned with the ruling."""
+        if not isinstance(action.verb, Verb) and action.verb in list(Verb):
+            action = action._replace(verb=Verb(action.verb))
         if action.text:
             action = action._replace(text=one_line(action.text))
         if reason := mistake(self._table, player, self._request(player), action):

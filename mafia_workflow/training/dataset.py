@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mafia_workflow.config import Config
+from mafia_workflow.config.ineffective import ineffective_rules
 from mafia_workflow.errors import BadInput
 from mafia_workflow.files import or_shipped
 from mafia_workflow.rules import Role, Rules
@@ -44,7 +45,9 @@ def read_dataset(config: Config) -> tuple[list[Deal], list[Deal]]:
         hint = " To play by a row's rules, set dataset.rules_by_row: true." if names & {"preset", "rules"} else ""
         log.warning("These fields of the seed files are ignored: %s.%s", ", ".join(map(repr, sorted(names)[:20])), hint)
     tables = _Tables(config)
-    return tables.deals(train, paths[0]), tables.deals(held_out, paths[1])
+    deals = tables.deals(train, paths[0]), tables.deals(held_out, paths[1])
+    tables.warn_of_settings_that_none_uses()
+    return deals
 
 
 def step_deals(deals: Sequence[Deal], step: int, batch_size: int) -> list[Deal]:
@@ -74,11 +77,19 @@ class _Tables:
             lines[deal] = row.line
         return list(lines)
 
+    def warn_of_settings_that_none_uses(self) -> None:
+        unused = [dict(ineffective_rules(table.rules, self._config.rules)) for table in self._by_name.values()]
+        for key in sorted({key for keys in unused for key in keys}):
+            if all(key in keys for keys in unused):
+                log.warning("%s has no effect at any row's table.", key)
+
     def _table(self, row: Row) -> Table:
         preset = row.preset or self._config.workflow_args.preset
         name = " ".join([preset, *(f"{key}={str(value).lower()}" for key, value in sorted(row.rules.items()))])
         if name not in self._by_name:
             rules = self._config.rules_with(preset, row.rules)
+            for key, reason in ineffective_rules(rules, row.rules):
+                log.warning("In the rows of '%s', %s has no effect %s.", name, key, reason)
             same = (table for table in self._by_name.values() if table.rules == rules)
             self._by_name[name] = next(same, Table(name, rules, self._config.trainable_roles_in(rules)))
         return self._by_name[name]

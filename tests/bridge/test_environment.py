@@ -81,3 +81,8 @@ def test_openenv_validates_the_package():
     command = [program("openenv"), "validate", "openenv_bridge", "--level", "static"]
     result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
+
+
+def test_a_rule_with_no_effect_is_logged(caplog):
+    MafiaEnvironment().reset(discussion="bidding", discussion_rounds=2)
+    assert "rules.discussion_rounds has no effect" in caplog.text

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import subprocess
 from dataclasses import replace
 
 import pytest
@@ -16,6 +17,7 @@ from mafia_workflow.rules import Side, preset
 from mafia_workflow.workflow.episode import Match, Stop
 from mafia_workflow.workflow.judges import Rubric
 from mafia_workflow.workflow.trajectory import Trajectory
+from tests.servers import program
 from tests.support import control, episodes, run_python, tiny_settings
 from tests.training.in_process import Run
 
@@ -29,6 +31,7 @@ from tests.training.in_process import Run
         (["rules.self_heal=false"], "rules.self_heal"),
         (["--town", "random", "--town=reveal"], "--town"),
         (["--seeds", "1", "--seeds", "2"], "--seeds"),
+        (["--preset", "werewolf7", "workflow_args.preset=aiwolf5"], "--preset"),
         (["model.temperature=0"], "model.temperature"),
         (["hosted.retries=1"], "hosted.retries"),
     ],
@@ -121,6 +124,14 @@ def test_out_is_written_through_a_link_and_a_device(mafia, tiny, tmp_path):
         "-c", "from mafia_workflow.cli import main; main()", "export", "games", run, "--out", "/dev/stdout"
     )
     assert all("messages" in json.loads(line) for line in piped.stdout.splitlines()) and piped.stdout
+
+
+def test_standard_output_that_is_redirected_to_a_file_holds_the_traces_alone(tmp_path):
+    with (tmp_path / "games").open("w") as file:
+        command = [program("mafia"), "play", "--seeds", "0:3", "--out", "/dev/stdout"]
+        result = subprocess.run(command, stdout=file, stderr=subprocess.PIPE, text=True, check=True)
+    assert [game["seed"] for game in read_traces(tmp_path / "games")] == [0, 1, 2]
+    assert "games" in result.stderr
 
 
 def test_a_failed_export_leaves_nothing_and_one_file_cannot_be_two_outputs(mafia, tmp_path):

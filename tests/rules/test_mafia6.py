@@ -128,3 +128,11 @@ def test_every_name_and_seat_is_mafia_about_equally_often():
     for place, name in enumerate(sorted(deals[0])):
         assert sum(deal[name] == "mafia" for deal in deals) == pytest.approx(500, abs=75)
         assert sum(list(deal.values())[place] == "mafia" for deal in deals) == pytest.approx(500, abs=75)
+
+
+def test_a_verb_given_as_text_counts():
+    game = Game(preset(first_phase="day", discussion_rounds=0), seed=0)
+    first, second = game.alive[:2]
+    for name in game.alive:
+        game.apply(name, Action("vote", second if name == first else first))
+    assert first not in game.alive

@@ -58,6 +58,20 @@ def test_without_the_setting_a_rows_rules_are_ignored_and_named_once(tmp_path, c
     assert "'note', 'preset'" in notice and "dataset.rules_by_row" in notice
 
 
+def test_a_rule_is_said_to_have_no_effect_by_the_rows_tables(tmp_path, caplog):
+    def notices(row):
+        caplog.clear()
+        (tmp_path / "rows.jsonl").write_text(json.dumps(row))
+        settings = [f"dataset.train={tmp_path}/rows.jsonl", "dataset.rules_by_row=true", "rules.self_heal=false"]
+        read_dataset(load_config(None, settings))
+        return caplog.messages
+
+    assert notices({"seed": 1, "preset": "werewolf7"}) == []
+    rounds, self_heal = notices({"seed": 1, "rules": {"discussion": "bidding", "discussion_rounds": 2}})
+    assert "rules.discussion_rounds has no effect" in rounds
+    assert "rules.self_heal has no effect" in self_heal
+
+
 def test_one_run_trains_on_a_mix_and_gives_each_tables_result(tiny, tmp_path, mafia):
     for count in (3, 4):  # The second replaces the first.
         assert (

@@ -3,6 +3,7 @@
 import asyncio
 import csv
 import shutil
+import sys
 
 import pytest
 from agentscope.agent import ReActAgent
@@ -91,6 +92,8 @@ def test_their_exception_is_theirs_and_a_wrong_answer_is_named(mine):
     with pytest.raises(ZeroDivisionError) as error:
         play(mafia="mine.py:broken")
     assert error.traceback[-1].path == mine
+    with pytest.raises(RuntimeError, match="raised SystemExit"):
+        play(lambda view: sys.exit(0))
     for wrong in ("Bob", Action("dance"), Action("vote", ["Bob"])):
         with pytest.raises(RunFailed, match="must give an Action"):
             play(lambda view, wrong=wrong: wrong)
