@@ -9,7 +9,7 @@ workflow_args:
   trainable_target: town
   prompt: chat
   answer: text
-  on_error: forfeit
+  on_error: forfeit # An illegal turn is lost and penalised, and the game goes on.
 
 model:
   path: Qwen/Qwen3-0.6B

@@ -8,6 +8,7 @@ seed: 0
 workflow_args:
   preset: mafia6
   trainable_target: town
+  on_error: forfeit # An illegal turn is lost and penalised, and the game goes on.
 
 model:
   path: Qwen/Qwen3-4B-Instruct-2507

@@ -14,6 +14,7 @@ workflow_args:
   trainable_target: mafia
   prompt: chat
   answer: text
+  on_error: forfeit # An illegal turn is lost and penalised, and the game goes on.
 
 model:
   path: Qwen/Qwen2.5-7B-Instruct

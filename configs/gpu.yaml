@@ -14,6 +14,7 @@ workflow_args:
   trainable_target: town
   prompt: chat
   answer: text
+  on_error: forfeit # An illegal turn is lost and penalised, and the game goes on.
 
 rules:
   speech: free
@@ -48,6 +49,7 @@ logging:
   games_per_step: 8
 
 local:
+  device: cuda
   # vLLM and the learner both stay on the card, and the next step's games fill the tail of this one's.
   overlap: true
   concurrent_games: 32

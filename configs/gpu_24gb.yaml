@@ -14,6 +14,7 @@ workflow_args:
   trainable_target: town
   prompt: chat
   answer: text
+  on_error: forfeit # An illegal turn is lost and penalised, and the game goes on.
 
 rules:
   speech: free
@@ -50,6 +51,7 @@ logging:
   games_per_step: 8
 
 local:
+  device: cuda
   # vLLM sleeps while the learner runs.
   concurrent_games: 32
   # It is halved until it fits.

@@ -7,6 +7,7 @@ workflow_args:
   trainable_target: town
   prompt: compact
   answer: text
+  edition: 1 # It learns the format from its teacher, so it needs no reminder in each question.
   labels: relative
   prompt_file: configs/prompts/brief.yaml
   on_error: forfeit

@@ -32,6 +32,7 @@ app = modal.App("mafia-workflow")
 volume = modal.Volume.from_name("mafia-workflow", create_if_missing=True)
 image = (
     modal.Image.debian_slim(python_version="3.12")
+    .apt_install("gcc")  # For Triton.
     .add_local_dir(CHECKOUT, "/checkout", copy=True, ignore=LEFT_OUT)
     .uv_pip_install("/checkout[gpu]")
     .env({"HF_HOME": str(VOLUME / "huggingface")})

@@ -47,7 +47,7 @@ def play(env: Any, options: dict[str, Any], trainer: GRPOTrainer, reply_tokens: 
     def rendered(messages: list[dict[str, str]]) -> str:
         return tokenizer.apply_chat_template(messages, tokenize=False, add_generation_prompt=True)
 
-    result = env.reset(chat=True, **options)
+    result = env.reset(chat=True, edition=2, **options)
     rollout = Rollout(tokenizer.encode(rendered(result.observation.messages), add_special_tokens=False))
     while not result.done:
         ids = torch.tensor([rollout.prompt_ids + rollout.completion_ids], device=trainer.model.device)

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from mafia_workflow.errors import BadInput
 from mafia_workflow.files import flush
@@ -15,6 +16,7 @@ from mafia_workflow.files import flush
 CHECKPOINT_VERSION = 1
 ADAPTER_FILES = _CONFIG, _WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
 OPTIMISER = "optimiser.safetensors"
+PROGRESS = "progress.json"
 _MANIFEST = "checkpoint.json"
 
 
@@ -101,6 +103,19 @@ def damage(folder: Path, needed: tuple[str, ...] | None = None) -> str | None:
         if name not in present or _checksum(present[name]) != sums[name]:
             return f"{name} is missing, or is not what was saved"
     return None
+
+
+def is_checkpoint(folder: Path) -> bool:
+    return (folder / _MANIFEST).is_file()
+
+
+def read_progress(checkpoint: Path) -> dict[str, Any]:
+    """What the run noted beside the weights. Trinity's first checkpoints have no such file."""
+    path = checkpoint / PROGRESS
+    try:
+        return json.loads(path.read_bytes()) if path.exists() else {}
+    except ValueError:
+        raise BadInput(f"{checkpoint} is damaged: {PROGRESS} cannot be read.") from None
 
 
 def read_adapter(folder: Path) -> Adapter | None:

@@ -33,7 +33,7 @@ log = logging.getLogger(__name__)
 # It takes the checkpoint to load, if there is one.
 OpenBackbone = Callable[[Plan, Path | None], AbstractContextManager[Backbone]]
 
-_BACKBONES: dict[str, OpenBackbone] = {"local": local.open_backbone, "trinity": trinity.open_backbone}
+BACKBONES: dict[str, OpenBackbone] = {"local": local.open_backbone, "trinity": trinity.open_backbone}
 _REPORT_SECONDS = 60
 
 
@@ -47,11 +47,15 @@ def train(config: Config) -> Metrics:
 
 
 def run(plan: Plan, open_backbone: OpenBackbone | None = None) -> Metrics:
+    # It imports PyTorch, which a dry run does not need.
+    from mafia_workflow.readiness.checks import check_readiness
+
     folder = RunFolder(plan.config)
     try:
         with folder.claimed():
+            check_readiness(plan)
             write_initial_model(plan, is_resuming=folder.holds_a_run())
-            summary = _run_loop(plan, folder, open_backbone or _BACKBONES[plan.config.backbone])
+            summary = _run_loop(plan, folder, open_backbone or BACKBONES[plan.config.backbone])
             return _finish(plan, folder, summary)
     except OSError as error:
         if error.errno not in DISK_FULL:

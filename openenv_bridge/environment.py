@@ -13,6 +13,7 @@ from mafia_workflow import rules as engine
 from mafia_workflow.config.ineffective import ineffective_rules
 from mafia_workflow.config.schema import Style
 from mafia_workflow.errors import BadInput, RunFailed, nearest
+from mafia_workflow.players.dialogue import check_edition
 from mafia_workflow.rules import Side
 from mafia_workflow.rules.settings import RULE_NAMES
 from mafia_workflow.seeds import MAX_SEED
@@ -30,6 +31,7 @@ _OPTIONS = (
     "mafia_control",
     "chat",
     "prompt",
+    "edition",
     *RULE_NAMES,
 )
 
@@ -54,6 +56,7 @@ class MafiaEnvironment(Environment[MafiaAction, MafiaObservation, State]):
         mafia_control: str | None = None,
         chat: bool = False,
         prompt: str | None = None,
+        edition: int = 1,
         **changes: Any,
     ) -> MafiaObservation:
         """Start a game. With `seat`, the server plays every other seat. A refused reset changes nothing."""
@@ -71,8 +74,9 @@ class MafiaEnvironment(Environment[MafiaAction, MafiaObservation, State]):
             raise BadInput(f"chat: must be true or false, not {chat!r}.")
         if prompt is not None and not chat:
             raise BadInput("prompt is the style of chat mode, so it needs chat=True.")
+        check_edition(edition)
         try:
-            style = Style.model_validate({"language": language})
+            style = Style.model_validate({"language": language, "edition": edition})
         except ValidationError as error:
             raise BadInput(f"language: {error.errors()[0]['msg']}, not {language!r}.") from None
         seed = secrets.randbits(63) if seed is None else seed

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from dataclasses import replace
 
 from mafia_workflow.engines.idle_loop import run_in_background
 from mafia_workflow.errors import BadInput
@@ -11,6 +12,7 @@ from mafia_workflow.players.player import Player, Reply
 from mafia_workflow.rules import Role, Rules, View
 from mafia_workflow.workflow.episode import Match
 from mafia_workflow.workflow.roster import Roster
+from mafia_workflow.workflow.specs import stored_edition
 
 # A seat that answers on the caller's thread.
 Seated = Callable[[View], Reply]
@@ -28,8 +30,12 @@ class House:
         self._lineup = lineup
         self._roster = roster
 
-    def seat(self, rules: Rules, seed: int, name: str, place: int, role: Role) -> Seated:
+    def seat(self, rules: Rules, seed: int, name: str, place: int, role: Role, edition: int) -> Seated:
+        """A model gets the game's edition of the prompts, unless it was trained on one or the operator gave one."""
         spec = self._lineup.players[role.side][0]
+        is_given = "edition" in self._lineup.config.workflow_args.model_fields_set
+        if not (is_given or stored_edition(spec.label)):
+            spec = replace(spec, style=spec.style.model_copy(update={"edition": edition}))
 
         async def sit() -> Player:
             return self._roster.seat(spec, name, place, Match(rules, seed, {role: spec}))

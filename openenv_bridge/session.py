@@ -30,7 +30,8 @@ class Session:
         self._others: dict[str, Seated] = {}
         self._prompter = Prompter(style, rules)
         self._rules_text = rules_text(rules, self._prompter.say, answer=None)
-        self._dialogues = {name: Dialogue(chat, style.language) for name in self.game.roles} if chat else {}
+        self._edition = style.edition
+        self._dialogues = {name: Dialogue(chat, style.language, style.edition) for name in self.game.roles if chat}
 
     def hand_over(self, seat: str, controls: dict[Side, str | None], house: House | None) -> None:
         """Keep one seat, given by side, role or name. A side with no control named is played by the house."""
@@ -49,7 +50,7 @@ class Session:
             if name == self.seat:
                 continue
             if house and not controls[role.side]:
-                self._others[name] = house.seat(self.rules, self.seed, name, place, role)
+                self._others[name] = house.seat(self.rules, self.seed, name, place, role, self._edition)
             else:
                 self._others[name] = scripted(kinds[role.side].seated(self.seed, place))
         self._play_others()

@@ -26,7 +26,9 @@ def small_vocabulary():
     tokenizer = Tokenizer(models.BPE())
     tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
     tokenizer.decoder = decoders.ByteLevel()
-    text = [*phrases_for(Style()).values(), *phrases_for(Style(prompt="compact")).values()]
+    # The first edition's words, so that the stored runs' model stays the same.
+    styles = Style(edition=1), Style(edition=1, prompt="compact")
+    text = [phrase for style in styles for phrase in phrases_for(style).values()]
     text += [f"{name} {name}" for name in NAMES] * 5
     alphabet = pre_tokenizers.ByteLevel.alphabet()
     trainer = trainers.BpeTrainer(vocab_size=1024, initial_alphabet=alphabet, show_progress=False)

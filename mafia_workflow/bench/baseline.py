@@ -25,8 +25,8 @@ from mafia_workflow.algorithms.samples import Sample
 from mafia_workflow.checkpoint_format import Adapter
 from mafia_workflow.config import Config
 from mafia_workflow.engines import pretrained
+from mafia_workflow.engines.devices import pick_device
 from mafia_workflow.engines.interface import Tokens
-from mafia_workflow.engines.transformers.model import pick_device
 from mafia_workflow.training.schedules import hyperparameters_at
 from mafia_workflow.workflow.episode import Episode
 

@@ -4,13 +4,27 @@ import logging
 import sys
 from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import Any
+from importlib import metadata
+from typing import Annotated, Any
 
 import typer
 from typer.core import TyperCommand
 
 from mafia_workflow import telemetry
-from mafia_workflow.cli import audit, bench, compare, evaluate, export, league, play, prepare_data, serve, train, view
+from mafia_workflow.cli import (
+    audit,
+    bench,
+    check,
+    compare,
+    evaluate,
+    export,
+    league,
+    play,
+    prepare_data,
+    serve,
+    train,
+    view,
+)
 from mafia_workflow.errors import BadInput, RunFailed
 from mafia_workflow.files import DISK_FULL
 
@@ -29,11 +43,32 @@ def _app() -> typer.Typer:
     return typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
 
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        print(f"mafia-workflow {metadata.version('mafia-workflow')}")
+        raise typer.Exit
+
+
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """Those that come before any subcommand."""
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
     """Train language models to play Mafia and Werewolf, and measure how well they play."""
     app = _app()
-    app.callback(help=main.__doc__, no_args_is_help=True)(lambda: None)
-    for command in (train.train, play.play, view.view, audit.audit, league.league, compare.compare, bench.bench):
+    app.callback(help=main.__doc__, no_args_is_help=True)(_options)
+    for command in (
+        train.train,
+        check.check,
+        play.play,
+        view.view,
+        audit.audit,
+        league.league,
+        compare.compare,
+        bench.bench,
+    ):
         app.command(cls=_Command)(command)
     app.command(cls=_Command)(prepare_data.prepare_data)
     app.command("eval", cls=_Command)(evaluate.evaluate)

@@ -33,10 +33,11 @@ def train(
     settings = load_config(config, [*(overrides or ()), *[f"backbone={backbone}"] * bool(backbone)])
     if with_logview and settings.backbone != "debug":
         raise BadInput(f"--with-logview needs --backbone debug. To follow a run, use: mafia view {settings.run_dir}")
-    plan, folder = Plan.of(settings), RunFolder(settings)
+    plan = Plan.of(settings)
+    folder = RunFolder(plan.config)
     check_installed(settings)
     if dry_run:
-        print(dump_config(settings) + (trinity.describe(plan) if settings.backbone == "trinity" else ""))
+        print(dump_config(plan.config) + (trinity.describe(plan) if settings.backbone == "trinity" else ""))
         print(f"# The settings are valid: {len(plan.train_deals)} training seeds, {len(plan.eval_deals)} held out.")
         if settings.backbone != "debug" and (refusal := folder.refusal()):
             print(textwrap.indent(f"But a real run would be refused. {refusal}", "# "))

@@ -12,6 +12,7 @@ from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 from pydantic import BaseModel, ValidationError
 
+from mafia_workflow.config.added_keys import as_stored
 from mafia_workflow.config.ineffective import ineffective
 from mafia_workflow.config.schema import Config
 from mafia_workflow.config.yaml_file import NOT_DECIMAL, PATH_KEYS, read_yaml
@@ -53,15 +54,20 @@ def load_config(path: str | Path | None = None, overrides: Sequence[str] = ()) -
     run_dir = Path(config.run_dir).expanduser()
     if root := os.environ.get("TRINITY_CHECKPOINT_ROOT_DIR"):
         run_dir = Path(root).expanduser().absolute() / run_dir
-    if path is not None and "run_dir" not in arguments:
-        run_dir = _own_run_dir(Path(path).expanduser(), run_dir)
+    if path is not None and _is_in_a_run(Path(path).expanduser()):
+        config = as_stored(config)
+        if "run_dir" not in arguments:
+            run_dir = _own_run_dir(Path(path).expanduser(), run_dir)
     return config.model_copy(update={"run_dir": str(run_dir)})
+
+
+def _is_in_a_run(path: Path) -> bool:
+    return path.name == "config.yaml" and path.with_name("held_out.json").is_file()
 
 
 def _own_run_dir(path: Path, run_dir: Path) -> Path:
     """A run's saved settings mean the folder that they lie in, wherever it has been moved."""
-    is_in_a_run = path.name == "config.yaml" and path.with_name("held_out.json").is_file()
-    if not is_in_a_run or path.parent.resolve() == run_dir.resolve():
+    if path.parent.resolve() == run_dir.resolve():
         return run_dir
     log.warning("The run that began in %s is now in %s, so that is its run_dir.", run_dir, path.parent)
     return path.parent
@@ -71,7 +77,7 @@ def parse_config(source: Path | Mapping[str, Any]) -> Config:
     """Settings exactly as stored: the environment has no say."""
     if isinstance(source, Path):
         values, places = read_yaml(source, _KEY_DEPTH, resolve=False)
-        return _validated(values, {"": str(source), **places})
+        return as_stored(_validated(values, {"": str(source), **places}))
     return _validated(dict(source), {"": "the given settings"})
 
 

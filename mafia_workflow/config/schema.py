@@ -99,13 +99,15 @@ class Style(Section):
     prompt: Literal["chat", "compact"] = "chat"
     answer: Literal["text", "choice", "reasoned"] = "text"
     language: Literal["en", "zh"] = "en"
+    edition: Annotated[int, Field(ge=1, le=2)] = 2
     labels: Literal["names", "relative"] = "names"
     phrases: dict[str, str] = {}
     decisions: Annotated[tuple[DecisionKind, ...], Words, Field(min_length=1)] = EVERY_DECISION
     delegate: Annotated[tuple[str, ...], Words] = ("random",)
 
     def __hash__(self) -> int:
-        return hash((self.prompt, self.answer, self.language, self.labels, self.decisions, len(self.phrases)))
+        wording = self.prompt, self.answer, self.language, self.edition, self.labels
+        return hash((*wording, self.decisions, len(self.phrases)))
 
 
 class WorkflowArgs(Style):
@@ -121,6 +123,8 @@ class WorkflowArgs(Style):
 
 class Sampling(Section):
     temperature: NonNegative = 1.0
+    top_p: Annotated[float, Field(gt=0, le=1)] | None = None
+    top_k: Count | None = None
     max_reply_tokens: Annotated[int, Field(ge=1, le=131_072)] = 256
     context_tokens: Count | None = None
     thinking: bool | None = None
@@ -316,6 +320,16 @@ class Config(Section):
         if version > CONFIG_VERSION:
             raise ValueError(f"format {version} is newer than this release reads. Upgrade mafia-workflow")
         return version
+
+    @property
+    def training_sampling(self) -> Sampling:
+        """The whole distribution, because that is what the loss computes its probabilities from."""
+        return self.model.sampling.model_copy(update={"top_p": None, "top_k": None})
+
+    @property
+    def frozen_sampling(self) -> Sampling:
+        own = self.auxiliary_model.sampling
+        return own.model_copy(update={"top_p": own.top_p or self.model.top_p, "top_k": own.top_k or self.model.top_k})
 
     @property
     def held_out_sampling(self) -> Sampling:

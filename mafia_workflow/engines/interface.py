@@ -1,14 +1,12 @@
 """What every engine does: token ids in, and token ids with their log-probabilities out."""
 
 import math
-from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Protocol
 
 from mafia_workflow.checkpoint_format import Adapter
 from mafia_workflow.errors import RunFailed
-from mafia_workflow.rules import chance
 
 # Each token that can come next, with the tokens that can follow it.
 Trie = dict[int, "Trie"]
@@ -27,6 +25,8 @@ class Request:
     trie: Trie | None = None
     # How much of the prompt this seat has sent before. An engine should find that much in its cache.
     resent_tokens: int = 0
+    top_p: float | None = None
+    top_k: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,11 +56,6 @@ class AdapterEngine(Engine, Protocol):
         ...
 
     def unload_adapter(self, name: str) -> None: ...
-
-
-def draw(request: Request, place: int, cumulative: Any) -> int:
-    """An index, from the running sum of its probabilities. It is keyed, so the rest of the batch cannot move it."""
-    return bisect_right(cumulative, chance.uniform(request.seed, place) * cumulative[-1])
 
 
 def sampled_tokens(request: Request, reply: Sequence[int], logprobs: Sequence[float]) -> Tokens:

@@ -32,6 +32,19 @@ def load(loader: Any, path: str, is_whole: Callable[[Any], bool] = lambda _: Tru
         raise BadInput(f"The model '{path}' could not be loaded or downloaded: {cause}") from None
 
 
+def without_weights(path: str) -> Any:
+    """The model's shape, on the `meta` device. Only its config is fetched."""
+    import torch
+    from transformers import AutoModelForCausalLM
+
+    config = load(AutoConfig, path)
+    try:
+        with torch.device("meta"):
+            return AutoModelForCausalLM.from_config(config)
+    except ValueError:
+        raise BadInput(f"The model '{path}' is a {config.model_type}, which is no causal language model.") from None
+
+
 @lru_cache(maxsize=8)
 def load_tokenizer(path: str) -> Any:
     # With only config.json cached, transformers builds an empty tokenizer and reports no error.
@@ -51,6 +64,18 @@ def chat_template(path: str, sampling: Sampling, most_tokens: int | None = None)
 def head_channels(config: Any) -> int:
     """The width of one attention head."""
     return getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
+
+
+def has_sliding_window(config: Any) -> bool:
+    # Mistral lists no layer types: its window applies to all of them.
+    layer_types = getattr(config, "layer_types", None) or ["sliding_attention"]
+    return bool(getattr(config, "sliding_window", None)) and "sliding_attention" in layer_types
+
+
+def rope_depends_on_length(config: Any) -> bool:
+    """Such a model picks its rotary frequencies by the longest sequence in the batch."""
+    rope_type = (getattr(config, "rope_parameters", None) or {}).get("rope_type")
+    return rope_type in ("dynamic", "longrope")
 
 
 def _stop_ids(path: str) -> list[int]:

@@ -19,7 +19,7 @@ def uses_vllm(settings: Local) -> bool:
         return False
     import torch
 
-    from mafia_workflow.engines.transformers.model import pick_device
+    from mafia_workflow.engines.devices import pick_device
 
     device, dtype = pick_device(settings)
     # Its adapters need bfloat16, which cards before Ampere only emulate.

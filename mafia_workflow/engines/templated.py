@@ -32,6 +32,8 @@ class TemplatedModel:
             self.adapter,
             trie=template.trie(query.choices) if query.choices else None,
             resent_tokens=_resent_tokens(prompt, query.previous),
+            top_p=self.sampling.top_p,
+            top_k=self.sampling.top_k,
         )
         if query.is_held:
             return await self._reason_then_choose(rendered, request, _spaced(query.endings))

@@ -14,9 +14,9 @@ def runtime_of(spec: PlayerSpec, config: Config) -> dict[str, Any]:
         return {}
     from transformers import AutoConfig
 
+    from mafia_workflow.engines.devices import pick_device
     from mafia_workflow.engines.pretrained import load
     from mafia_workflow.engines.transformers.layer_cache import cache_tokens
-    from mafia_workflow.engines.transformers.model import pick_device
     from mafia_workflow.engines.transformers.tree_forward import FAMILIES
 
     local = config.local

@@ -8,15 +8,21 @@ from mafia_workflow.players.reader import read
 from mafia_workflow.rules import Action, View
 
 
+def check_edition(edition: object) -> None:
+    if type(edition) is not int or edition not in (1, 2):
+        raise BadInput(f"edition: must be 1 or 2, not {edition!r}.")
+
+
 class Dialogue:
     """One seat's chat with the moderator, for one game. Each turn is an `ask` and then a `read`."""
 
-    def __init__(self, prompt: str = "chat", language: str = "en") -> None:
+    def __init__(self, prompt: str = "chat", language: str = "en", edition: int = 1) -> None:
         if prompt not in ("chat", "compact"):
             raise BadInput(f"prompt: must be 'chat' or 'compact', not {prompt!r}.")
         if language not in ("en", "zh"):
             raise BadInput(f"language: must be 'en' or 'zh', not {language!r}.")
-        self._style = Style.model_validate({"prompt": prompt, "language": language})
+        check_edition(edition)
+        self._style = Style.model_validate({"prompt": prompt, "language": language, "edition": edition})
         self.messages: list[Message] = []
         self._view: View | None = None
 

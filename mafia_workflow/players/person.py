@@ -17,7 +17,8 @@ class TerminalPerson:
         self._seen = 0
 
     async def act(self, view: View) -> Reply:
-        prompter = prompter_for(Style(), view.rules)
+        # The second edition asks for lines of reasoning and answer, and a person types the answer alone.
+        prompter = prompter_for(Style(edition=1), view.rules)
         if self._seen:
             _say(prompter.update(view, self._seen, ()))
         else:

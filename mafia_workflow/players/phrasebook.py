@@ -19,8 +19,17 @@ _MISTAKE = "mistake."
 
 
 @cache
-def built_in(language: str) -> dict[str, str]:
-    phrases = yaml.safe_load((Path(__file__).parent / "phrasebooks" / f"{language}.yaml").read_text(encoding="utf-8"))
+def built_in(language: str, edition: int = 1) -> dict[str, str]:
+    """The second edition's file holds only what it changes or adds. In the first, what it adds is empty."""
+    first = _read(f"{language}.yaml")
+    changes = _read(f"{language}_2.yaml")
+    if edition == 2:
+        return first | changes
+    return first | {key: "" for key in changes if key.removeprefix(_COMPACT) not in first}
+
+
+def _read(name: str) -> dict[str, str]:
+    phrases = yaml.safe_load((Path(__file__).parent / "phrasebooks" / name).read_text(encoding="utf-8"))
     del phrases["version"]
     return phrases
 
@@ -28,11 +37,19 @@ def built_in(language: str) -> dict[str, str]:
 @lru_cache(maxsize=16)
 def phrases_for(style: Style) -> dict[str, str]:
     _check(style.phrases)
-    phrases: dict[str, str] = {}
-    for book in (built_in(style.language), style.phrases):
-        phrases |= {key: text for key, text in book.items() if not key.startswith(_COMPACT)}
-        if style.prompt == "compact":
-            phrases |= {key.removeprefix(_COMPACT): text for key, text in book.items() if key.startswith(_COMPACT)}
+    edition = 1 if style.answer == "choice" else style.edition
+    ours = _for_prompt(built_in(style.language, edition), style.prompt)
+    own = _for_prompt(style.phrases, style.prompt)
+    if "rules.text" in own:
+        # The user has described a reply format of their own, which ours would contradict.
+        ours |= {key: "" for key in ours if key.startswith("format.")}
+    return ours | own
+
+
+def _for_prompt(book: Mapping[str, str], prompt: str) -> dict[str, str]:
+    phrases = {key: text for key, text in book.items() if not key.startswith(_COMPACT)}
+    if prompt == "compact":
+        phrases |= {key.removeprefix(_COMPACT): text for key, text in book.items() if key.startswith(_COMPACT)}
     return phrases
 
 
@@ -41,12 +58,13 @@ def fields_of(phrase: str) -> set[str]:
 
 
 def _check(own: Mapping[str, str]) -> None:
-    known = built_in("zh") | built_in("en") if own else {}
+    known = built_in("zh", 2) | built_in("en", 2) if own else {}
     for key, phrase in own.items():
         plain = key.removeprefix(_COMPACT)
         if plain not in known:
             raise BadInput(f"The phrase '{key}' is not one that prompts use. {nearest(key, known)}")
-        allowed = sorted(fields_of(known[plain]) | {"killer", "killers"})
+        in_first_edition = built_in("en").get(plain, "")
+        allowed = sorted(fields_of(known[plain]) | fields_of(in_first_edition) | {"killer", "killers"})
         try:
             phrase.format(**dict.fromkeys(allowed, ""))
             usable = fields_of(phrase) <= set(allowed)

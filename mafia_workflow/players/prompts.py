@@ -9,8 +9,8 @@ from mafia_workflow.players.names import names_in
 from mafia_workflow.players.narration import narrate
 from mafia_workflow.players.phrasebook import Phrasebook
 from mafia_workflow.players.rules_text import rules_text
-from mafia_workflow.rules import Action, Ask, Event, Kind, Request, Rules, Verb, View, chance
-from mafia_workflow.rules.actions import PASS
+from mafia_workflow.rules import Action, Ask, Event, Kind, Request, Role, Rules, Verb, View, chance
+from mafia_workflow.rules.actions import PASS, SPOKEN
 
 # What may be left out of a history that is too long. Roles, clues, deaths and days never are.
 _CHATTER = (Kind.SPEECH, Kind.LAST_WORDS, Kind.TALK, Kind.FLOOR, Kind.OVERPOWER, Kind.BALLOTS)
@@ -22,6 +22,7 @@ _NOTICES = (Kind.WARNING, Kind.FORFEIT)
 class Prompter:
     def __init__(self, style: Style, rules: Rules) -> None:
         self.style = style
+        self._rules = rules
         self.say = Phrasebook(style, rules)
         self.system = rules_text(rules, self.say, "choice" if style.answer == "choice" else "text")
         self._line = lru_cache(maxsize=2**14)(lambda event, players: narrate(event, self.say, rules, players))
@@ -80,7 +81,25 @@ class Prompter:
         return self.question(view.turn, view, _order(view, self.style, order_key))
 
     def question(self, request: Request, view: View, order: Sequence[str]) -> str:
-        """It lists the players in this order."""
+        """Who the seat is, what it is asked, and the form of its reply. It lists the players in this order."""
+        return _message([self._identity(view), self._ask(request, view, order), self._format(request)])
+
+    def _identity(self, view: View) -> str:
+        role = view.role
+        goal = self.say(f"goal.{Role.POSSESSED if role is Role.POSSESSED else role.side}")
+        return self.say("identity", player=view.player, role=self.say.role(role), goal=goal)
+
+    def _format(self, request: Request) -> str:
+        is_spoken = any(option.verb in SPOKEN for option in request.options)
+        if request.closed or not is_spoken:
+            return self.say("format.choice")
+        if request.ask is Ask.INTERRUPT:
+            return self.say("format.interrupt")
+        if self._rules.speech == "claims":
+            return self.say("format.choice" if request.ask is Ask.TALK else "format.claim")
+        return self.say("format.talk" if request.ask is Ask.TALK else "format.speech")
+
+    def _ask(self, request: Request, view: View, order: Sequence[str]) -> str:
         options = sorted(request.options, key=lambda o: order.index(o.target) if o.target else len(order))
         fields = {
             "targets": self.say.listed([option.target for option in options if option.target]),

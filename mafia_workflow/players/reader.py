@@ -7,6 +7,7 @@ from mafia_workflow.players import choosing
 from mafia_workflow.players.choosing import Unreadable
 from mafia_workflow.players.clauses import bare
 from mafia_workflow.players.fields import NO, SILENT
+from mafia_workflow.players.framing import in_first_person, spoken_words, unquoted
 from mafia_workflow.players.names import name_pattern, player_named
 from mafia_workflow.players.statement import statement
 from mafia_workflow.rules import Action, Ask, Verb, View
@@ -15,6 +16,7 @@ from mafia_workflow.rules.actions import PASS, SILENCE, SPOKEN
 MAX_REPLY_CHARACTERS = 2**20
 
 _CUT_OFF = "Your reply was cut off before it gave a whole answer. Be brief."
+_NO_ANSWER = "Your reply held reasoning but no answer."
 
 
 def read(reply: str, cut_off: bool, view: View, answers: Mapping[str, Action]) -> Action:
@@ -29,16 +31,17 @@ def read(reply: str, cut_off: bool, view: View, answers: Mapping[str, Action]) -
     if cut_off and not (view.open_ended and said and said.marked and said.text):
         raise Unreadable(_CUT_OFF)
     if said is None:
-        raise Unreadable("Your reply held reasoning but no answer.")
+        raise Unreadable(_NO_ANSWER)
     if (text := said.text) in answers:
         return answers[text]
     if view.turn.closed:
         return _one_of(text, answers)
     if spoken:
-        text = _without_own_name(_unquoted(text), view)
+        text = spoken_words(text, view)
         return _talk(text, view, said.labelled) if ask is Ask.TALK else _speech(text, view, answers)
     if not bare(text):
         raise Unreadable("Your reply was empty.")
+    text = in_first_person(text, view)
     if ask is Ask.BID:
         return choosing.bid(text)
     if ask is Ask.POTION:
@@ -47,13 +50,6 @@ def read(reply: str, cut_off: bool, view: View, answers: Mapping[str, Action]) -
     if PASS in view.turn.options:
         return choosing.target_or_pass(text, verb, view, said.labelled)
     return Action(verb, choosing.target(text, verb, view, said.labelled))
-
-
-def _without_own_name(text: str, view: View) -> str:
-    speaker = name_pattern((view.player,))
-    return re.sub(
-        rf"\A[*_\[]{{0,2}}{speaker}[*_\]]{{0,2}}(?: says| said|说)?[:：](?:\*\*)?\s*", "", text, flags=re.IGNORECASE
-    )
 
 
 def _one_of(text: str, answers: Mapping[str, Action]) -> Action:
@@ -72,21 +68,28 @@ def _talk(text: str, view: View, labelled: bool) -> Action:
         target = choosing.target(text, Verb.TALK, view, labelled)
     except Unreadable:
         target = None  # Talk that proposes nobody is still talk.
-    return Action(Verb.TALK, target if target in view.turn.targets(Verb.TALK) else None, _unquoted(text))
+    return Action(Verb.TALK, target if target in view.turn.targets(Verb.TALK) else None, unquoted(text))
 
 
 def _speech(text: str, view: View, answers: Mapping[str, Action]) -> Action:
     ask = view.turn.ask
     # "Overpower: no" beside a speech is a no.
     text = re.sub(rf"(?im)^[ *]{{0,4}}overpower\W{{1,4}}(?:{NO.pattern})\W{{0,4}}$", "", text).strip()
-    quiet = SILENT.fullmatch(bare(text)) or (ask is Ask.INTERRUPT and NO.fullmatch(bare(text)))
+    as_move = in_first_person(text, view)
+    quiet = SILENT.fullmatch(bare(as_move)) or (ask is Ask.INTERRUPT and NO.fullmatch(bare(text)))
     if quiet or not bare(text):
         return PASS if PASS in view.turn.options else SILENCE
-    action = Action(Verb.SPEAK, text=_unquoted(text))
-    opening = re.match(rf"(?i)\W*(?:I )?(?:overpower(?![a-z])|抢话)\W*({name_pattern(view.players)})?[*_\]]*", text)
+    action = Action(Verb.SPEAK, text=unquoted(text))
+    name = name_pattern(view.players)
+    opening = re.match(rf"(?i)\W*(?:I |我)?(?:overpower(?![a-z])|抢话)\W*({name})?[*_\]]*", as_move)
+    # A sentence about the move, as in "Overpower is risky", does not make it.
+    if opening and not opening[1] and ask is not Ask.INTERRUPT and re.match(r"(?i)\W*overpower [a-z]", as_move):
+        opening = None
     if opening:
-        rest = _unquoted(text[opening.end() :].lstrip(" \n:：,，.-–—"))
+        rest = unquoted(as_move[opening.end() :].lstrip(" \n:：,，;；.-–—"))
         action = Action(Verb.OVERPOWER, player_named(opening[1], view.players) if opening[1] else None, rest)
+    elif re.search(rf"(?i)(?:\n[ *_]{{0,4}}(?:overpower |抢话){name}|(?:overpower |抢话){name}[*_]{{0,3}}[:：])", text):
+        raise Unreadable(_NO_ANSWER)  # What comes before the move is the plan for it.
     if ask is Ask.INTERRUPT:
         if not opening:
             raise Unreadable("Either pass, or overpower the speaker and give your text.")
@@ -94,12 +97,6 @@ def _speech(text: str, view: View, answers: Mapping[str, Action]) -> Action:
     if view.rules.speech == "claims":
         return action._replace(text=_menu_sentence(action.text, answers))
     return action
-
-
-def _unquoted(text: str) -> str:
-    text = text.strip()
-    quoted = len(text) > 1 and text[0] in '"“' and text[-1] in '"”' and not re.search('["“”]', text[1:-1])
-    return text[1:-1].strip() if quoted else text
 
 
 def _menu_sentence(text: str, answers: Mapping[str, Action]) -> str:

@@ -35,7 +35,7 @@ def rules_text(rules: Rules, say: Phrasebook, answer: str | None) -> str:
 def _night(rules: Rules, say: Phrasebook) -> Iterator[str]:
     yield say(f"rules.{rules.first_phase}_first")
     yield say("rules.kill" if rules.mafia == 1 else "rules.pack_kill")
-    yield say("rules.kill_partner") if rules.kill_partner else ""
+    yield say("rules.kill_partner" if rules.kill_partner else "rules.no_kill_partner")
     if rules.mafia > 1 and rules.mafia_talk_rounds:
         yield say("rules.talk", rounds=rules.mafia_talk_rounds)
     for role in rules.roles:

@@ -14,13 +14,14 @@ from mafia_workflow.players.names import names_in
 _TAG = rf"(?:\w{{1,20}}[:_])?(?:{'|'.join(PRIVATE)})"
 _OPEN = re.compile(
     rf"[<◁‹]\s*{_TAG}(?:\s[^<>]{{0,80}})?[>▷›]|\[THINK\]|<\|begin_of_thought\|>"
-    r"|<\|channel\|>analysis|\A(?-i:analysis(?=[A-Z]))",
+    r"|<\|channel\|>analysis|\A(?-i:analysis(?=[A-Z]))|<\|channel>|<\|START_THINKING\|>|<\|inner_prefix\|>",
     re.IGNORECASE,
 )
 # Without a close, "[Reasoning]" is a label.
 _OPEN_BEFORE_A_CLOSE = re.compile(rf"{_OPEN.pattern}|\[{_TAG}\]", re.IGNORECASE)
 _CLOSE = re.compile(
-    rf"[<◁‹]\s*/\s*{_TAG}\s*[>▷›]|\[/{_TAG}\]|<\|end_of_thought\|>|<\|channel\|>final<\|message\|>|assistantfinal",
+    rf"[<◁‹]\s*/\s*{_TAG}\s*[>▷›]|\[/{_TAG}\]|<\|end_of_thought\|>|<\|channel\|>final<\|message\|>|assistantfinal"
+    r"|<channel\|>|<\|END_THINKING\|>|<\|inner_suffix\|>",
     re.IGNORECASE,
 )
 
@@ -63,7 +64,14 @@ _BRACKETED = re.compile(
     r"(?:\n|(?<=[.!?。！？\"”]))[ \t*_]{0,4}[(（\[【]|[(（\[【][^()（）\[\]\n]{0,80}(?:\bI\b|\b[Mm]y\b|我)"
 )
 _QUOTED = r'(?:"[^"]*"|“[^”]*”)'
-_QUOTATIONS = re.compile(rf"{_QUOTED}(?:[ \t]*\n?{_QUOTED})*(?=[ \t]*(?:\n|$))")
+_QUOTATIONS = re.compile(rf"[*_]{{0,3}}{_QUOTED}(?:[ \t]*\n?{_QUOTED})*(?=[ \t*_]*(?:\n|$))")
+# As in "my Answer: line", where reasoning talks about the label.
+_BEFORE_A_MENTION = re.compile(r"(?:\b(?:my|the|an?|this|that|your|with|after|under|in|as|of)\s|的)[*_]{0,3}\Z")
+# A line that is a move in itself: a quotation, perhaps with its lead-in, or a pass.
+_MOVE_ON_A_LATER_LINE = re.compile(
+    rf"\n[ \t>*_]{{0,12}}(?:(?:[^\n\"“]{{0,60}}[:：,，][ *_]{{0,3}})?{_QUOTED}|{SILENT.pattern})[ \t*_.。]{{0,6}}$",
+    re.IGNORECASE | re.MULTILINE,
+)
 
 
 class Statement(NamedTuple):
@@ -81,9 +89,17 @@ def statement(reply: str, spoken: bool, players: tuple[str, ...]) -> Statement |
     visible = re.sub(r"```(?:[A-Za-z]*[ \t]*\n|json)?", "", visible)
     data = find_object(visible)
     labels = [label for label in _ANSWER.finditer(visible) if not data or not data.start < label.end() <= data.end]
+    if spoken:
+        labels = [label for label in labels if not _is_only_mentioned(visible, label)]
+    # A reply that ends on a bare `Answer:` may have made its move already.
+    ends_on_a_label = bool(labels) and not bare(visible[labels[-1].end() :])
+    if ends_on_a_label:
+        visible, labels = visible[: labels[-1].start()], labels[:-1]
     if labels:
         label = _answer_label(visible, labels, spoken)
         return label and _section(visible[label.end() :], spoken, players, marked=True)
+    if ends_on_a_label:
+        return _before_an_empty_label(visible, spoken, players)
     if data and not _PRIVATE.search(visible[: data.start].rpartition("\n")[2]):
         return _from_fields(as_text(data.fields, spoken))
     if labels := list((_SPEECH if spoken else _CHOICE).finditer(visible)):
@@ -93,7 +109,26 @@ def statement(reply: str, spoken: bool, players: tuple[str, ...]) -> Statement |
     # Fields that we could not read may be private ones.
     if (spoken and re.search(r"\{\s*[\"']", visible)) or (thought and not re.search(r"\w", visible)):
         return None
+    # What comes before such a move is the plan for it.
+    if spoken and _MOVE_ON_A_LATER_LINE.search(visible.strip()) and not _QUOTATIONS.fullmatch(visible.strip()):
+        return None
     return Statement(visible.strip(), marked=False, labelled=False)
+
+
+def _is_only_mentioned(text: str, label: re.Match[str]) -> bool:
+    """Whether a label in the middle of a line of reasoning is a word of that reasoning."""
+    start = label.start()
+    if start == 0 or text[start - 1] == "\n" or not _PRIVATE.search(text, 0, start):
+        return False
+    return bool(_BEFORE_A_MENTION.search(text[max(0, start - 12) : start]) or _SPEECH.search(text, label.end()))
+
+
+def _before_an_empty_label(text: str, spoken: bool, players: tuple[str, ...]) -> Statement | None:
+    earlier = statement(text, spoken, players)
+    if earlier is None or not bare(earlier.text):
+        return Statement("", marked=True)
+    # Words with no label may have been meant for the table, or may be private.
+    return None if spoken and not earlier.labelled else earlier
 
 
 def _answer_label(text: str, labels: list[re.Match[str]], spoken: bool) -> re.Match[str] | None:

@@ -23,6 +23,8 @@ class Backbone(Protocol):
 
     # Whether games can go on during an update.
     can_overlap: bool
+    # What the learner computes in: `float32` or `bfloat16`. None where that is a service's or a library's choice.
+    dtype: str | None
 
     def begin_rollout(self, groups: Sequence[Sequence[Match]]) -> Rollout:
         """Play these matches on the present weights. Under `local.overlap`, they go on during the next update."""

@@ -10,7 +10,15 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from mafia_workflow.checkpoint_format import damage, new_checkpoint, remove_checkpoint, saved_steps, step_folder
+from mafia_workflow.checkpoint_format import (
+    PROGRESS,
+    damage,
+    new_checkpoint,
+    read_progress,
+    remove_checkpoint,
+    saved_steps,
+    step_folder,
+)
 from mafia_workflow.errors import BadInput
 from mafia_workflow.training.backbone import Backbone
 from mafia_workflow.training.logger import LogPosition
@@ -20,7 +28,6 @@ from mafia_workflow.training.run_folder import RunFolder
 
 log = logging.getLogger(__name__)
 
-_PROGRESS = "progress.json"
 _POSITION_KEY = "journal"
 
 
@@ -40,7 +47,9 @@ class Checkpoints:
                 backbone.save(position.step, draft)
                 progress: dict[str, Any] = {"seeds_sha256": self._plan.seeds_digest, _POSITION_KEY: asdict(position)}
                 progress["code_sha256"] = self._plan.code_digests
-                (draft / _PROGRESS).write_text(json.dumps(progress))
+                progress["edition"] = self._plan.config.workflow_args.edition
+                progress["dtype"] = backbone.dtype
+                (draft / PROGRESS).write_text(json.dumps(progress))
         self._prune()
 
     def newest(self) -> tuple[Path | None, LogPosition]:
@@ -63,7 +72,7 @@ class Checkpoints:
         """Trinity's checkpoints once held no optimiser. Starting such a run again would lose its logs."""
         if self._plan.config.backbone != "trinity" or not saved_steps(self._path):
             return
-        if not any(self._path.glob(f"checkpoints/step-*/{_PROGRESS}")):
+        if not any(self._path.glob(f"checkpoints/step-*/{PROGRESS}")):
             raise BadInput(
                 f"{self._path} cannot be resumed: its checkpoints hold weights alone. "
                 "They still play as `run:`. Choose another run_dir."
@@ -86,10 +95,10 @@ class Checkpoints:
         for needed in (step, *self._opponents(step)):
             if problem := damage(step_folder(self._path, needed)):
                 return problem if needed == step else f"it plays against step {needed}, whose {problem}"
-        return None if (step_folder(self._path, step) / _PROGRESS).exists() else f"it has no {_PROGRESS}"
+        return None if (step_folder(self._path, step) / PROGRESS).exists() else f"it has no {PROGRESS}"
 
     def _position_at(self, step: int) -> LogPosition:
-        progress = json.loads((step_folder(self._path, step) / _PROGRESS).read_bytes())
+        progress = read_progress(step_folder(self._path, step))
         position = LogPosition(**progress[_POSITION_KEY])
         lengths = self._folder.lengths()
         if progress["seeds_sha256"] != self._plan.seeds_digest:

@@ -18,7 +18,7 @@ def frozen_player(player: str, config: Config, sides: Collection[Side], key: str
     """It makes all its own decisions. `key` is the setting that names it."""
     side = min(sides) if len(sides) == 1 else None
     try:
-        spec = parse_player(player, config.auxiliary_model.sampling, _whole_style(config), side)
+        spec = parse_player(player, config.frozen_sampling, _whole_style(config), side)
     except BadInput as error:
         raise BadInput(f"{key}: {error}") from None
     for name, value in config.auxiliary_model.sampling.model_dump(exclude_defaults=True).items():
@@ -33,7 +33,7 @@ def auxiliary_player(config: Config, base_model: str, sides: Collection[Side]) -
     path = base_model if path in (None, config.model.path) else path or ""
     if names_a_player(path):
         return frozen_player(path, config, sides, "auxiliary_model.path")
-    return model_player(path, config.auxiliary_model.sampling, _whole_style(config))
+    return model_player(path, config.frozen_sampling, _whole_style(config))
 
 
 def teacher_player(config: Config) -> PlayerSpec | None:

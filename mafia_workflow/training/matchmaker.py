@@ -52,7 +52,7 @@ class Matchmaker:
         if needs_merging(model.path) and not Path(base).is_dir():
             starting_player(config)  # It checks them.
         path = parse_player(f"hf:{base}", model.sampling, style).model
-        policy = PlayerSpec("policy", "provided", path, sampling=model.sampling, style=style)
+        policy = PlayerSpec("policy", "provided", path, sampling=config.training_sampling, style=style)
         roles = role_players(config, tables)
         frozen_roles = {role for table in tables for role in table.rules.roles if role not in table.trainable}
         far_roles = {role for role in frozen_roles if role.side not in config.trainable_sides}

@@ -14,6 +14,7 @@ from mafia_workflow.errors import BadInput
 from mafia_workflow.rules import chance
 from mafia_workflow.training.chats import Chats
 from mafia_workflow.training.dataset import Deal, read_dataset, step_deals
+from mafia_workflow.training.inherited import with_inherited_settings
 from mafia_workflow.training.matchmaker import PAST, Matchmaker
 from mafia_workflow.workflow.episode import Match
 from mafia_workflow.workflow.judges import Rubric
@@ -39,6 +40,7 @@ class Plan:
     @classmethod
     def of(cls, config: Config) -> "Plan":
         """Checks everything that can be checked without loading a model."""
+        config = with_inherited_settings(config)
         if config.backbone == "local":
             required_lora(config)
         train, held_out = read_dataset(config)
@@ -112,6 +114,11 @@ class Plan:
     def is_due(self, step: int, interval: int) -> bool:
         return step % interval == 0 or step in (self.config.warm_steps, self.config.last_step)
 
+    def times_due(self, interval: int) -> int:
+        """In the whole run."""
+        ends = {self.config.warm_steps, self.config.last_step}
+        return self.config.last_step // interval + sum(step % interval != 0 for step in ends)
+
     def is_warm(self, step: int) -> bool:
         return step <= self.config.warm_steps
 
@@ -133,7 +140,7 @@ class Plan:
         spec = policy = replace(self.matchmaker.policy, kind="local")
         if step:
             spec = parse_player(f"run:{self.config.run_dir}@{step}", policy.sampling, policy.style)
-        return replace(spec, label=f"step {step}", sampling=policy.sampling)
+        return replace(spec, label=f"step {step}", sampling=self.config.model.sampling)
 
     def _pool(self, step: int) -> list[PlayerSpec]:
         return [self.checkpoint(saved) for saved in self.pool_steps(step)] if self.matchmaker.uses(PAST) else []

@@ -36,7 +36,7 @@ def one_seat(view: View) -> Scene:
 
 
 def _told(events: Sequence[Event], rules: Rules, players: tuple[str, ...]) -> list[dict[str, Any]]:
-    say, told = prompter_for(Style(), rules).say, []
+    say, told = prompter_for(Style(edition=1), rules).say, []
     for event in events:
         told.append(event.to_json() | {"line": narrate(event, say, rules, players)})
         if event.text and event.kind in (Kind.SPEECH, Kind.LAST_WORDS):

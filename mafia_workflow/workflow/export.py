@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from mafia_workflow.engines.chat import Message
 from mafia_workflow.errors import BadInput
@@ -62,17 +62,28 @@ class Selection:
         )
 
 
-def chats_of(trace: Trace, selection: Selection) -> Iterator[dict[str, Any]]:
+class Chat(NamedTuple):
+    messages: list[Message]
+    # The decision that each of the seat's replies was.
+    decisions: list[dict[str, Any]]
+
+
+def seat_chats(trace: Trace) -> dict[str, list[Chat]]:
     """Each model seat's chat, whole. Where a prompt starts anew, as each compact one does, so does a chat."""
-    chats: dict[str, list[tuple[list[Message], bool]]] = {}
+    chats: dict[str, list[Chat]] = {}
     for decision, prompt in conversations(trace):
-        own, legal = chats.setdefault(decision["player"], []), decision["ruling"] == Ruling.ACCEPTED
-        if own and prompt[: len(own[-1][0])] == own[-1][0]:
-            legal &= own.pop()[1]
-        own.append(([*prompt, {"role": "assistant", "content": decision["call"]["reply"]}], legal))
+        own = chats.setdefault(decision["player"], [])
+        is_continued = own and prompt[: len(own[-1].messages)] == own[-1].messages
+        earlier = own.pop().decisions if is_continued else []
+        own.append(Chat([*prompt, {"role": "assistant", "content": decision["call"]["reply"]}], [*earlier, decision]))
+    return chats
+
+
+def chats_of(trace: Trace, selection: Selection) -> Iterator[dict[str, Any]]:
+    chats = seat_chats(trace)
     for seat in (seat for seat in trace["seats"] if selection.takes(trace, seat)):
-        for messages, legal in chats.get(seat["name"], ()):
-            if legal or not selection.legal:
+        for messages, decisions in chats.get(seat["name"], ()):
+            if not selection.legal or all(decision["ruling"] == Ruling.ACCEPTED for decision in decisions):
                 about = {"seed": trace["seed"], "name": seat["name"], "role": seat["role"], "player": seat["player"]}
                 won = trace["outcome"] == Role(seat["role"]).side
                 yield {"messages": messages, "version": CHAT_VERSION, **about, "won": won}

@@ -10,7 +10,16 @@ from typing import Any, Literal
 from urllib.parse import urlsplit
 
 from mafia_workflow import user_code
-from mafia_workflow.checkpoint_format import ADAPTER_FILES, Adapter, damage, read_adapter, saved_steps, step_folder
+from mafia_workflow.checkpoint_format import (
+    ADAPTER_FILES,
+    Adapter,
+    damage,
+    is_checkpoint,
+    read_adapter,
+    read_progress,
+    saved_steps,
+    step_folder,
+)
 from mafia_workflow.config import Config, parse_config
 from mafia_workflow.config.schema import Sampling, Style
 from mafia_workflow.errors import BadInput, nearest
@@ -91,7 +100,7 @@ def parse_player(text: str, sampling: Sampling, style: Style, side: Side | None 
     if scheme == "hf" and (exported := run_config(text)):
         return model_player(rest, exported.model.sampling, exported.workflow_args.style)
     if scheme == "hf":
-        return model_player(rest, sampling, style)
+        return model_player(rest, sampling, style.model_copy(update={"edition": stored_edition(text) or style.edition}))
     if scheme == "run":
         return _from_run(rest)
     if scheme == "openai":
@@ -177,6 +186,15 @@ def run_config(player: str) -> Config | None:
     if scheme == "hf" and (exported := Path(rest, EXPORTED_SETTINGS).expanduser()).is_file():
         return parse_config(exported)
     return parse_config(run_and_step(rest)[0] / "config.yaml") if scheme == "run" else None
+
+
+def stored_edition(player: str) -> int | None:
+    """The edition of the prompts that trained a run, an export or a checkpoint. None for any other player."""
+    if config := run_config(player):
+        return config.workflow_args.edition
+    scheme, _, rest = without_modifiers(player).partition(":")
+    folder = Path(rest).expanduser()
+    return read_progress(folder).get("edition", 1) if scheme == "hf" and is_checkpoint(folder) else None
 
 
 def _newest_whole(run_dir: Path, steps: Sequence[int]) -> int | None:

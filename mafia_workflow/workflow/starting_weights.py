@@ -7,7 +7,7 @@ auxiliary, the KL reference and step 0 are those weights, on every backbone.
 import json
 from pathlib import Path
 
-from mafia_workflow.checkpoint_format import ADAPTER_FILES, Adapter, read_adapter, read_adapter_files
+from mafia_workflow.checkpoint_format import ADAPTER_FILES, Adapter, is_checkpoint, read_adapter, read_adapter_files
 from mafia_workflow.errors import BadInput
 
 INITIAL_MODEL = "initial_model"
@@ -25,7 +25,7 @@ def needs_merging(model_path: str) -> bool:
 def adapter_in(path: str) -> tuple[str, Adapter]:
     """With its base model."""
     folder = Path(path).expanduser()
-    adapter = (read_adapter(folder) if (folder / "checkpoint.json").exists() else None) or read_adapter_files(folder)
+    adapter = (read_adapter(folder) if is_checkpoint(folder) else None) or read_adapter_files(folder)
     try:
         base = json.loads(adapter.config)["base_model_name_or_path"]
     except (ValueError, LookupError, TypeError):

@@ -13,7 +13,7 @@ from mafia_workflow.workflow.trace import Trace
 def story(trace: Trace) -> str:
     """Every event, with the audience of the private ones and each raw model reply where it was made."""
     rules = Rules(**trace["rules"])
-    say = Phrasebook(Style(), rules)
+    say = Phrasebook(Style(edition=1), rules)
     players = tuple(seat["name"] for seat in trace["seats"])
     lines = [f"Seed {trace['seed']}"]
     lines += [f"  {seat['name']:<8}{seat['role']:<11}{seat['player']}" for seat in trace["seats"]]
@@ -35,3 +35,8 @@ def story(trace: Trace) -> str:
     elif trace["stop"] == Stop.POLICY_ERROR:
         lines.append("The game ends here: a trainable seat gave no legal action.")
     return "\n".join(lines)
+
+
+def printable(text: str) -> str:
+    """A model's text for a terminal. Its control codes are spelt out, but for new lines and tabs."""
+    return "".join(each if each.isprintable() or each in "\n\t" else repr(each)[1:-1] for each in text)

@@ -25,8 +25,9 @@ class LocalBackbone(StateKeeper):
         self.can_overlap = overlap and len(workers) > 1
         if overlap and not self.can_overlap:
             log.warning("local.overlap has no effect: it needs vLLM, or two workers, and there is one.")
-        untrained, device, is_deterministic = workers.call("start", [()] * len(workers))[0]
-        log.info("%d worker(s) ready (%s%s).", len(workers), device, ", deterministic" * is_deterministic)
+        untrained, device, dtype, is_deterministic = workers.call("start", [()] * len(workers))[0]
+        log.info("%d worker(s) ready (%s, %s%s).", len(workers), device, dtype, ", deterministic" * is_deterministic)
+        self.dtype: str | None = dtype
         super().__init__(untrained, checkpoint)
         self._learner = workers.split_off_first() if self.can_overlap else workers
         self._players = workers

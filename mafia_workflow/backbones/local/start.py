@@ -1,13 +1,18 @@
 """From our settings to a running local backbone, on the engine that `local.engine` picks."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from mafia_workflow import ray_cluster
+from mafia_workflow.checkpoint_format import read_progress
 from mafia_workflow.engines.selection import uses_vllm
 from mafia_workflow.training.backbone import Backbone
 from mafia_workflow.training.plan import Plan
+
+log = logging.getLogger(__name__)
 
 
 @contextmanager
@@ -15,9 +20,25 @@ def open_backbone(plan: Plan, checkpoint: Path | None) -> Iterator[Backbone]:
     opener = _on_vllm if uses_vllm(plan.config.local) else _on_transformers
     # Ray reads its settings when it is first imported, and `connect` sets them. So the imports below wait.
     with ray_cluster.connect(ray_cluster.passed_on(*plan.config.hosted.key_variables)):
-        yield from opener(plan, checkpoint)
+        has_gpu = any(node.get("GPU") for node in ray_cluster.nodes())
+        is_on_cpu = plan.config.local.device == "cpu" or not has_gpu
+        with opener(keeping_float32(plan, checkpoint) if is_on_cpu else plan, checkpoint) as backbone:
+            stored = read_progress(checkpoint).get("dtype") if checkpoint else None
+            if stored not in (None, backbone.dtype):
+                log.warning("This run was in %s, and goes on in %s. local.dtype chooses.", stored, backbone.dtype)
+            yield backbone
 
 
+def keeping_float32(plan: Plan, checkpoint: Path | None) -> Plan:
+    """On a CPU, `auto` leaves a float32 run in float32. A checkpoint that notes no precision is of such a run."""
+    config = plan.config
+    if checkpoint is None or config.local.dtype != "auto" or read_progress(checkpoint).get("dtype") == "bfloat16":
+        return plan
+    config = config.model_copy(update={"local": config.local.model_copy(update={"dtype": "float32"})})
+    return replace(plan, config=config, matchmaker=replace(plan.matchmaker, config=config))
+
+
+@contextmanager
 def _on_transformers(plan: Plan, checkpoint: Path | None) -> Iterator[Backbone]:
     from mafia_workflow.backbones.local.backbone import LocalBackbone
     from mafia_workflow.backbones.local.worker import Worker
@@ -29,6 +50,7 @@ def _on_transformers(plan: Plan, checkpoint: Path | None) -> Iterator[Backbone]:
     yield LocalBackbone(workers, local.overlap, checkpoint)
 
 
+@contextmanager
 def _on_vllm(plan: Plan, checkpoint: Path | None) -> Iterator[Backbone]:
     from mafia_workflow.backbones.local.vllm_backbone import VllmBackbone
     from mafia_workflow.engines.vllm.pool import VllmPool

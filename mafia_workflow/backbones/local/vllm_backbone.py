@@ -15,7 +15,7 @@ from mafia_workflow.algorithms.samples import Sample
 from mafia_workflow.backbones.local.gap_check import GapCheck
 from mafia_workflow.backbones.local.states import StateKeeper
 from mafia_workflow.backbones.local.vllm_workers import LearnerWorker, RolloutWorker
-from mafia_workflow.engines.transformers.model import pick_device
+from mafia_workflow.engines.devices import dtype_name, pick_device
 from mafia_workflow.engines.vllm.memory import USUAL_CHAT_TOKENS, Card, Footprint, Training
 from mafia_workflow.engines.vllm.pool import VllmPool
 from mafia_workflow.errors import BadInput
@@ -43,6 +43,7 @@ class VllmBackbone(StateKeeper):
         self._pool = pool
         self._model = plan.matchmaker.policy.model
         _, self._dtype = pick_device(config.local)
+        self.dtype: str | None = dtype_name(self._dtype)
         self._gap_check = GapCheck(learner_is_float32=self._dtype is torch.float32)
         if config.local.vllm_url and not pool.is_served_elsewhere(self._model):
             raise BadInput(f"local.vllm_url serves {pool.others()}, and model.path is {self._model}.")

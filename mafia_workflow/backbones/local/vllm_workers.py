@@ -11,8 +11,9 @@ from mafia_workflow.algorithms.samples import Sample
 from mafia_workflow.backbones.local.learner import Learner
 from mafia_workflow.backbones.local.states import State
 from mafia_workflow.config import Config
+from mafia_workflow.engines.devices import pick_device
 from mafia_workflow.engines.pretrained import chat_template
-from mafia_workflow.engines.transformers.model import Model, pick_device
+from mafia_workflow.engines.transformers.model import Model
 from mafia_workflow.engines.vllm.connection import Connection
 from mafia_workflow.engines.vllm.engine import VllmEngine
 from mafia_workflow.engines.vllm.memory import Card

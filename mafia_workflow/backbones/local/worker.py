@@ -6,7 +6,7 @@ names its *round*: one step, or one set of held-out games. In the deterministic 
 
 from collections.abc import Hashable, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from mafia_workflow.algorithms.hyperparameters import Hyperparameters
 from mafia_workflow.algorithms.samples import Sample
@@ -25,6 +25,13 @@ if TYPE_CHECKING:
 
 # The engine's name for the adapter that the policy plays with.
 _POLICY = "policy"
+
+
+class Started(NamedTuple):
+    untrained: State
+    device: str
+    dtype: str
+    is_deterministic: bool
 
 
 class Worker:
@@ -57,14 +64,15 @@ class Worker:
         chosen = self.matchmaker.config.local.deterministic
         return self.engine.model.device.type == "cpu" if chosen is None else chosen
 
-    def start(self) -> tuple[State, str, bool]:
-        """Load the models. Returns the state before training, the device in words, and whether it is deterministic."""
+    def start(self) -> Started:
+        """Load the models."""
+        from mafia_workflow.engines.devices import dtype_name
+
         model = self.learner.model
         for spec in self.matchmaker.frozen:
             if spec.kind in ("local", "endpoint"):
                 self.roster.models.of(spec)
-        device = f"{model.device.type}, {str(model.dtype).removeprefix('torch.')}"
-        return self.learner.state(), device, self.is_deterministic
+        return Started(self.learner.state(), model.device.type, dtype_name(model.dtype), self.is_deterministic)
 
     def play(self, matches: Sequence[Match], adapter: Adapter, round: Hashable) -> list[Trajectory]:
         self._enter(round)

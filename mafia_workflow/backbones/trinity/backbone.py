@@ -37,6 +37,7 @@ log = logging.getLogger(__name__)
 
 class TrinityBackbone:
     can_overlap = False
+    dtype: str | None = None
 
     def __init__(self, plan: Plan, trinity_config: Any) -> None:
         self._plan = plan

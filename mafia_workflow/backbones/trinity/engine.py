@@ -82,6 +82,7 @@ class TrinityEngine:
 
         # Without a seed of its own, every request would get the engine's, and a group would be one game.
         options = {"seed": request.seed % 2**31, "temperature": request.temperature, "max_tokens": request.max_tokens}
+        options |= {"top_p": request.top_p or 1.0, "top_k": request.top_k or -1}
         if self._cluster.tinker:
             return await self._actor._generate_internal.remote({"prompt_token_ids": request.prompt}, **options)
         return await self._actor.sample.remote(

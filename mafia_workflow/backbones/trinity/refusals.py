@@ -18,8 +18,8 @@ _RESERVED = {
     "algorithm": ("algorithm_type", "advantage_fn", "sample_strategy"),
     "buffer": ("explorer_input", "total_epochs"),
     "explorer": ("over_rollout", "eval_on_startup"),
-    # Our seats apply the model's own template, and sample from the whole distribution.
-    "model": ("top_p", "top_k", "custom_chat_template", "chat_template_path"),
+    # Our seats apply the model's own template.
+    "model": ("custom_chat_template", "chat_template_path"),
     "monitor": ("monitor_type",),
     "synchronizer": ("sync_style", "sync_interval", "sync_offset", "explorer_sync_interval", "trainer_sync_interval"),
     "trainer": ("save_hf_checkpoint", "trainer_type"),
@@ -28,6 +28,8 @@ _RESERVED = {
 _OURS = {
     "model.model_path": "model.path",
     "model.temperature": "model.temperature",
+    "model.top_p": "model.top_p",
+    "model.top_k": "model.top_k",
     "model.max_model_len": "model.context_tokens",
     "model.max_response_tokens": "model.max_reply_tokens",
     "model.enable_thinking": "model.thinking",

@@ -1,10 +1,16 @@
 """What runs on each of the trainer's GPUs: Trinity's FSDP worker, with what our loop needs of it."""
 
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
 import torch
+from torch import Tensor
 from trinity.trainer.verl.workers import TrinityActorRolloutRefWorker
 from verl.single_controller.base.decorator import Dispatch, register
 from verl.utils import attention_utils, npu_flash_attn_utils
 
+from mafia_workflow.backbones.trinity import packed_attention
 from mafia_workflow.checkpoint_format import Adapter
 from mafia_workflow.engines.lora import saved_adapter
 
@@ -18,6 +24,13 @@ def pad_without_flash_attn() -> None:
     attention_utils._get_attention_functions = lambda: functions
 
 
+def _forward_step(verls: Callable[..., Any], micro_batch: Any, **options: Any) -> tuple[Tensor, dict[str, Any]]:
+    """verl keeps each micro-batch's output until the step ends, and with it its graph (verl-project/verl#6698)."""
+    loss, output = verls(micro_batch, **options)
+    output["model_output"] = {name: values.detach() for name, values in output["model_output"].items()}
+    return loss, output
+
+
 class VerlWorker(TrinityActorRolloutRefWorker):
     @_on_every_rank
     def init_model(self) -> None:
@@ -25,6 +38,10 @@ class VerlWorker(TrinityActorRolloutRefWorker):
         torch.backends.cuda.enable_cudnn_sdp(False)  # It would build a plan for each new length of a packed row.
         torch.manual_seed(self.config.seed)  # A new adapter is drawn at random.
         super().init_model()
+        for engine in (worker.engine for worker in (self.actor, self.ref) if worker):
+            engine.forward_step = partial(_forward_step, engine.forward_step)
+            if self.config.model.use_remove_padding and engine.module.config._attn_implementation == "sdpa":
+                packed_attention.install(engine.module)
 
     def _maybe_patch_lora_fsdp2(self) -> None:
         """Trinity would cast the adapter, and so Adam's state, to bfloat16. That rounds most small updates away."""

@@ -30,6 +30,7 @@ _EMPTY_REPLY = "…"
 _NO_CREDIT = re.compile(r"insufficient_quota|credit balance|key limit exceeded|code\W{1,4}402\b", re.IGNORECASE)
 _BAD_KEY = re.compile(r"api[ _]key[ _](not valid|invalid|expired)|(invalid|incorrect)[ _]api[ _]key", re.IGNORECASE)
 _MODERATION = re.compile(r"moderat|flagged|content[ _-](policy|filter|management)|safety|inappropriate", re.IGNORECASE)
+_CUTS = ("top_p", "top_k")
 _THINKING = ("chat_template_kwargs", "enable_thinking", "reasoning_effort")
 
 
@@ -100,6 +101,7 @@ class Endpoint:
         fields: dict[str, Any] = {"model": self.model, "messages": messages}
         fields |= {"temperature": sampling.temperature, "seed": query.seed % 2**31}
         fields["max_completion_tokens" if "max_tokens" in self._refused else "max_tokens"] = sampling.max_reply_tokens
+        fields |= sampling.model_dump(include=set(_CUTS), exclude_none=True)
         if sampling.thinking is not None:
             # vLLM reads the first, DashScope the second, and Ollama and OpenAI the third.
             switches = (
@@ -167,7 +169,7 @@ class Endpoint:
             return {name for name in names if re.search(rf"\b{re.escape(name)}\b", message, re.IGNORECASE)}
 
         extra = self.hosted.extra_body
-        refused = named(own_fields.keys() & {"temperature", "seed", *_THINKING} - extra.keys())
+        refused = named(own_fields.keys() & {"temperature", "seed", *_CUTS, *_THINKING} - extra.keys())
         if "max_tokens" in own_fields and "max_completion_tokens" in message:
             refused.add("max_tokens")
         if not refused:
@@ -175,8 +177,8 @@ class Endpoint:
                 return BadInput(f"{self.base_url} refuses hosted.extra_body: {message}")
             return Outage(f"{self.base_url} answered {status}: {message}")
         self._refused |= refused
-        if "temperature" in refused:
-            self._notice("refuses `temperature`, so model.temperature has no effect there.")
+        for name in sorted(refused & {"temperature", *_CUTS}):
+            self._notice(f"refuses `{name}`, so model.{name} has no effect there.")
         if self._refused >= set(_THINKING):
             self._notice("takes no switch for thinking that we know, so model.thinking has no effect there.")
         return None

@@ -9,8 +9,9 @@ import torch
 from torch import Tensor
 
 from mafia_workflow.checkpoint_format import Adapter
+from mafia_workflow.engines.drawing import draw, running_sum
 from mafia_workflow.engines.idle_loop import when_idle
-from mafia_workflow.engines.interface import Request, Tokens, draw
+from mafia_workflow.engines.interface import Request, Tokens
 from mafia_workflow.engines.transformers.decoder import Cursor, Decoder
 from mafia_workflow.engines.transformers.layer_cache import FrozenLayerCache
 from mafia_workflow.engines.transformers.model import Model
@@ -85,7 +86,8 @@ class TransformersEngine:
         distribution = cache(_distribution)
         for reply, logits in zip(replies, rows, strict=True):
             if logits is not None:
-                reply.sample(*distribution(logits, reply.request.temperature))
+                request = reply.request
+                reply.sample(*distribution(logits, request.temperature, request.top_p, request.top_k))
 
 
 class _Reply:
@@ -128,10 +130,12 @@ class _Reply:
             self._trie = self._trie[token]
 
 
-def _distribution(logits: Tensor, temperature: float) -> tuple[np.ndarray, np.ndarray]:
-    """Log-probabilities, and the running sum of the probabilities."""
+def _distribution(
+    logits: Tensor, temperature: float, top_p: float | None, top_k: int | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The log-probabilities of the whole distribution, and the running sum of the part that is drawn from."""
     logprobs = torch.log_softmax(logits / (temperature or 1.0), -1).numpy()
-    cumulative = np.exp(logprobs).cumsum(dtype=np.float64)
+    cumulative = running_sum(logprobs, top_p, top_k)
     if not np.isfinite(cumulative[-1]):
         raise RunFailed("The model's output is not a number. Its weights are damaged or have diverged.")
     return logprobs, cumulative

@@ -41,7 +41,9 @@ class FrozenLayer:
         if hasattr(attention, "q_norm"):
             query, key = query_and_key.split(sizes, 1)
             query_and_key = torch.cat([_normed(attention.q_norm, query), _normed(attention.k_norm, key)], 1)
-        query, key = _rotated(query_and_key, cos, sin).split(sizes, 1)
+        if getattr(attention, "use_rope", True):  # Every fourth layer of SmolLM3 has no positions.
+            query_and_key = _rotated(query_and_key, cos, sin)
+        query, key = query_and_key.split(sizes, 1)
         return attention.o_proj.forward(attend(layout, attention.layer_idx, query, key, value, attention.scaling))
 
     def _mlp(self, hidden: Tensor) -> Tensor:

@@ -14,6 +14,7 @@ from transformers import AutoModelForCausalLM
 
 from mafia_workflow.config.schema import Local
 from mafia_workflow.engines import pretrained
+from mafia_workflow.engines.devices import pick_device
 from mafia_workflow.engines.transformers.adapters import Adapters
 from mafia_workflow.engines.transformers.tree_forward import tree_forward
 from mafia_workflow.errors import BadInput, RunFailed
@@ -25,16 +26,6 @@ _NO_MEMORY = re.compile("out of memory|can't allocate memory|not enough memory")
 _SMALLEST_MICRO_BATCH = 32
 
 T = TypeVar("T")
-
-
-def pick_device(settings: Local) -> tuple[torch.device, torch.dtype]:
-    present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
-    name = next(name for name in present if present[name]) if settings.device == "auto" else settings.device
-    if not present[name]:
-        raise BadInput(f"local.device is {name}, but PyTorch finds no such device on this machine.")
-    fast = name == "cuda" and torch.cuda.is_bf16_supported()
-    half = fast if settings.dtype == "auto" else settings.dtype == "bfloat16"
-    return torch.device(name), torch.bfloat16 if half else torch.float32
 
 
 class Model:

@@ -15,8 +15,8 @@ from mafia_workflow.engines.transformers.tree_attention import Branch, Layout
 
 log = logging.getLogger(__name__)
 
-# These have Llama's layer, full attention throughout, and a plain linear head.
-FAMILIES = ("llama", "qwen2", "qwen3", "qwen3_moe")
+# These have Llama's layer and a plain linear head.
+FAMILIES = ("llama", "mistral", "qwen2", "qwen3", "qwen3_moe", "smollm3")
 # Natural text, because on random ids even a wrong model is about as surprised as the right one.
 _CHECK_TEXT = "The village woke to find the baker gone. Alice said that she had seen Bob by the mill at night."
 # The mean difference in log-probability, in nats, that rounding alone can explain.
@@ -76,12 +76,22 @@ class TreeForward:
         return hidden
 
 
+def obstacle_to_sharing(config: Any) -> str | None:
+    """Why our forward pass cannot run a model. The check on one short sentence would miss the last two."""
+    if config.model_type not in FAMILIES:
+        return f"its family is {config.model_type}"
+    if pretrained.has_sliding_window(config):
+        return "its attention has a sliding window"
+    if pretrained.rope_depends_on_length(config):
+        return "its RoPE depends on the length of the sequence"
+    return None
+
+
 @torch.no_grad()
 def tree_forward(model: Any, adapters: Adapters, path: str) -> TreeForward | None:
     """None, with a warning, unless ours gives the same log-probabilities as transformers' on this very model."""
-    config = model.config.get_text_config()
-    if config.model_type not in FAMILIES or getattr(config, "sliding_window", None):
-        log.warning("%s cannot share prefixes, so its games run in padded batches, which is slower.", path)
+    if obstacle := obstacle_to_sharing(model.config.get_text_config()):
+        log.warning("%s cannot share prefixes, since %s. It runs in padded batches, which is slower.", path, obstacle)
         return None
     tokens = pretrained.load_tokenizer(path).encode(_CHECK_TEXT, add_special_tokens=False)
     logits = model(torch.tensor([tokens], device=model.device), use_cache=False).logits[0]

@@ -1,5 +1,6 @@
 """Where a vLLM server answers, and the check that it answers as training needs."""
 
+import os
 import secrets
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -45,6 +46,10 @@ class Connection:
     adapter_folder: Path
     # It keeps our adapters and cached prefixes apart from those of the server's other clients.
     client_id: str = field(default_factory=lambda: secrets.token_hex(4))
+
+
+def given_address(vllm_url: str) -> Address:
+    return Address(vllm_url.rstrip("/").removesuffix("/v1"), os.environ.get("VLLM_API_KEY", ""))
 
 
 def served_models(address: Address) -> list[dict[str, Any]]:

@@ -14,7 +14,8 @@ import numpy as np
 
 from mafia_workflow.checkpoint_format import Adapter
 from mafia_workflow.engines.adapter_folder import AdapterFolder
-from mafia_workflow.engines.interface import Request, Tokens, Trie, draw, sampled_tokens
+from mafia_workflow.engines.drawing import draw, running_sum
+from mafia_workflow.engines.interface import Request, Tokens, Trie, sampled_tokens
 from mafia_workflow.engines.vllm.connection import Connection
 from mafia_workflow.errors import BadInput, Outage, RunFailed
 
@@ -55,7 +56,8 @@ class VllmEngine:
     async def generate(self, request: Request) -> Tokens:
         if request.trie:
             return await self._choose(request, request.trie)
-        options = {"max_tokens": request.max_tokens, "stop_token_ids": sorted(request.stop_ids), "logprobs": 0}
+        options: Body = {"max_tokens": request.max_tokens, "stop_token_ids": sorted(request.stop_ids), "logprobs": 0}
+        options |= {"top_p": request.top_p or 1.0, "top_k": request.top_k or 0}
         sampled = await self.complete(request, self._body(request, []) | options)
         return sampled_tokens(request, list(map(_token_id, sampled["tokens"])), sampled["token_logprobs"])
 
@@ -70,10 +72,15 @@ class VllmEngine:
             token, logprob = allowed[0], 0.0
             if len(allowed) > 1:
                 token, by_token = await self._sample_among(request, reply, allowed)
-                if by_token.keys() >= set(allowed):
-                    # With the whole distribution in hand, the draw is our own keyed one.
-                    forks[len(reply)] = fork = [by_token[each] for each in allowed]
-                    token = allowed[draw(request, len(reply), np.exp(fork).cumsum())] if request.temperature else token
+                known = sorted(by_token)
+                fork = [by_token[each] for each in known]
+                is_whole = len(known) == len(allowed)
+                if is_whole:
+                    forks[len(reply)] = fork
+                # With the whole distribution in hand, or all that a cut leaves, the draw is our own keyed one.
+                if request.temperature and (is_whole or request.top_p or request.top_k):
+                    cumulative = running_sum(np.array(fork), request.top_p, request.top_k)
+                    token = known[draw(request, len(reply), cumulative)]
                 logprob = by_token[token]
             reply.append(token)
             logprobs.append(logprob)

@@ -5,4 +5,6 @@ KERNEL_CHOICES = {
     "VLLM_USE_V2_MODEL_RUNNER": "0",
     # On an H100, a mixture of experts would get FlashInfer's kernel, which needs a CUDA toolkit to compile.
     "VLLM_USE_FLASHINFER_MOE_FP16": "0",
+    # On an H100, the warm-up would load DeepGEMM, which needs that toolkit too (vllm-project/vllm#41849).
+    "VLLM_USE_DEEP_GEMM": "0",
 }

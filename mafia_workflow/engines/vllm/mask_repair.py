@@ -5,7 +5,16 @@ vLLM 0.22.1 holds them in one mask, with a row for each request of the batch, an
 
 from typing import Any
 
+import vllm
 from vllm.v1.worker.gpu_input_batch import InputBatch
+
+_REPAIRED_VERSION = "0.22.1"
+
+if vllm.__version__.partition("+")[0] != _REPAIRED_VERSION:
+    raise ImportError(
+        f"mask_repair changes private parts of vLLM {_REPAIRED_VERSION}, and this is vLLM {vllm.__version__}. "
+        f"Install {_REPAIRED_VERSION}, or start a server without --worker-extension-cls and give it as local.vllm_url."
+    )
 
 _vllms_add_request = InputBatch.add_request
 _vllms_swap_states = InputBatch.swap_states

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import torch
-from transformers import AutoConfig, AutoModelForCausalLM
 
 from mafia_workflow.engines import pretrained
 from mafia_workflow.errors import BadInput
@@ -47,10 +46,9 @@ class Footprint:
 
     @classmethod
     def of(cls, path: str, dtype: torch.dtype) -> "Footprint":
-        whole = pretrained.load(AutoConfig, path)
-        with torch.device("meta"):
-            parameters = AutoModelForCausalLM.from_config(whole).num_parameters()
-        config = whole.get_text_config()
+        model = pretrained.without_weights(path)
+        parameters = model.num_parameters()
+        config = model.config.get_text_config()
         key_heads = getattr(config, "num_key_value_heads", config.num_attention_heads)
         channels = pretrained.head_channels(config)
         widths = config.hidden_size + getattr(config, "intermediate_size", 4 * config.hidden_size)

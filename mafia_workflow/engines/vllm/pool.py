@@ -2,7 +2,6 @@
 
 import atexit
 import logging
-import os
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -12,11 +11,11 @@ from pathlib import Path
 import torch
 
 from mafia_workflow.config.schema import Local, Sampling
+from mafia_workflow.engines.devices import dtype_name, pick_device
 from mafia_workflow.engines.pool import EnginePool
 from mafia_workflow.engines.pretrained import chat_template
 from mafia_workflow.engines.template import ChatTemplate
-from mafia_workflow.engines.transformers.model import pick_device
-from mafia_workflow.engines.vllm.connection import Address, connect, served_models
+from mafia_workflow.engines.vllm.connection import Address, connect, given_address, served_models
 from mafia_workflow.engines.vllm.engine import VllmEngine
 from mafia_workflow.engines.vllm.environment import KERNEL_CHOICES
 from mafia_workflow.engines.vllm.memory import GIB, Card, Division, Footprint, Training, divide
@@ -116,8 +115,7 @@ class VllmPool(EnginePool):
         self._folder.cleanup()
 
     def _given_address(self) -> Address:
-        url = (self._settings.vllm_url or "").rstrip("/").removesuffix("/v1")
-        return Address(url, os.environ.get("VLLM_API_KEY", ""))
+        return given_address(self._settings.vllm_url or "")
 
     def _card(self, training: Training | None) -> Card | None:
         if training:
@@ -127,7 +125,7 @@ class VllmPool(EnginePool):
 
     def _start(self, path: str, rank: int, card: Card | None) -> None:
         _, dtype = pick_device(self._settings)
-        arguments = [*_ALWAYS, "--dtype", str(dtype).removeprefix("torch.")]
+        arguments = [*_ALWAYS, "--dtype", dtype_name(dtype)]
         environment = dict(KERNEL_CHOICES)
         if rank:
             arguments += ["--enable-lora", "--max-loras", "4", "--max-lora-rank", str(_rank_for(rank))]

@@ -1,0 +1,48 @@
+"""`mafia check`."""
+
+import json
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from mafia_workflow.cli.options import AsJson, Overrides
+
+_MEANINGS = {
+    "legal_rate": ("{:.0%}", "of the policy's turns were legal at the first try"),
+    "games_finished": ("{:.0%}", "of games were played to their end"),
+    "groups_with_signal": ("{:.0%}", "of groups had games with different rewards"),
+    "logprob_gap": ("{:.1e}", "nats a token between the sampler and the learner"),
+    "hours": ("{:.2f}", "for the whole run, as an estimate"),
+    "disk_gb": ("{:.2f}", "for the whole run's folder, as an estimate"),
+}
+
+
+def check(
+    overrides: Overrides = None,
+    config: Annotated[Path, typer.Option(metavar="FILE", help="The settings.")] = Path("configs/config.yaml"),
+    as_json: AsJson = False,
+) -> None:
+    """Try a config for two small steps: will it work, and what will it cost? No run is left behind."""
+    from mafia_workflow.config import load_config
+    from mafia_workflow.trial import running
+
+    # Ray passes on what its workers print, and standard output is kept for the result.
+    with redirect_stdout(sys.stderr):
+        found = running.check(load_config(config, overrides or ()))
+    print(json.dumps(found) if as_json else _in_words(found))
+
+
+def _in_words(found: dict[str, Any]) -> str:
+    from mafia_workflow.workflow.story import printable
+
+    lines = ["One seat's transcript:"]
+    lines += [f"\n[{message['role']}]\n{printable(message['content'])}" for message in found["transcript"]]
+    lines.append(f"\nFrom {found['games']} games and two updates:")
+    for name, (form, meaning) in _MEANINGS.items():
+        value = "n/a" if found[name] is None else form.format(found[name])
+        lines.append(f"  {name:<19}{value:>8}  {meaning}")
+    lines += [f"Warning: {warning}" for warning in found["warnings"]]
+    return "\n".join(lines)
