@@ -37,7 +37,6 @@ algorithm:
   clip_high: 0.28
   kl_coefficient: 0.0
   length_normalisation: true
-  listening_coefficient: 0.1 # It works on a CPU. This weight has not been measured.
   save_interval_steps: 100
   eval_interval_steps: 100
 

@@ -28,7 +28,6 @@ algorithm:
   learning_rate: 1.0e-6
   total_steps: 400
   length_normalisation: true
-  listening_coefficient: 0.1 # It works on a CPU. This weight has not been measured.
   save_interval_steps: 100
   eval_interval_steps: 100
 

@@ -40,7 +40,6 @@ algorithm:
   save_interval_steps: 25
   eval_interval_steps: 50
   length_normalisation: true
-  listening_coefficient: 0.1 # It works on a CPU. This weight has not been measured.
 
 evaluation:
   games: 300

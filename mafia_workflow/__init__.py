@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import Any
 
 _HOMES = {
+    "algorithms.policy_losses": ("LossBatch",),
     "api": ("evaluate", "play"),
     "config": ("Config", "load_config"),
     "errors": ("BadInput", "RunFailed"),

@@ -2,14 +2,18 @@
 
 import hashlib
 import importlib
+import math
 import re
 import runpy
-from collections.abc import Callable
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
-from mafia_workflow.errors import BadInput
+from mafia_workflow.errors import BadInput, RunFailed
 
 _contents: dict[str, bytes] = {}
 
@@ -33,6 +37,32 @@ def load(text: str, afresh: bool = False) -> Callable[..., Any]:
     if not callable(found):
         raise BadInput(f"{source} has no function or class '{name}'.")
     return found
+
+
+@contextmanager
+def blamed(who: str, passing: tuple[type[BaseException], ...] = ()) -> Iterator[None]:
+    """An exception in the user's code, or a `sys.exit` there, becomes a failure that says whose it is and where."""
+    try:
+        yield
+    except passing:
+        raise
+    except (Exception, SystemExit) as error:
+        raise RunFailed(f"{who} raised {described(error)}") from error
+
+
+def described(error: BaseException) -> str:
+    """With the first place that is outside this package."""
+    package = str(Path(__file__).parent)
+    places = [each for each in traceback.extract_tb(error.__traceback__) if not each.filename.startswith(package)]
+    where = f" ({places[0].filename}, line {places[0].lineno})" if places else ""
+    return " ".join(f"{type(error).__name__}: {error}{where}".split())
+
+
+def finite_number(value: Any) -> float | None:
+    """What the user's code gave, if that is one: a Python or NumPy number or boolean, or a tensor of one value."""
+    if hasattr(value, "item") and math.prod(getattr(value, "shape", ())) == 1:
+        value = value.item()
+    return float(value) if isinstance(value, Real) and math.isfinite(value) else None
 
 
 def digest(text: str) -> str:

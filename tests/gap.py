@@ -8,7 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from mafia_workflow import load_config
-from mafia_workflow.algorithms.samples import Sample
+from mafia_workflow.algorithms.losses import StepLoss
+from mafia_workflow.algorithms.samples import Sample, step_samples
 from mafia_workflow.backbones.local.learner import Learner
 from mafia_workflow.checkpoint_format import read_adapter, saved_steps, step_folder
 from mafia_workflow.engines.transformers.model import Model
@@ -39,8 +40,8 @@ def main(url, run_dir, other_model, *settings):
         learner = Learner(Model(path, config.local), config)
         if adapter:
             learner.load_adapter(adapter)
-        metrics = learner.accumulate(samples, hyperparameters_at(config, 1))
-        print(name, {key: metrics[key] for key in ("logprob_gap_mean", "logprob_gap", "trained_tokens")}, flush=True)
+        metrics = learner.accumulate(step_samples([samples], False), StepLoss(hyperparameters_at(config, 1)))
+        print(name, {key: metrics[key] for key in ("logprob_gap_mean", "logprob_gap")}, flush=True)
 
     show("the same weights", config.model.path)
     show("a trained adapter that the server lacks", config.model.path, trained)

@@ -10,6 +10,8 @@ from mafia_workflow.rules import PRESETS, Action, Game, Kind
 from tests.support import any_action
 
 GOLDEN = Path(__file__).parent / "golden"
+# The second edition changes wording alone, so two presets show it.
+PLAYTHROUGHS = [*((name, 1) for name in PRESETS), ("mafia6", 2), ("werewolf7", 2)]
 
 
 def record(name):
@@ -32,11 +34,15 @@ def record(name):
     raise AssertionError(name)
 
 
-def playthrough(name, recorded):
+def golden_text(name, edition):
+    return GOLDEN / (f"{name}.txt" if edition == 1 else f"{name}_{edition}.txt")
+
+
+def playthrough(name, recorded, edition):
     """Each turn as its player was asked it, and then every seat's whole view."""
     rules = PRESETS[name]
     game = Game(rules, deal=recorded["deal"], ties=recorded["ties"], orders=recorded["orders"])
-    prompter = prompter_for(Style(), rules)
+    prompter = prompter_for(Style(edition=edition), rules)
     lines = ["# Rules", prompter.system, "", "# Turns"]
     for player, action in recorded["moves"]:
         view = game.view(player)
@@ -57,4 +63,6 @@ if __name__ == "__main__":
         moves = GOLDEN / f"{preset}.json"
         if not moves.exists():
             moves.write_text(json.dumps(record(preset)) + "\n")
-        (GOLDEN / f"{preset}.txt").write_text(playthrough(preset, json.loads(moves.read_text())))
+    for preset, edition in PLAYTHROUGHS:
+        recorded = json.loads((GOLDEN / f"{preset}.json").read_text())
+        golden_text(preset, edition).write_text(playthrough(preset, recorded, edition))

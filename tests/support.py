@@ -126,7 +126,7 @@ class FakeChatModel:
 
 def options_in(messages):
     """The legal text replies that the last question of a chat prompt lists."""
-    question = messages[-1]["content"].rpartition("\n")[2]
+    question = messages[-1]["content"].partition("\nReply in exactly")[0].partition("\nEnd with")[0].rpartition("\n")[2]
     return (question.partition("Choose one: ")[2].rstrip(".") or "Pass").split(", ")
 
 

@@ -36,7 +36,7 @@ def small_vocabulary():
     return tokenizer
 
 
-def build(folder, architecture="llama", template=CHAT, vocabulary=small_vocabulary, layers=2, head_dim=8):
+def build(folder, architecture="llama", template=CHAT, vocabulary=small_vocabulary, layers=2, head_dim=8, **settings):
     tokenizer = transformers.PreTrainedTokenizerFast(tokenizer_object=vocabulary(), chat_template=template)
     tokenizer.add_special_tokens({"eos_token": SPECIALS[2], "pad_token": SPECIALS[0]})
     tokenizer.add_tokens(SPECIALS[1], special_tokens=True)
@@ -47,6 +47,8 @@ def build(folder, architecture="llama", template=CHAT, vocabulary=small_vocabula
         shape |= {"intermediate_size": 64, "num_key_value_heads": 2, "head_dim": head_dim}
     if architecture == "qwen3_moe":
         shape |= {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 16}
+    if architecture == "smollm3":
+        shape |= {"no_rope_layer_interval": 2}
     if architecture == "granite":
         shape |= {"embedding_multiplier": 12.0, "residual_multiplier": 0.22, "logits_scaling": 2.0}
     ids = {
@@ -54,7 +56,7 @@ def build(folder, architecture="llama", template=CHAT, vocabulary=small_vocabula
         "bos_token_id": None,
         "pad_token_id": tokenizer.pad_token_id,
     }
-    config = transformers.AutoConfig.for_model(architecture, vocab_size=len(tokenizer), **shape, **ids)
+    config = transformers.AutoConfig.for_model(architecture, vocab_size=len(tokenizer), **shape | settings, **ids)
     torch.manual_seed(0)
     model = transformers.AutoModelForCausalLM.from_config(config)
     # Biases start at 0 and norms at 1, which would hide one that is left out.

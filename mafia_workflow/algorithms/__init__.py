@@ -1,1 +1,1 @@
-"""Pure functions: rewards to advantages, and log-probabilities to a loss."""
+"""From rewards to advantages, from advantages to weighted samples, and from log-probabilities to a loss."""

@@ -1,39 +1,61 @@
-"""From rewards to advantages, with the game as the unit."""
+"""From a group's rewards to advantages. Each estimator has the form that a user's own has."""
 
 import statistics
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 
-from mafia_workflow.rules import chance
+from mafia_workflow.rules import Side, chance
+from mafia_workflow.workflow.trace import Trace
 
 MIN_STD = 1e-4
 EPSILON = 1e-6
 BASELINE_DECAY = 0.95
 
+# One side's, for each game of a group. None is a void game.
+Rewards = Sequence[float | None]
+# For a whole game, or by a turn's place in `decisions`. None leaves the game out.
+Advantage = float | Mapping[int, float] | None
+Estimator = Callable[[Rewards, Sequence[Trace], Side], Sequence[Advantage]]
 
-def group_advantages(rewards: Sequence[float | None], estimator: str = "grpo") -> list[float | None]:
-    """For one side's rewards. None for a void game, and for every game of a group that has nothing to teach."""
+
+def grpo(rewards: Rewards, traces: Sequence[Trace], side: Side) -> list[float | None]:
+    """Shao et al., 2024."""
+    return _less_the_mean(rewards, scale=lambda counted: statistics.stdev(counted) + EPSILON)
+
+
+def dr_grpo(rewards: Rewards, traces: Sequence[Trace], side: Side) -> list[float | None]:
+    """Liu et al., 2025."""
+    return _less_the_mean(rewards, scale=lambda counted: 1.0)
+
+
+def rloo(rewards: Rewards, traces: Sequence[Trace], side: Side) -> list[float | None]:
+    """Ahmadian et al., 2024. This scale makes it each reward less the mean of the others."""
+    return _less_the_mean(rewards, scale=lambda counted: (len(counted) - 1) / len(counted))
+
+
+def _less_the_mean(rewards: Rewards, scale: Callable[[list[float]], float]) -> list[float | None]:
+    """A group whose rewards are equal has nothing to teach, and is left out."""
     counted = [reward for reward in rewards if reward is not None]
-    std = statistics.stdev(counted) if len(counted) > 1 else 0.0
-    if std < MIN_STD:
+    if len(counted) < 2 or statistics.stdev(counted) < MIN_STD:
         return [None] * len(rewards)
     mean = statistics.fmean(counted)
-    scale = {
-        "grpo": std + EPSILON,  # Shao et al., 2024
-        "dr_grpo": 1.0,  # Liu et al., 2025
-        "rloo": (len(counted) - 1) / len(counted),  # Ahmadian et al., 2024: the same as less the others' mean
-    }[estimator]
-    return [None if reward is None else (reward - mean) / scale for reward in rewards]
+    divisor = scale(counted)
+    return [None if reward is None else (reward - mean) / divisor for reward in rewards]
 
 
-def reinforce_advantages(rewards: Sequence[float | None], baseline: float) -> tuple[list[float | None], float]:
-    """Against one side's running mean, which is returned too. It is SPIRAL's baseline by role (Liu et al., 2025)."""
-    advantages: list[float | None] = []
-    for reward in rewards:
-        if reward is not None:
-            baseline = BASELINE_DECAY * baseline + (1 - BASELINE_DECAY) * reward
-        advantages.append(None if reward is None else reward - baseline)
-    return advantages, baseline
+def reinforce(baselines: dict[Side, float]) -> Estimator:
+    """Against each side's running mean, which it moves on. It is SPIRAL's baseline by role (Liu et al., 2025)."""
+
+    def estimate(rewards: Rewards, traces: Sequence[Trace], side: Side) -> list[float | None]:
+        baselines.setdefault(side, 0.0)
+        advantages: list[float | None] = []
+        for reward in rewards:
+            if reward is not None:
+                baselines[side] = BASELINE_DECAY * baselines[side] + (1 - BASELINE_DECAY) * reward
+            advantages.append(None if reward is None else reward - baselines[side])
+        return advantages
+
+    return estimate
 
 
 def centred(rewards: Sequence[float], kinds: Sequence[Hashable]) -> list[float]:

@@ -1,4 +1,4 @@
-"""What a learner is told about one update. It is plain data, so the loop needs no PyTorch to make it."""
+"""What a learner is told about one step. It is plain data, so the loop needs no PyTorch to make it."""
 
 from dataclasses import dataclass
 
@@ -6,11 +6,16 @@ from dataclasses import dataclass
 @dataclass(frozen=True)
 class Hyperparameters:
     learning_rate: float
-    # In a warm start, the loss is cross-entropy on the teacher's replies, and the rest do not apply.
-    supervised: bool = False
+    # A built-in's name, or a user's function as a worker in any directory can find it.
+    policy_loss: str = "ppo"
+    policy_coefficient: float = 1.0
     entropy_coefficient: float = 0.0
     listening_coefficient: float = 0.0
     kl_coefficient: float = 0.0
     clip_low: float = 0.2
     clip_high: float = 0.28
     dual_clip: float = 3.0
+    # Whether to log the norm of each term's gradient. It takes one more pass for each term.
+    measures_terms: bool = False
+    # For such a pass, the term whose gradient is wanted.
+    only_term: str | None = None

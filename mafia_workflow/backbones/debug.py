@@ -4,12 +4,12 @@ import tempfile
 from collections.abc import Iterator
 from typing import Any
 
+from mafia_workflow.algorithms.groups import ScoredGame, score_groups
 from mafia_workflow.algorithms.samples import Sample
 from mafia_workflow.engines.pretrained import load_tokenizer
 from mafia_workflow.training.dataset import step_deals
 from mafia_workflow.training.initial_model import write_initial_model
 from mafia_workflow.training.plan import Plan
-from mafia_workflow.training.scoring import ScoredGame, score_groups
 from mafia_workflow.workflow.arena import play_matches
 from mafia_workflow.workflow.roster import Roster
 from mafia_workflow.workflow.sequences import TokenSequence

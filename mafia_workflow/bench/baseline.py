@@ -20,8 +20,9 @@ from peft import LoraConfig, get_peft_model, set_peft_model_state_dict
 from torch import Tensor
 from transformers import AutoModelForCausalLM
 
-from mafia_workflow.algorithms.losses import policy_loss
+from mafia_workflow.algorithms.losses import StepLoss
 from mafia_workflow.algorithms.samples import Sample
+from mafia_workflow.algorithms.targets import Targets
 from mafia_workflow.checkpoint_format import Adapter
 from mafia_workflow.config import Config
 from mafia_workflow.engines import pretrained
@@ -66,8 +67,7 @@ class Baseline:
     def learn(self, rows: Sequence[Sample], one_in: int) -> Cost:
         rows = sorted(rows, key=lambda row: len(row.tokens))
         batches = [rows[start : start + _TRAINING_ROWS] for start in range(0, len(rows), _TRAINING_ROWS)]
-        trained = sum(len(row.targets) for row in rows)
-        return self._timed(batches, lambda b: len(b) * len(b[-1].tokens), lambda b: self._backward(b, trained), one_in)
+        return self._timed(batches, lambda b: len(b) * len(b[-1].tokens), self._backward, one_in)
 
     def _timed(self, batches: list[T], size: Callable[[T], int], run: Callable[[T], None], one_in: int) -> Cost:
         # From the middle of each stretch, because batches grow longer as they go.
@@ -97,7 +97,7 @@ class Baseline:
         with nullcontext() if trainable else self._model.disable_adapter():
             self._model.generate(**inputs, **lengths, do_sample=False, logits_processor=[as_we_sampled])
 
-    def _backward(self, rows: Sequence[Sample], trained: int) -> None:
+    def _backward(self, rows: Sequence[Sample]) -> None:
         inputs = self._padded([row.tokens for row in rows])
         positions = (inputs["attention_mask"].cumsum(1) - 1).clamp(min=0)
         body = self._model.get_decoder()
@@ -113,10 +113,7 @@ class Baseline:
                 mask[place, list(target.allowed)] = 0
         tokens = torch.tensor([row.tokens[t.position] for row in rows for t in row.targets], device=self._device)
         logprobs = -torch.nn.functional.cross_entropy(logits + mask, tokens, reduction="none")
-        old_logprobs, advantage = logits.new_tensor(
-            [(t.old_logprob, row.advantage) for row in rows for t in row.targets]
-        ).T
-        loss = policy_loss(logprobs, old_logprobs, advantage, self._hyperparameters).sum() / trained
+        loss = StepLoss(self._hyperparameters)(Targets.of(rows, self._device), logprobs, None, None)
         loss.backward()
         loss.item()  # Waits for a GPU.
 

@@ -5,7 +5,9 @@ from dataclasses import asdict, dataclass, replace
 from time import perf_counter
 from typing import Any, NamedTuple
 
-from mafia_workflow.algorithms.samples import Sample, supervised_samples
+from mafia_workflow.algorithms.groups import score_groups
+from mafia_workflow.algorithms.losses import StepLoss
+from mafia_workflow.algorithms.samples import Sample, Source, step_samples, supervised_samples
 from mafia_workflow.backbones.local.packing import inputs_of
 from mafia_workflow.backbones.local.worker import Worker
 from mafia_workflow.bench.baseline import Baseline
@@ -17,7 +19,6 @@ from mafia_workflow.errors import BadInput
 from mafia_workflow.rules import Ruling
 from mafia_workflow.training.matchmaker import Matchmaker
 from mafia_workflow.training.schedules import hyperparameters_at
-from mafia_workflow.training.scoring import score_groups
 from mafia_workflow.workflow.arena import play_matches
 from mafia_workflow.workflow.episode import Episode, Match
 from mafia_workflow.workflow.judges import Rubric
@@ -81,7 +82,8 @@ class Step:
     def _warm_up(self) -> None:
         self._worker.play_with(self.learner.adapter())
         (trajectory,) = play_matches([warm_up_match(self._matchmaker)], self._worker.roster, Trajectory.of)
-        self.learner.accumulate(supervised_samples(trajectory.sequences)[:1], self._hyperparameters)
+        samples = step_samples([supervised_samples(trajectory.sequences, Source.TEACHER)[:1]], False)
+        self.learner.accumulate(samples, StepLoss(self._hyperparameters))
 
     def play(self, seeds: Sequence[int]) -> Played:
         self._worker.play_with(self.learner.adapter())
@@ -109,7 +111,7 @@ class Step:
         algorithm = self.config.algorithm
         groups = [games[start : start + algorithm.group_size] for start in range(0, len(games), algorithm.group_size)]
         scored = [game for group in score_groups(groups, Rubric({"win": 1.0}), algorithm) for game in group]
-        return [sample for game in scored for sample in game.samples]
+        return step_samples([game.samples for game in scored], algorithm.length_normalisation)
 
     def learn(self, played: Played) -> tuple[dict[str, Any], float]:
         began = perf_counter()
@@ -119,7 +121,7 @@ class Step:
         """For a gradient, with nothing left in the cache from the rollout."""
         self._worker.engine.clear_cache()
         began = perf_counter()
-        self.learner.accumulate(played.samples, self._hyperparameters)
+        self.learner.accumulate(played.samples, StepLoss(self._hyperparameters))
         return perf_counter() - began
 
 

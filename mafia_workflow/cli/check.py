@@ -15,6 +15,7 @@ _MEANINGS = {
     "games_finished": ("{:.0%}", "of games were played to their end"),
     "groups_with_signal": ("{:.0%}", "of groups had games with different rewards"),
     "logprob_gap": ("{:.1e}", "nats a token between the sampler and the learner"),
+    "clip_fraction": ("{:.1%}", "of trained tokens were clipped"),
     "hours": ("{:.2f}", "for the whole run, as an estimate"),
     "disk_gb": ("{:.2f}", "for the whole run's folder, as an estimate"),
 }
@@ -44,5 +45,9 @@ def _in_words(found: dict[str, Any]) -> str:
     for name, (form, meaning) in _MEANINGS.items():
         value = "n/a" if found[name] is None else form.format(found[name])
         lines.append(f"  {name:<19}{value:>8}  {meaning}")
+    lines.append(f"\n  {'Term of the loss':<19}{'value':>10}{'gradient norm':>15}")
+    for term, value in found["losses"].items():
+        norm = found["gradient_norms"].get(term)
+        lines.append(f"  {term:<19}{value:>10.3g}{'n/a' if norm is None else f'{norm:.3g}':>15}")
     lines += [f"Warning: {warning}" for warning in found["warnings"]]
     return "\n".join(lines)

@@ -11,6 +11,9 @@ ADDED_KEYS: dict[str, Any] = {
     "model.top_k": None,
     "auxiliary_model.top_p": None,
     "auxiliary_model.top_k": None,
+    "algorithm.loss": "ppo",
+    "algorithm.policy_coefficient": 1.0,
+    "algorithm.kl_reference": "base",
 }
 
 

@@ -20,6 +20,7 @@ from pydantic import (
 from mafia_workflow.errors import BadInput, nearest
 from mafia_workflow.rules import Role, Rules, Side, preset
 from mafia_workflow.rules.roles import SIDE_NAMES
+from mafia_workflow.user_code import names_code
 
 CONFIG_VERSION = 1
 
@@ -62,6 +63,18 @@ def _http_address(text: str) -> str:
 
 def _arguments(value: Any) -> Any:
     return shlex.split(value) if isinstance(value, str) else value
+
+
+def _built_in_or_own(*built_in: str) -> AfterValidator:
+    def checked(text: str) -> str:
+        name = text.strip()
+        if names_code(name):
+            return name
+        if name.lower() not in built_in:
+            raise ValueError(f"{text!r} is not known. {nearest(name, built_in)} Your own is written FILE.py:FUNCTION")
+        return name.lower()
+
+    return AfterValidator(checked)
 
 
 # Each of these also takes a single name.
@@ -165,10 +178,13 @@ class Algorithm(Section):
     clip_high: Positive = 0.28
     dual_clip: Annotated[float, Field(gt=1)] = 3.0
     kl_coefficient: NonNegative = 0.0
+    kl_reference: Literal["start", "base"] = "start"
     length_normalisation: bool = False
     max_grad_norm: Positive = 1.0
     updates_per_step: Count = 1
-    estimator: Literal["grpo", "dr_grpo", "rloo", "reinforce"] = "grpo"
+    estimator: Annotated[str, _built_in_or_own("grpo", "dr_grpo", "rloo", "reinforce")] = "grpo"
+    loss: Annotated[str, _built_in_or_own("ppo", "gspo")] = "ppo"
+    policy_coefficient: NonNegative = 1.0
     listening_coefficient: NonNegative = 0.0
     entropy_coefficient: NonNegative = 0.0
     anneal_steps: Natural = 0
@@ -226,6 +242,7 @@ class Evaluation(Section):
 
 class Logging(Section):
     games_per_step: Natural | None = None
+    gradient_norms: bool = False
 
 
 class Local(Section):

@@ -13,6 +13,7 @@ from huggingface_hub.constants import HF_HUB_CACHE
 
 from mafia_workflow import ray_cluster
 from mafia_workflow.backbones.trinity import preflight
+from mafia_workflow.backbones.trinity.budget import Budget
 from mafia_workflow.backbones.trinity.translation import translate
 from mafia_workflow.engines import pretrained
 from mafia_workflow.engines.devices import nvidia_driver, pick_device, why_no_cuda
@@ -51,9 +52,11 @@ def _runs_on_this_machine(plan: Plan) -> bool:
 
 
 def _check_trinity(plan: Plan) -> None:
-    """Its GPUs are counted once it has joined Ray, since this node need not have one."""
-    translate(plan)
+    """Ray counts its GPUs, since this node need not have one."""
+    budget = Budget.of(translate(plan))
     preflight.before_joining(plan.config)
+    with ray_cluster.connect(log_to_driver=False):
+        preflight.after_joining(budget)
     if not plan.config.cluster.tinker and nvidia_driver():
         if not torch.cuda.is_available():
             raise BadInput(f"PyTorch finds no GPU on this node. {why_no_cuda()}")

@@ -36,6 +36,10 @@ class Backbone(Protocol):
 
     def reset_optimiser(self) -> None: ...
 
+    def set_reference(self, checkpoint: Path) -> None:
+        """The KL term is to these weights from now on. Until then it is to the base model."""
+        ...
+
     def can_save(self, step: int) -> bool:
         """Whether the weights and optimiser at the end of this step are still in hand."""
         ...

@@ -4,12 +4,12 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from mafia_workflow.algorithms.samples import Sample, label_samples
+from mafia_workflow.algorithms.groups import ScoredGame, demonstration, score_groups
+from mafia_workflow.algorithms.samples import Sample, Source, step_samples, supervised_samples
 from mafia_workflow.rules import Side
 from mafia_workflow.training.backbone import Backbone
 from mafia_workflow.training.metrics import Metrics
 from mafia_workflow.training.plan import Plan
-from mafia_workflow.training.scoring import ScoredGame, demonstration, score_groups
 from mafia_workflow.workflow.trajectory import Trajectory
 
 
@@ -20,11 +20,11 @@ class Batch:
     # In a warm start from a file, no game is played.
     chats: Sequence[Sample] = ()
 
-    @property
-    def samples(self) -> list[Sample]:
-        sampled = [sample for game in self.games for sample in game.samples]
-        labels = label_samples([each for game in self.games for each in game.trajectory.true_ballots])
-        return [*sampled, *labels, *self.chats]
+    def samples(self, length_normalisation: bool) -> list[Sample]:
+        games = [
+            [*game.samples, *supervised_samples(game.trajectory.true_ballots, Source.LABEL)] for game in self.games
+        ]
+        return step_samples([*games, self.chats], length_normalisation)
 
 
 # Waits for a batch that has begun. It takes the metrics of the step before, which hold the running baselines.

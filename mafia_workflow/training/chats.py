@@ -9,7 +9,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ValidationError
 
-from mafia_workflow.algorithms.samples import Sample
+from mafia_workflow.algorithms.samples import Sample, Source
 from mafia_workflow.config import Config
 from mafia_workflow.engines.chat import Completion, Message, Query, TooLong
 from mafia_workflow.engines.teacher_forcing import TeacherForcing
@@ -111,5 +111,5 @@ def _samples(chat: list[Message], student: TeacherForcing, context_tokens: int) 
         targets = [Target(len(prompt) + at, 0.0, None, turn, rejected=False) for at in range(len(reply))]
         if samples and prompt[: len(samples[-1].tokens)] == samples[-1].tokens:
             targets = samples.pop().targets + targets
-        samples.append(Sample("", Side.TOWN, prompt + reply, targets))
+        samples.append(Sample("", Side.TOWN, prompt + reply, targets, source=Source.TEACHER))
     return samples

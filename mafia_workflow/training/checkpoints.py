@@ -10,6 +10,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from mafia_workflow.algorithms.corrections import LOSS_VERSION, corrections
 from mafia_workflow.checkpoint_format import (
     PROGRESS,
     damage,
@@ -40,6 +41,13 @@ class Checkpoints:
     def has(self, step: int) -> bool:
         return step in saved_steps(self._path)
 
+    def reference(self) -> Path:
+        """The checkpoint that the KL term is to."""
+        folder = step_folder(self._path, self._plan.reference_step)
+        if problem := damage(folder):
+            raise BadInput(f"algorithm.kl_reference is {folder}, whose {problem}. Put it back to resume.")
+        return folder
+
     def save(self, backbone: Backbone, position: LogPosition) -> None:
         if not self.has(position.step):
             self._folder.flush()
@@ -49,6 +57,7 @@ class Checkpoints:
                 progress["code_sha256"] = self._plan.code_digests
                 progress["edition"] = self._plan.config.workflow_args.edition
                 progress["dtype"] = backbone.dtype
+                progress["loss_version"] = LOSS_VERSION
                 (draft / PROGRESS).write_text(json.dumps(progress))
         self._prune()
 
@@ -110,6 +119,9 @@ class Checkpoints:
                 log.warning(
                     "The file of %s has changed since step %d. Earlier results are of the old code.", name, step
                 )
+        if progress.get("loss_version", 1) < LOSS_VERSION:
+            for correction in corrections(self._plan.config):
+                log.warning("This release corrects the loss that this run began with: %s.", correction)
         if step > self._plan.config.last_step:
             raise BadInput(f"algorithm.total_steps: {self._path} has already reached step {step}.")
         for name, length in position.lengths.items():

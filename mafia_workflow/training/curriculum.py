@@ -1,25 +1,36 @@
-"""Which mix of opponents a step plays. It follows from the win rates of the steps before, and from nothing else."""
+"""Which mix of opponents a step plays. It follows from the results of the steps before, and from nothing else."""
 
 from statistics import fmean
+from typing import NamedTuple
 
 from mafia_workflow.config import Config
 
 
+class StepResult(NamedTuple):
+    stage: int
+    win_rate: float | None
+
+
 class Curriculum:
-    def __init__(self, config: Config, win_rates: dict[int, float | None]) -> None:
+    def __init__(self, config: Config, results: dict[int, StepResult]) -> None:
         self._opponents = config.opponents
         self._first_step = config.warm_steps + 1
-        self.win_rates = win_rates
+        self.results = results
 
     def stage(self, step: int) -> int:
         """Counted from 0. A stage ends when its last `window_steps` steps have reached its win rate on average."""
         stages, window = self._opponents.curriculum, self._opponents.window_steps
-        stage, rates = 0, []
+        stage = 0
+        rates: list[float] = []
         for earlier in range(self._first_step, step):
             if stage == len(stages):
                 break
-            if (rate := self.win_rates.get(earlier)) is not None:
-                rates.append(rate)
+            result = self.results.get(earlier)
+            # Under `local.overlap`, a step may have begun before its stage ended. It says nothing of the next one.
+            if result is None or result.win_rate is None or result.stage < stage:
+                continue
+            rates.append(result.win_rate)
             if len(rates) >= window and fmean(rates[-window:]) >= stages[stage].until_win_rate:
-                stage, rates = stage + 1, []
+                stage += 1
+                rates = []
         return stage

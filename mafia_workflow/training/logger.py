@@ -10,13 +10,14 @@ from typing import Any
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
+from mafia_workflow.algorithms.groups import ScoredGame
 from mafia_workflow.errors import RunFailed
+from mafia_workflow.training.curriculum import StepResult
 from mafia_workflow.training.exploration import ExplorationWatch
 from mafia_workflow.training.held_out import HeldOut
 from mafia_workflow.training.metrics import Metrics, step_metrics
 from mafia_workflow.training.monitors import Log, open_monitors
 from mafia_workflow.training.run_folder import RunFolder
-from mafia_workflow.training.scoring import ScoredGame
 from mafia_workflow.workflow.trace import stored
 from mafia_workflow.workflow.trajectory import Trajectory
 
@@ -62,8 +63,9 @@ class Logger:
     def doing(self, activity: str) -> None:
         self._progress.update(self._bar, description=activity)
 
-    def win_rates(self) -> dict[int, float | None]:
-        return {line["step"]: line["win_rate"] for line in self._folder.metrics()} if self.position.step else {}
+    def step_results(self) -> dict[int, StepResult]:
+        lines = self._folder.metrics() if self.position.step else []
+        return {line["step"]: StepResult(line.get("stage", 0), line["win_rate"]) for line in lines}
 
     def control(self, name: str, trajectories: Sequence[Trajectory]) -> None:
         self._held_out.add_control(name, list(map(stored, trajectories)))

@@ -1,20 +1,26 @@
 """The one training loop: roll out, score, compute advantages, update, evaluate, log and save."""
 
+import logging
 from collections.abc import Sequence
 from contextlib import suppress
 
+from mafia_workflow.algorithms.sampler_gap import GapCheck
+from mafia_workflow.config.ineffective import ineffective_weights
 from mafia_workflow.errors import RunFailed
 from mafia_workflow.training.backbone import Backbone, RepeatStep
-from mafia_workflow.training.batches import PendingBatch, begin_batch
+from mafia_workflow.training.batches import Batch, PendingBatch, begin_batch
 from mafia_workflow.training.checkpoints import Checkpoints
-from mafia_workflow.training.curriculum import Curriculum
+from mafia_workflow.training.curriculum import Curriculum, StepResult
 from mafia_workflow.training.logger import Logger
 from mafia_workflow.training.metrics import Metrics, win_rate_of
 from mafia_workflow.training.plan import Plan
 from mafia_workflow.training.schedules import hyperparameters_at
 from mafia_workflow.training.signals import held_back
+from mafia_workflow.user_code import names_code
 from mafia_workflow.workflow.episode import Match
 from mafia_workflow.workflow.trajectory import Trajectory
+
+log = logging.getLogger(__name__)
 
 
 class TrainingLoop:
@@ -25,7 +31,9 @@ class TrainingLoop:
         self._backbone = backbone
         self._logger = logger
         self._checkpoints = checkpoints
-        self._curriculum = Curriculum(plan.config, logger.win_rates())
+        self._curriculum = Curriculum(plan.config, logger.step_results())
+        self._gap_check = GapCheck(learner_is_float32=backbone.dtype == "float32")
+        self._has_reference = False
         # Under `local.overlap`, the next step's games. They fill the tail of this step's, and its update.
         self._next_batch: PendingBatch | None = None
 
@@ -69,15 +77,36 @@ class TrainingLoop:
         self._next_batch = self._begin_batch(step + 1, staleness=1) if overlaps else None
         batch = finish_batch(self._logger.last_metrics)
         self._logger.stop_if_mostly_void(batch.games)
-        self._curriculum.win_rates[step] = win_rate_of(batch.games)
+        self._curriculum.results[step] = StepResult(batch.metrics["stage"], win_rate_of(batch.games))
+
+        if step == config.warm_steps + 1 and any(map(names_code, config.reward.judges)):
+            # Only in play does a user's judge show whether it scores games or turns.
+            for key, reason in ineffective_weights(config, self._plan.rubric.game_judges):
+                log.warning("%s has no effect %s.", key, reason)
 
         self._logger.doing("learning")
-        update_metrics = self._backbone.update(step, batch.samples, hyperparameters_at(config, step))
+        update_metrics = self._update(step, batch)
         if step == config.warm_steps:
             # The moments of the warm start's loss would mislead GRPO's first updates.
             self._backbone.reset_optimiser()
 
         return self._logger.training_games(batch.games) | batch.metrics | update_metrics
+
+    def _update(self, step: int, batch: Batch) -> Metrics:
+        plan = self._plan
+        is_warm = plan.is_warm(step)
+        if plan.reference_step and not (is_warm or self._has_reference):
+            self._backbone.set_reference(self._checkpoints.reference())
+            self._has_reference = True
+        samples = batch.samples(plan.config.algorithm.length_normalisation and not is_warm)
+        metrics = self._backbone.update(step, samples, hyperparameters_at(plan.config, step))
+        # Under `local.overlap`, older weights may have played, and the gap would also hold a whole update.
+        is_on_policy = not batch.metrics["staleness"]
+        # A Tinker service scores at temperature 1, whatever it sampled at.
+        is_comparable = not plan.config.cluster.tinker or plan.config.model.temperature == 1
+        if "logprob_gap_mean" in metrics and is_on_policy and is_comparable:
+            self._gap_check.check(metrics["logprob_gap_mean"])
+        return metrics
 
     def _begin_batch(self, step: int, staleness: int) -> PendingBatch:
         return begin_batch(self._plan, self._backbone, step, self._curriculum.stage(step), staleness)

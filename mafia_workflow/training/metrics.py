@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from statistics import fmean
 from typing import Any
 
+from mafia_workflow.algorithms.groups import ScoredGame
 from mafia_workflow.rules import Ruling, Side
-from mafia_workflow.training.scoring import ScoredGame
 from mafia_workflow.workflow.episode import Stop
 from mafia_workflow.workflow.tally import Tally
 from mafia_workflow.workflow.trajectory import CallRecord

@@ -9,7 +9,7 @@ from typing import Any
 
 from mafia_workflow import user_code
 from mafia_workflow.config import Config
-from mafia_workflow.config.schema import Lora
+from mafia_workflow.config.schema import Algorithm, Lora
 from mafia_workflow.errors import BadInput
 from mafia_workflow.rules import chance
 from mafia_workflow.training.chats import Chats
@@ -25,6 +25,15 @@ def required_lora(config: Config) -> Lora:
     if config.lora is None:
         raise BadInput("lora: the local backbone trains only a LoRA adapter. Set lora.rank, or use backbone: trinity.")
     return config.lora
+
+
+def _load_own_algorithm(algorithm: Algorithm) -> None:
+    for key, name in {"estimator": algorithm.estimator, "loss": algorithm.loss}.items():
+        if user_code.names_code(name):
+            try:
+                user_code.load(name, afresh=True)
+            except BadInput as error:
+                raise BadInput(f"algorithm.{key}: {error}") from None
 
 
 @dataclass(frozen=True)
@@ -43,6 +52,7 @@ class Plan:
         config = with_inherited_settings(config)
         if config.backbone == "local":
             required_lora(config)
+        _load_own_algorithm(config.algorithm)
         train, held_out = read_dataset(config)
         for key, games in {"games": config.evaluation.games, "league_games": config.evaluation.league_games}.items():
             if games > len(held_out):
@@ -106,10 +116,17 @@ class Plan:
 
     @property
     def code_digests(self) -> dict[str, str]:
-        """Of the user's own players and judges, by name."""
+        """Of the user's own players and functions, by name."""
         players = {spec.label: spec.model for spec in self.matchmaker.frozen if spec.kind == "own"}
-        judges = {name: name for name in self.config.reward.judges if user_code.names_code(name)}
-        return {label: user_code.digest(name) for label, name in (players | judges).items()}
+        names = *self.config.reward.judges, self.config.algorithm.estimator, self.config.algorithm.loss
+        functions = {name: name for name in names if user_code.names_code(name)}
+        return {label: user_code.digest(name) for label, name in (players | functions).items()}
+
+    @property
+    def reference_step(self) -> int:
+        """The step whose weights the KL term is to. Step 0 is the base model."""
+        algorithm = self.config.algorithm
+        return self.config.warm_steps if algorithm.kl_coefficient and algorithm.kl_reference == "start" else 0
 
     def is_due(self, step: int, interval: int) -> bool:
         return step % interval == 0 or step in (self.config.warm_steps, self.config.last_step)

@@ -32,7 +32,7 @@ def findings(plan: Plan, sizes: Sizes, trial: Trial, refusal: str | None) -> dic
     games = [game for game in trial.games if game["context"]["phase"] == "train"]
     groups = sum(step["groups"] for step in steps)
     gaps = [step["logprob_gap_mean"] for step in steps if "logprob_gap_mean" in step]
-    figures = {
+    figures: dict[str, Any] = {
         "games": len(games),
         "legal_rate": mean_of([turn["ruling"] == Ruling.ACCEPTED for turn in _first_tries(games)]),
         "games_finished": mean_of([game["stop"] == Stop.FINISHED for game in games]),
@@ -41,6 +41,9 @@ def findings(plan: Plan, sizes: Sizes, trial: Trial, refusal: str | None) -> dic
         "hours": _seconds(plan, trial) / 3600,
         "disk_gb": _bytes(plan, sizes, trial) / GB,
     }
+    for kind, name in {"loss": "losses", "grad_norm": "gradient_norms"}.items():
+        figures[name] = {key.partition("/")[2]: value for key, value in steps[0].items() if key.startswith(f"{kind}/")}
+    figures["clip_fraction"] = steps[0].get("clip_fraction")
     warnings = list(_warnings(plan, games, figures))
     if refusal:
         warnings.append(f"A real run would be refused. {refusal}")

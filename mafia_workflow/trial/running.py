@@ -3,12 +3,13 @@
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from mafia_workflow.algorithms.hyperparameters import Hyperparameters
-from mafia_workflow.algorithms.samples import Sample, grpo_samples
+from mafia_workflow.algorithms.samples import Sample, grpo_samples, step_samples
 from mafia_workflow.config import Config
 from mafia_workflow.errors import BadInput
 from mafia_workflow.readiness.checks import check_readiness, nearest_folder
@@ -19,7 +20,7 @@ from mafia_workflow.training.monitors import check_installed
 from mafia_workflow.training.plan import Plan
 from mafia_workflow.training.run_folder import RunFolder
 from mafia_workflow.trial.findings import Trial, findings
-from mafia_workflow.trial.shrinking import trial_config
+from mafia_workflow.trial.shrinking import on_one_node, trial_config
 from mafia_workflow.workflow.episode import Match
 from mafia_workflow.workflow.trace import read_traces
 from mafia_workflow.workflow.trajectory import Trajectory
@@ -31,7 +32,7 @@ def check(config: Config, open_backbone: OpenBackbone | None = None) -> dict[str
         raise BadInput("backbone: `debug` trains nothing, so there is nothing to check.")
     check_installed(config)
     plan = Plan.of(config)
-    sizes = check_readiness(plan)
+    sizes = check_readiness(replace(plan, config=on_one_node(plan.config)))
     # On the run's own disk, which on a cluster is the one that every node shares.
     with _scratch_in(nearest_folder(Path(config.run_dir).parent)) as scratch:
         small = Plan.of(trial_config(plan.config, f"{scratch}/run", sizes.policy_parameters))
@@ -79,6 +80,8 @@ class _AlwaysUpdating:
     def update(self, step: int, samples: Sequence[Sample], hyperparameters: Hyperparameters) -> Metrics:
         if not samples:
             # A negative advantage, because a rejected reply is trained only then.
-            sequences = [sequence for game in self._first_group for sequence in game.sequences]
-            samples = grpo_samples(sequences, -1.0, False, {})
-        return self._backbone.update(step, samples, hyperparameters)
+            games = [grpo_samples(game.sequences, -1.0, {}) for game in self._first_group]
+            samples = step_samples(games, length_normalisation=False)
+        # The extra passes are made in the update that is not timed.
+        measures_terms = hyperparameters.measures_terms or step == self._first_step
+        return self._backbone.update(step, samples, replace(hyperparameters, measures_terms=measures_terms))

@@ -31,9 +31,15 @@ def trial_config(config: Config, run_dir: str, parameters: int) -> Config:
         "evaluation": _changed(config.evaluation, games=0, league_games=0),
         "logging": _changed(config.logging, games_per_step=None),
     }
-    if config.cluster.node_num > 1:
-        sections["cluster"] = _changed(config.cluster, node_num=1, policy_engines=1, auxiliary_engines=1)
-    return config.model_copy(update=sections | {"run_dir": run_dir, "monitors": ()})
+    return on_one_node(config).model_copy(update=sections | {"run_dir": run_dir, "monitors": ()})
+
+
+def on_one_node(config: Config) -> Config:
+    """With one engine of each kind. The trainer gets the node's other GPUs."""
+    if config.cluster.node_num == 1:
+        return config
+    cluster = _changed(config.cluster, node_num=1, policy_engines=1, auxiliary_engines=1)
+    return config.model_copy(update={"cluster": cluster})
 
 
 def _is_on_cpu(config: Config) -> bool:

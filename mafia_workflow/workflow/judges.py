@@ -62,6 +62,8 @@ class Rubric:
             raise BadInput("reward.judges: two judges have the same function name, which is what each is logged by.")
         self._weights = weights
         self._judges = {name: _judge_named(name) for name in weights}
+        # Those that have given one number for a whole game.
+        self.game_judges: set[str] = set()
 
     def score_groups(self, groups: Sequence[Sequence[Trajectory]]) -> list[list[Score]]:
         """Plain judges are called on this thread. Async ones then work on all the games at once."""
@@ -98,6 +100,7 @@ class Rubric:
             for name, weight in self._weights.items():
                 verdict = _verdict(name, answers[side, name], game, side)
                 if isinstance(verdict, float):
+                    self.game_judges.add(name)
                     total += weight * verdict
                     parts[side][_label(name)] = verdict
                 elif verdict:

@@ -1,24 +1,30 @@
 """Our loss and batches, against Trinity's stock `step_wise_grpo` and PPO on unmerged samples."""
 
 import logging
-from dataclasses import asdict
+from collections import Counter
+from statistics import fmean
 
 import pytest
 import torch
+from transformers import AutoModelForCausalLM
 from trinity.algorithm import ADVANTAGE_FN, POLICY_LOSS_FN
 from trinity.common.experience import EID, Experience
 from trinity.trainer.tinker.utils import to_tinker_input
 from trinity.trainer.verl.utils import to_data_proto
 
+from mafia_workflow.algorithms.groups import score_groups
 from mafia_workflow.algorithms.hyperparameters import Hyperparameters
-from mafia_workflow.algorithms.losses import kl_estimate, policy_loss
+from mafia_workflow.algorithms.losses import StepLoss
+from mafia_workflow.algorithms.samples import step_samples
+from mafia_workflow.algorithms.targets import Targets
+from mafia_workflow.backbones.trinity import packed_attention
 from mafia_workflow.backbones.trinity.experiences import tinker_batch, verl_batch
-from mafia_workflow.backbones.trinity.loss import GameLoss, GameLossWithKL
+from mafia_workflow.backbones.trinity.loss import GameLoss
+from mafia_workflow.backbones.trinity.verl_worker import _forward_step
 from mafia_workflow.config.schema import Algorithm
 from mafia_workflow.engines.chat import Completion
 from mafia_workflow.engines.interface import Tokens
 from mafia_workflow.rules import Role, Side, chance, preset
-from mafia_workflow.training.scoring import score_groups
 from mafia_workflow.workflow.episode import Match
 from mafia_workflow.workflow.judges import Rubric
 from mafia_workflow.workflow.sequences import token_sequences
@@ -28,7 +34,6 @@ from tests.support import FakeChatModel, control, episodes, fake_player, options
 pytestmark = pytest.mark.cluster
 
 CLIPS = {"clip_range_low": 0.2, "clip_range_high": 0.28, "clip_ratio_c": 3.0}
-DEFAULTS = Hyperparameters(learning_rate=0.0)
 LOG = logging.getLogger(__name__)
 
 
@@ -63,7 +68,7 @@ def played(trainable=(Role.DETECTIVE, Role.VILLAGER), mistakes=0.0):
 
 
 def stock(groups, normalise):
-    """Each call as an experience of its own. Returns the advantage of each trained token id, and the loss."""
+    """Each call as an experience of its own. Returns the loss."""
     calls = [
         Experience(
             eid=EID(task=task, run=run),
@@ -79,96 +84,88 @@ def stock(groups, normalise):
     calls, _ = ADVANTAGE_FN.get("step_wise_grpo")(enable_step_norm=normalise, std_threshold=1e-4).process(calls)
     batch = to_data_proto(calls, 0, None, LOG).batch
     loss, _ = POLICY_LOSS_FN.get("ppo")(**CLIPS)(logprob=logprob_now(batch["responses"]), **verl_inputs(batch))
-    return by_token(batch), loss.item()
+    # Trinity divides the advantage by a game's turns. We do that to the weights, and then scale them to add up to 1.
+    turns = Counter((call.eid.task, call.eid.run) for call in calls)
+    shares = [1 / turns[call.eid.task, call.eid.run] for call in calls for _ in call.logprobs]
+    return loss.item() / (fmean(shares) if normalise else 1)
 
 
 def verl_inputs(batch):
-    inputs = {name: batch[name] for name in ("response_mask", "advantages", "returns")}
-    return inputs | {"old_log_probs": batch["rollout_log_probs"]}
-
-
-def by_token(batch):
-    mask = batch["response_mask"].bool()
-    return sorted(zip(batch["responses"][mask].tolist(), batch["advantages"][mask].tolist(), strict=True))
+    return dict(batch) | {"old_log_probs": batch["rollout_log_probs"]}
 
 
 def our_samples(groups, normalise):
-    algorithm = Algorithm(length_normalisation=normalise)
-    scored = score_groups([list(map(Trajectory.of, group)) for group in groups], Rubric({"win": 1}), algorithm)
-    return [sample for group in scored for game in group for sample in game.samples]
+    scored = score_groups([list(map(Trajectory.of, group)) for group in groups], Rubric({"win": 1}), Algorithm())
+    return step_samples([game.samples for group in scored for game in group], normalise)
 
 
-def locally(groups, normalise):
-    """Ids, old log-probabilities and advantages of the trained tokens."""
-    samples = our_samples(groups, normalise)
-    rows = sorted((s.tokens[t.position], s.advantage, t.old_logprob) for s in samples for t in s.targets)
-    ids, advantages, old = (torch.tensor(column) for column in zip(*rows, strict=True))
-    return ids, old, advantages
+# Each of these calls the loss twice: as in a first update, and then with later log-probabilities.
 
 
-def assert_same_tokens(ours, theirs):
-    torch.testing.assert_close(torch.tensor(ours), torch.tensor(theirs), atol=1e-5, rtol=0)
+def locally(samples):
+    ids = torch.tensor([sample.tokens[target.position] for sample in samples for target in sample.targets])
+    loss, targets = StepLoss(Hyperparameters(0.0)), Targets.of(samples, "cpu")
+    loss(targets, targets.sampler_logprobs, None, None)
+    return loss(targets, logprob_now(ids), None, None).item()
 
 
-@pytest.mark.parametrize("normalise", [False, True])
-def test_the_local_backbone_matches_stock_trinity(normalise):
-    groups = played()
-    expected_tokens, expected_loss = stock(groups, normalise)
-    ids, old, advantages = locally(groups, normalise)
-    assert_same_tokens(list(zip(ids.tolist(), advantages.tolist(), strict=True)), expected_tokens)
-    assert policy_loss(logprob_now(ids), old, advantages, DEFAULTS).mean().item() == pytest.approx(
-        expected_loss, abs=1e-5
-    )
-    assert abs(expected_loss) > 1e-2
-
-
-@pytest.mark.parametrize("normalise", [False, True])
-def test_merged_samples_in_a_verl_batch_match_stock_trinity_however_it_is_split(normalise):
-    groups = played()
-    expected_tokens, expected_loss = stock(groups, normalise)
-    batch = to_data_proto(verl_batch(our_samples(groups, normalise), shards=7), 0, None, LOG).batch
+def on_verl(samples):
+    batch = to_data_proto(verl_batch(samples, 1.0, shards=7), 0, None, LOG).batch
     assert len(batch) % 7 == 0
-    assert_same_tokens(by_token(batch), expected_tokens)
+    loss = GameLoss("verl", **CLIPS, averaged_over=7)
+    loss(logprob=batch["rollout_log_probs"], **verl_inputs(batch))
     # verl sums the micro-batches of a shard, and FSDP averages the shards.
-    parts = [
-        GameLoss("verl", **CLIPS)(logprob=logprob_now(p["responses"]), **verl_inputs(p))[0] for p in batch.split(5)
-    ]
-    assert sum(parts).item() / 7 == pytest.approx(expected_loss, abs=1e-5)
+    return (
+        sum(loss(logprob=logprob_now(part["responses"]), **verl_inputs(part))[0] for part in batch.split(5)).item() / 7
+    )
 
 
-def tinker_loss(samples, loss_fn, **extra):
-    batch = tinker_batch(samples)
+def on_tinker(samples):
+    batch, loss = tinker_batch(samples), GameLoss("tinker", **CLIPS, averaged_over=len(samples))
     losses = []
     for experience, inputs in zip(batch, to_tinker_input(batch, LOG)[2], strict=True):
-        ids = experience.tokens[experience.prompt_length :]
-        losses.append(loss_fn(logprob=logprob_now(ids), **inputs | {k: f(ids) for k, f in extra.items()})[0])
+        loss(logprob=experience.logprobs, **inputs)
+        losses.append(loss(logprob=logprob_now(experience.tokens[experience.prompt_length :]), **inputs)[0])
     return sum(losses).item() / len(losses)
 
 
 @pytest.mark.parametrize("normalise", [False, True])
-def test_merged_samples_in_a_tinker_batch_match_stock_trinity(normalise):
+@pytest.mark.parametrize("backbone", [locally, on_verl, on_tinker])
+def test_merged_samples_match_stock_trinity_however_they_are_split(backbone, normalise):
     groups = played()
-    loss = tinker_loss(our_samples(groups, normalise), GameLoss("tinker", **CLIPS))
-    assert loss == pytest.approx(stock(groups, normalise)[1], abs=1e-5)
+    expected = stock(groups, normalise)
+    assert abs(expected) > 1e-2
+    assert backbone(our_samples(groups, normalise)) == pytest.approx(expected, abs=1e-5)
 
 
 @pytest.mark.parametrize("trainable", [tuple(Role), (Role.DETECTIVE,)])
-def test_the_backbones_agree_with_rejected_replies_two_sides_and_kl(trainable):
-    groups = played(trainable, mistakes=0.2)
-    ids, old, advantages = locally(groups, normalise=True)
-    now = logprob_now(ids)
-    expected = policy_loss(now, old, advantages, DEFAULTS) + 0.1 * kl_estimate(now, -ids / 500)
-    loss_fn = GameLossWithKL("tinker", **CLIPS, hyperparameters=asdict(DEFAULTS) | {"kl_coefficient": 0.1})
-    loss = tinker_loss(our_samples(groups, True), loss_fn, ref_logprob=lambda ids: -ids / 500)
-    assert loss == pytest.approx(expected.mean().item(), abs=1e-5)
+def test_the_backbones_agree_with_rejected_replies_and_two_sides(trainable):
+    samples = our_samples(played(trainable, mistakes=0.2), normalise=True)
+    assert [on_verl(samples), on_tinker(samples)] == pytest.approx([locally(samples)] * 2, abs=1e-5)
 
 
-def test_on_average_the_entropy_bonus_has_the_gradient_of_the_entropy():
-    logits = torch.tensor([[0.0, 1.0, -1.0]], requires_grad=True)
-    logprobs = logits.log_softmax(-1)
-    (expected,) = torch.autograd.grad(0.3 * (logprobs.exp() * logprobs).sum(), logits, retain_graph=True)
-    # Each token once, weighted by how often it would be sampled.
-    inputs = {"old_log_probs": logprobs.detach(), "response_mask": torch.ones(1, 3), "returns": logprobs.detach().exp()}
-    loss_fn = GameLoss("verl", **CLIPS, hyperparameters=asdict(DEFAULTS) | {"entropy_coefficient": 0.3})
-    loss, _ = loss_fn(logprob=logprobs, advantages=torch.zeros(1, 3), **inputs)
-    torch.testing.assert_close(torch.autograd.grad(loss, logits)[0], expected, atol=1e-5, rtol=0)
+def test_a_micro_batchs_output_is_kept_without_its_graph():
+    logprobs = 2 * torch.ones(3, requires_grad=True)
+    verls = {"model_output": {"log_probs": logprobs}}
+    loss, output = _forward_step(lambda _: (logprobs.sum(), verls), {"sample_temperature": 1.0})
+    assert loss.requires_grad and not output["model_output"]["log_probs"].requires_grad
+
+
+def test_a_packed_row_is_attended_one_sample_at_a_time_with_no_mask(tiny, monkeypatch):
+    model = AutoModelForCausalLM.from_pretrained(tiny("qwen3"))
+    rows = [torch.arange(5, 5 + length) for length in (7, 1, 12)]
+    expected = torch.cat([model(row[None]).logits[0] for row in rows])
+    packed_attention.install(model)
+    calls, attend = [], torch.nn.functional.scaled_dot_product_attention
+
+    def watched(query, *others, attn_mask, **options):
+        calls.append((query.shape[2], attn_mask))
+        return attend(query, *others, attn_mask=attn_mask, **options)
+
+    monkeypatch.setattr(torch.nn.functional, "scaled_dot_product_attention", watched)
+    positions = torch.cat([torch.arange(len(row)) for row in rows])[None]
+    packed = model(
+        torch.cat(rows)[None], position_ids=positions, cu_seq_lens_q=torch.tensor([0, 7, 8, 20]), use_cache=False
+    )
+    torch.testing.assert_close(packed.logits[0], expected, atol=1e-5, rtol=1e-4)
+    assert set(calls) == {(7, None), (1, None), (12, None)}

@@ -1,9 +1,12 @@
 """Masked and free requests in vLLM's real batch, with our repair and without it."""
 
 import random
+import runpy
 
 import pytest
 import torch
+
+from tests.support import ROOT
 
 pytestmark = pytest.mark.cluster
 
@@ -50,3 +53,9 @@ def test_each_request_keeps_its_own_mask(swaps, monkeypatch):
     else:
         monkeypatch.setattr(mask_repair.InputBatch, "add_request", mask_repair._vllms_add_request)
     assert wrongly_masked(swaps), "vLLM has mended this, so the repair can go."
+
+
+def test_another_version_of_vllm_is_not_patched(monkeypatch):
+    monkeypatch.setattr("vllm.__version__", "0.32.0")
+    with pytest.raises(ImportError, match=r"this is vLLM 0\.32\.0"):
+        runpy.run_path(str(ROOT / "mafia_workflow/engines/vllm/mask_repair.py"))

@@ -77,7 +77,7 @@ def test_each_setting_arrives_where_trinity_reads_it(translated, tiny, tmp_path)
     assert config.checkpoint_job_dir == str(tmp_path / "trinity")
 
     loss = POLICY_LOSS_FN.get(algorithm.policy_loss_fn)("verl", **algorithm.policy_loss_fn_args)
-    clips = loss.hyperparameters
+    clips = loss.step_loss.hyperparameters
     assert (clips.clip_low, clips.clip_high, clips.dual_clip) == (0.15, 0.35, 4)
     assert ALGORITHM_TYPE.get(algorithm.algorithm_type).use_reference
 

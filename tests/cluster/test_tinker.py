@@ -60,11 +60,20 @@ def test_each_step_samples_from_the_last_ones_weights_which_plain_peft_loads(mod
     assert replay_gap(games_of(tmp_path, 2), tuned, tokenizer) < 2e-3
 
 
+def test_after_a_warm_start_the_kl_term_is_to_its_weights(model, cluster, tmp_path):
+    settings = [*GAME, *SIZE, f"model.path={model}", f"run_dir={tmp_path}", "algorithm.total_steps=1"]
+    settings += ["warm_start={control: random, steps: 1}", "algorithm.kl_coefficient=0.1", "evaluation.games=0"]
+    result = run_python("main.py", "--config", "configs/cluster_tinker.yaml", *settings, env=cluster)
+    assert result.returncode == 0, result.stderr
+    warm, first = metrics_of(tmp_path)
+    assert warm["loss/imitation"] > 0 and first["kl"] < 1e-6
+
+
 def test_the_same_game_trains_through_agentscope_tuner(model, cluster, tmp_path):
     result = run_python("tests/cluster/tune.py", model, tmp_path, *GAME, env=cluster)
     assert result.returncode == 0, result.stderr[-5000:]
     rows = [json.loads(line) for line in next(tmp_path.rglob("experiences.jsonl")).read_text().splitlines()]
-    assert all("Your role: Mafia" in row["prompt_text"] for row in rows)
+    assert all("your role is Mafia" in row["prompt_text"] for row in rows)
     assert {row["reward"] for row in rows} & {0, 1}, "Every game had a forfeit, so replies are being misread."
     games = defaultdict(list)
     for row in rows:

@@ -1,54 +1,51 @@
-"""verl's real FSDP workers, driven by Trinity's real `train_step`, against the local learner on the same games."""
+"""verl's real FSDP workers, driven by Trinity's real `train_step`, against the loss in plain PyTorch."""
 
 import json
 import pickle
-from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
 import safetensors.torch
 import torch
+from peft import get_peft_model_state_dict
 from transformers import AutoModelForCausalLM
 
-from mafia_workflow.algorithms.samples import label_samples
-from mafia_workflow.backbones.local.forward import PlainForward
-from mafia_workflow.checkpoint_format import read_adapter, step_folder
+from mafia_workflow.checkpoint_format import step_folder
+from tests import plain_loss
 from tests.cluster.settings import TRAINER
-from tests.support import run_python
-from tests.training.lab import CHAT, TEXT, Lab, samples
+from tests.support import ROOT, run_python
+from tests.training.lab import CHAT, TEXT, Lab
 
 pytestmark = pytest.mark.cluster
 
-SHARED = ["algorithm.learning_rate=1e-3", "model.temperature=0.8", "lora.top_layers=null", "lora.rank=8"]
-SHARED += ["algorithm.listening_coefficient=0.3"]
-# Each pair of LoRA or full, one rank or two, and KL or none, is met once.
+SHARED = [*plain_loss.SETTINGS, "lora.top_layers=null", "lora.rank=8", "logging.gradient_norms=true"]
+# Each pair of LoRA or full, one rank or two, and a reference of the base or the start, is met once.
 CASES = {
-    "lora, 1 rank": ("qwen3", True, 1, 0),
-    "lora, 2 ranks, kl, experts": ("qwen3_moe", True, 2, 0.5),
-    "full, 1 rank, kl": ("qwen3", False, 1, 0.5),
-    "full, 2 ranks": ("qwen3", False, 2, 0),
+    "lora, 1 rank, base, gspo": ("qwen3", True, 1, "base", "gspo"),
+    "lora, 2 ranks, start, experts": ("qwen3_moe", True, 2, "start", "ppo"),
+    "full, 1 rank, start": ("qwen3", False, 1, "start", "ppo"),
+    "full, 2 ranks, base, own loss": ("smollm3", False, 2, "base", "own"),
 }
 
 
 @pytest.fixture(scope="module", params=CASES)
 def case(request, tiny, cluster, tmp_path_factory):
-    architecture, is_lora, ranks, kl = CASES[request.param]
+    architecture, is_lora, ranks, reference, loss = CASES[request.param]
     model, folder = tiny(architecture), tmp_path_factory.mktemp("verl")
-    shared = [*SHARED, f"algorithm.kl_coefficient={kl}"]
-    lab = Lab(model, *TEXT, CHAT, *shared, nudge=False)
     # A sample for each call, as under a template that rewrites history, and an odd number of them.
-    batch = samples(lab.episodes(), merge=False)[:21]
+    batch = plain_loss.mixed_step(Lab(model, *TEXT, CHAT, *SHARED, nudge=False), merge=False, most=6)
     assert len(batch) == 21
-    # With labels of the listening loss among them, and turns that have a reward of their own.
-    batch[:3] = label_samples(batch[:3])
-    batch[3:9] = [replace(sample, bonuses={sample.targets[0].decision: 0.8}) for sample in batch[3:9]]
     (folder / "samples").write_bytes(pickle.dumps(batch))
-    settings = [*shared, f"model.path={model}", f"run_dir={folder}/run", f"cluster.gpu_per_node={1 + ranks}"]
-    settings += [f"trinity.trainer={json.dumps(TRAINER)}", *([] if is_lora else ["lora=null"])]
+    settings = [*SHARED, f"model.path={model}", f"run_dir={folder}/run", f"cluster.gpu_per_node={1 + ranks}"]
+    named = f"{ROOT}/tests/algorithms/mine.py:my_loss" if loss == "own" else loss
+    settings += [f"algorithm.kl_reference={reference}", f"algorithm.loss={named}"]
+    # Micro-batches of a few samples on one rank, and of all of them on two.
+    trainer = TRAINER | {"max_token_len_per_gpu": 4096 if ranks == 1 else 32768}
+    settings += [f"trinity.trainer={json.dumps(trainer)}", *([] if is_lora else ["lora=null"])]
     result = run_python("-m", "tests.cluster.verl_steps", folder / "samples", *settings, env=cluster)
     assert result.returncode == 0, result.stderr[-8000:]
-    run = folder / "run"
-    return SimpleNamespace(lab=lab, batch=batch, run=run, is_lora=is_lora, model=model, log=result.stderr)
+    facts = {"is_lora": is_lora, "model": model, "reference": reference, "loss": loss}
+    return SimpleNamespace(batch=batch, run=folder / "run", log=result.stderr, **facts)
 
 
 def stored_weights(case, step):
@@ -56,55 +53,36 @@ def stored_weights(case, step):
     return safetensors.torch.load_file(step_folder(case.run, step) / name)
 
 
-def tune_every_weight(lab, model):
-    """The local learner tunes only adapters. Here it gets a plain copy of the model to tune whole."""
-    learner, tuned = lab.learner, AutoModelForCausalLM.from_pretrained(model)
-    reference = AutoModelForCausalLM.from_pretrained(model)
-    learner.weights = list(tuned.parameters())
-    learner._optimiser = torch.optim.AdamW(learner.weights, weight_decay=0.0)
-    learner.model.tree_forward = None
-    learner._forward = lambda adapter, group: PlainForward(tuned if adapter else reference, learner.model.device)
-    return tuned
+def stored_model(case, step):
+    folder = step_folder(case.run, step)
+    return plain_loss.load(case.model, folder) if case.is_lora else plain_loss.load(folder)
 
 
 def distance(first, second):
     return torch.cat([(first[name] - second[name]).flatten() for name in first]).abs().mean().item()
 
 
-def test_two_updates_agree_with_the_local_learners(case):
-    learner = case.lab.learner
-    if case.is_lora:
-        learner.load_adapter(read_adapter(step_folder(case.run, 0)))
-    else:
-        tuned = tune_every_weight(case.lab, case.model)
-    for theirs in json.loads((case.run / "updates.json").read_text()):
-        ours = learner.learn(case.batch, case.lab.hyperparameters)
-        compared = {
-            "loss",
-            "grad_norm",
-            "logprob_gap_mean",
-            "logprob_gap",
-            "trained_tokens",
-            "kl",
-            "listening_loss",
-        } & set(ours)
-        assert {name: theirs[name] for name in compared} == pytest.approx(
-            {name: ours[name] for name in compared}, rel=2e-3, abs=2e-5
-        )
-    expected = safetensors.torch.load(learner.adapter().weights) if case.is_lora else tuned.state_dict()
-    moved = distance(stored_weights(case, 2), stored_weights(case, 0))
-    assert moved > 2e-4
-    assert distance(stored_weights(case, 2), expected) < moved / 100
+def test_a_step_of_two_updates_agrees_with_plain_pytorch(case):
+    tuned = stored_model(case, 2)
+    reference = stored_model(case, 1) if case.reference == "start" else plain_loss.load(case.model)
+    expected, _, clips = plain_loss.two_updates(case.loss, tuned, reference, case.batch, exact_entropy=False)
+    assert case.loss == "own" or (clips["low"] and clips["high"])
+    theirs = json.loads((case.run / "update.json").read_text())
+    assert {name: theirs[name] for name in expected} == pytest.approx(expected, rel=2e-3)
+    weights = get_peft_model_state_dict(tuned) if case.is_lora else tuned.state_dict()
+    moved = distance(stored_weights(case, 3), stored_weights(case, 2))
+    assert moved > 2e-3
+    assert distance(stored_weights(case, 3), weights) < moved / 100
 
 
-def test_a_step_is_one_update_and_the_weights_and_adam_are_float32(case):
-    shard = min(step_folder(case.run, 2).glob("optim_world_size_*_rank_0.pt"))
+def test_measuring_makes_no_update_and_the_weights_and_adam_are_float32(case):
+    shard = min(step_folder(case.run, 3).glob("optim_world_size_*_rank_0.pt"))
     states = torch.load(shard, weights_only=False)["state"].values()
     assert {state["step"].item() for state in states} == {2}
     assert {state["exp_avg"].dtype for state in states} == {torch.float32}
-    assert {weight.dtype for weight in stored_weights(case, 2).values()} == {torch.float32}
+    assert {weight.dtype for weight in stored_weights(case, 3).values()} == {torch.float32}
     if not case.is_lora:
-        assert AutoModelForCausalLM.from_pretrained(step_folder(case.run, 2)).dtype == torch.float32
+        assert AutoModelForCausalLM.from_pretrained(step_folder(case.run, 3)).dtype == torch.float32
 
 
 def test_what_verl_saved_plays(case, report):

@@ -1,11 +1,13 @@
-"""Two updates by verl's real workers, with no engine: python -m tests.cluster.verl_steps SAMPLES [key=value ...]
+"""Steps by verl's real workers, with no engine: python -m tests.cluster.verl_steps SAMPLES [key=value ...]
 
-It writes checkpoints 0 and 2 into the run folder, and each update's metrics into `updates.json`.
+Step 1 stands for a warm start, and step 3 has a fresh optimiser. It writes each step's checkpoint into the run
+folder, and the metrics of step 3 into `update.json`.
 """
 
 import json
 import pickle
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import ray
@@ -15,7 +17,7 @@ from mafia_workflow.backbones.trinity import schema
 from mafia_workflow.backbones.trinity.learner import Learner
 from mafia_workflow.backbones.trinity.translation import translate
 from mafia_workflow.backbones.trinity.verl_settings import prepare_for_verl
-from mafia_workflow.checkpoint_format import new_checkpoint
+from mafia_workflow.checkpoint_format import new_checkpoint, step_folder
 from mafia_workflow.config import load_config
 from mafia_workflow.training.plan import Plan
 from mafia_workflow.training.run_folder import RunFolder
@@ -37,10 +39,19 @@ def main(samples_file, *settings):
                 ray.get(learner.save.remote(step, draft))
 
         ray.get(learner.start.remote(None))
-        save(0)
-        updates = [ray.get(learner.update.remote(step, samples, hyperparameters_at(config, step))) for step in (1, 2)]
+        hyperparameters = hyperparameters_at(config, 1)
+        warming = replace(hyperparameters, measures_terms=False)
+        ray.get(learner.update.remote(1, samples, warming))
+        save(1)
+        # One more, so that the policy differs from its reference.
+        ray.get(learner.update.remote(2, samples, warming))
         save(2)
-    (folder.path / "updates.json").write_text(json.dumps(updates))
+        if config.algorithm.kl_reference == "start":
+            ray.get(learner.set_reference.remote(step_folder(folder.path, 1)))
+        ray.get(learner.reset_optimiser.remote())
+        update = ray.get(learner.update.remote(3, samples, hyperparameters))
+        save(3)
+    (folder.path / "update.json").write_text(json.dumps(update))
 
 
 if __name__ == "__main__":

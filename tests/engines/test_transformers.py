@@ -5,7 +5,7 @@ from datetime import date
 
 import pytest
 import torch
-from transformers import AutoModelForCausalLM
+from transformers import AutoModelForCausalLM, TopKLogitsWarper, TopPLogitsWarper
 
 from mafia_workflow.config.schema import Local, Lora, Sampling
 from mafia_workflow.engines import idle_loop
@@ -16,7 +16,7 @@ from mafia_workflow.engines.transformers.pool import TransformersPool
 from mafia_workflow.errors import BadInput
 from mafia_workflow.workflow.episode import together
 from tests.support import run_python
-from tests.tiny import CHAT
+from tests.tiny import CHAT, build
 
 RULES = {"role": "system", "content": "Town wins when no Mafia is left. " * 8}
 
@@ -48,6 +48,41 @@ def test_cached_log_probabilities_equal_those_of_plain_transformers(tiny, archit
     queries = [query(f"You are seat {n % 5}. " + "I suspect Bob. " * (7 * n), n) for n in range(8)]
     for completion in complete(model, queries):
         assert completion.tokens.logprobs == pytest.approx(plain_logprobs(plain, completion.tokens), abs=1e-4)
+
+
+DYNAMIC_ROPE = {"rope_type": "dynamic", "rope_theta": 1e4, "factor": 4.0}
+
+
+@pytest.mark.parametrize(
+    ("architecture", "settings", "obstacle"),
+    [
+        ("smollm3", {}, None),
+        ("smollm3", {"sliding_window": 48, "use_sliding_window": False}, None),
+        ("smollm3", {"sliding_window": 48, "use_sliding_window": True}, "sliding window"),
+        ("mistral", {"sliding_window": None}, None),
+        ("mistral", {"sliding_window": 48}, "sliding window"),
+        ("llama", {"rope_parameters": DYNAMIC_ROPE}, "RoPE depends on the length"),
+    ],
+)
+def test_the_fast_path_takes_only_models_that_it_gets_right_on_long_prompts(
+    architecture, settings, obstacle, tmp_path, caplog
+):
+    folder = build(tmp_path, architecture, **settings)
+    model, plain = model_on(folder), AutoModelForCausalLM.from_pretrained(folder)
+    assert (model.engine.model.tree_forward is None) == bool(obstacle)
+    assert obstacle in caplog.text if obstacle else "padded" not in caplog.text
+    for completion in complete(model, [query("I suspect Bob. " * (9 * n), n) for n in (1, 2, 3)]):
+        assert completion.prompt_tokens > 2 * 48
+        assert completion.tokens.logprobs == pytest.approx(plain_logprobs(plain, completion.tokens), abs=1e-4)
+
+
+@pytest.mark.parametrize("cut", [{"top_k": 3}, {"top_p": 0.05}, {"top_k": 40, "top_p": 0.5}])
+def test_top_p_and_top_k_keep_the_tokens_that_transformers_keeps(tiny, cut):
+    model = model_on(tiny(), Sampling(max_reply_tokens=1, **cut))
+    completions = complete(model, [query("Hi", seed) for seed in range(600)])
+    logits = AutoModelForCausalLM.from_pretrained(tiny())(torch.tensor([completions[0].tokens.prompt])).logits[:, -1]
+    logits = TopPLogitsWarper(cut.get("top_p", 1.0))(None, TopKLogitsWarper(cut.get("top_k", 10**6))(None, logits))
+    assert {each.tokens.reply[0] for each in completions} == set(logits[0].isfinite().nonzero().flatten().tolist())
 
 
 def test_a_model_that_our_forward_pass_gets_wrong_is_noticed_and_runs_on_transformers_own(tiny, monkeypatch, caplog):

@@ -53,7 +53,7 @@ def test_compact_prompts_put_the_public_history_first():
     mafia, detective = (query.messages[1]["content"].partition("You are") for query in backend.queries)
     assert mafia[0] == detective[0]
     assert "Fred died" in mafia[0]
-    assert "You checked Alice: Mafia" in detective[2]
+    assert "Alice is Mafia" in detective[2]
 
 
 def test_a_mistake_is_named_in_the_one_retry():
@@ -118,9 +118,7 @@ def test_a_long_history_loses_its_oldest_speeches_and_keeps_role_and_clues(promp
         do(game, game.current_player, "speak", text=f"speech{number:02} " + "x" * 400)
     assert asyncio.run(detective.act(game.view("Bob"))).action.target == "Alice"
     text = backend.queries[-1].messages[-1]["content"]
-    assert all(
-        kept in text for kept in ("You are Bob", "Detective", "You checked Alice: Mafia", "Fred died", "speech14")
-    )
+    assert all(kept in text for kept in ("You are Bob", "Detective", "Alice is Mafia", "Fred died", "speech14"))
     assert "speech00" not in text
 
 

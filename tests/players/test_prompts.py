@@ -2,15 +2,16 @@ import re
 
 import pytest
 
+from mafia_workflow import Dialogue, Game
 from mafia_workflow.config import dump_config, load_config
 from mafia_workflow.config.schema import Style
 from mafia_workflow.errors import BadInput
 from mafia_workflow.players.phrasebook import built_in, fields_of
 from mafia_workflow.players.prompts import prompter_for
-from mafia_workflow.rules import chance, preset
+from mafia_workflow.rules import Verb, chance, preset
 from mafia_workflow.rules.settings import NAMES
 from mafia_workflow.workflow.episode import Match
-from tests.support import VARIANTS, FakeChatModel, episodes, fake_player, seated
+from tests.support import VARIANTS, FakeChatModel, any_action, episodes, fake_player, seated
 
 TELLTALES = {
     "scheduled": "speaks in turn",
@@ -34,8 +35,9 @@ def test_the_rules_text_follows_the_cast_and_the_settings():
     assert not any(word in seven for word in ("Hunter", "Detective", "Mafia", "runoff"))
 
 
-def test_chinese_has_every_english_phrase_with_the_same_fields():
-    english, chinese = built_in("en"), built_in("zh")
+@pytest.mark.parametrize("edition", [1, 2])
+def test_chinese_has_every_english_phrase_with_the_same_fields(edition):
+    english, chinese = built_in("en", edition), built_in("zh", edition)
     assert {key: fields_of(text) for key, text in english.items()} == {
         key: fields_of(text) for key, text in chinese.items() if not key.startswith("mistake.")
     }
@@ -65,7 +67,11 @@ def test_a_chinese_game_has_no_english_but_names_even_in_its_warnings(variant, p
 
 def test_a_prompt_file_changes_its_phrases_and_is_saved_with_the_run(tmp_path):
     (tmp_path / "mine.yaml").write_text('ask.kill: "Pick your prey from {targets}."\n')
-    settings = [f"workflow_args.prompt_file={tmp_path}/mine.yaml", "workflow_args.prompt=compact"]
+    settings = [
+        f"workflow_args.prompt_file={tmp_path}/mine.yaml",
+        "workflow_args.prompt=compact",
+        "workflow_args.answer=choice",
+    ]
     (tmp_path / "saved.yaml").write_text(dump_config(load_config(None, settings)))
     (tmp_path / "mine.yaml").unlink()
     view = seated().view("Alice")
@@ -86,3 +92,48 @@ def test_a_prompt_file_changes_its_phrases_and_is_saved_with_the_run(tmp_path):
 def test_a_phrase_that_cannot_work_is_refused(phrases, words):
     with pytest.raises(BadInput, match=re.escape(words)):
         prompter_for(Style(phrases=phrases), preset())
+
+
+def questions(style, rules=VARIANTS["mafia6"]):
+    """Each turn of a random game, with the message that asks it."""
+    game, prompter = Game(rules, 0), prompter_for(style, rules)
+    while player := game.current_player:
+        view = game.view(player)
+        yield view, prompter.update(view, len(view.events), ())
+        game.apply(player, any_action(view, len(game.events)))
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_every_question_gives_the_seats_name_role_and_goal_and_ends_with_the_format(variant):
+    for view, question in questions(Style(), VARIANTS[variant]):
+        assert question.startswith(f"You are {view.player}, and your role is {view.role.title()}. You win ")
+        assert ("when no" in question) == (view.role.side == "town")
+        assert re.search(r"\nReasoning: .+\nAnswer: .+\Z", question)
+        assert ("verpower" in question) == (view.turn.ask == "interrupt")
+
+
+@pytest.mark.parametrize("prompt", ["chat", "compact"])
+@pytest.mark.parametrize("language", ["en", "zh"])
+def test_the_edition_does_not_change_a_choice_prompt(prompt, language):
+    first, second = (Style(answer="choice", prompt=prompt, language=language, edition=n) for n in (1, 2))
+    assert prompter_for(first, preset()).system == prompter_for(second, preset()).system
+    assert [text for _, text in questions(first)] == [text for _, text in questions(second)]
+
+
+def test_the_second_edition_mends_the_untrue_sentences():
+    text = prompter_for(Style(), preset("werewolf7", kill_partner=True)).system
+    assert "Only that line" not in text and "Town player" not in text and "even a Werewolf" in text
+
+
+def test_phrases_written_for_the_first_edition_work_in_the_second():
+    own = {"ask.may_overpower": "Or silence {targets}.", "rules.text": "Reply in JSON."}
+    asked = [text for view, text in questions(Style(phrases=own)) if view.turn.targets(Verb.OVERPOWER)]
+    assert asked and all("Or silence " in text and "Answer:" not in text for text in asked)
+
+
+def test_a_dialogue_is_in_the_first_edition_unless_it_is_given():
+    view = seated().view("Alice")
+    assert "Only that line is used" in Dialogue().ask(view)
+    assert Dialogue(edition=2).ask(view).endswith("Answer: your choice")
+    with pytest.raises(BadInput, match="edition"):
+        Dialogue(edition=3)

@@ -149,3 +149,45 @@ def test_other_claims_of_the_same_kinds(text, claims):
 def test_each_sentence_of_the_menu_is_heard_as_its_claim(name):
     for sentence, claim in menu(preset(name, doctor=True), NAMES[:6], NAMES[:6], None).items():
         assert claims_in(sentence, NAMES[:6]) == (() if claim.says in ("suspect", "trust") else (claim,))
+
+
+@pytest.mark.parametrize(
+    ("ask", "reply", "means"),
+    [
+        ("vote", "I vote for Bob.\n**Answer:**", "Bob"),
+        ("vote", "Answer: Bob\n\nAnswer:", "Bob"),
+        ("vote", "Reasoning: I could vote for Bob.\nAnswer:", "retry"),
+        ("vote", "Answer: Fred casts his vote for Bob.", "Bob"),
+        ("vote", "Answer: Fred will vote for Bob", "Bob"),
+        ("vote", "回答：Fred投票给Bob", "Bob"),
+        ("vote", "Answer: Carl votes out Bob.", "retry"),
+        ("kill", "Answer: Fred chooses to kill Bob.", "Bob"),
+        ("potion", "Answer: Fred poisons Bob.", "poison Bob"),
+        ("speech", "Speech: Good morning.\nAnswer:", "Good morning."),
+        ("speech", "我是狼人。\n回答：", "retry"),
+        ("speech", 'As a wolf I must blend in.\n\n"Good morning."', "retry"),
+        ("speech", 'As a wolf I must blend in.\nSo I say: "Good morning."', "retry"),
+        ("speech", "As a wolf I had better keep quiet.\n\nPass", "retry"),
+        ("speech", "I am a wolf, so I act. **Overpower David:** Hello.", "retry"),
+        ("speech", "Answer: Overpower is a poor move.", "Overpower is a poor move."),
+        ("speech", 'Answer: I will calmly say to the group: "Good morning."', "Good morning."),
+        ("speech", 'Answer: Fred stands up and says, "Good morning."', "Good morning."),
+        ("speech", 'Answer: "Good morning," Fred says.', "Good morning"),
+        ("speech", "回答：我说：“早上好。”", "早上好。"),
+        ("speech", 'Answer: I heard Bob say, "Good morning."', 'I heard Bob say, "Good morning."'),
+        ("speech", 'Answer: I did not say "Bob lies"', 'I did not say "Bob lies"'),
+        ("speech", "Answer: Fred stays silent.", ""),
+        ("speech", "**Answer: Good morning.**", "Good morning."),
+        ("speech", 'Answer: *"Good morning."*\nThat hides my role.', "Good morning."),
+        ("speech", "<|channel>thought\nI am a wolf.", "retry"),
+        ("speech", "<|START_THINKING|>I am a wolf.<|END_THINKING|>Good morning.", "Good morning."),
+        ("speech", "Reasoning: as a wolf I must keep the Answer: line calm, since I killed Emily.", "retry"),
+        ("speech", "推理：我是狼人，所以我的回答：要隐藏身份。\n发言：早上好。", "早上好。"),
+    ],
+)
+def test_what_a_model_puts_around_its_move_is_not_part_of_it(ask, reply, means):
+    assert meaning(ask, reply) == means
+
+
+def test_a_quotation_that_was_cut_off_loses_its_opening_mark():
+    assert reading(freds_turn("speech", False), "Fred", 'Answer: "I think th', cut_off=True).text == "I think th"

@@ -45,6 +45,11 @@ class InProcess:
         return self.begin(method, calls)()
 
 
+def open_in_process(plan, checkpoint):
+    workers = InProcess(plan.matchmaker, lambda step: None)
+    return nullcontext(LocalBackbone(workers, plan.config.local.overlap, checkpoint))
+
+
 class Run:
     def __init__(self, model, path, *settings):
         self.path, self.plan = path, Plan.of(tiny_config(model, f"run_dir={path}", *SMALL, *settings))

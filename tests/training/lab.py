@@ -2,11 +2,13 @@
 
 import torch
 
-from mafia_workflow.algorithms.samples import Sample
+from mafia_workflow.algorithms.groups import score_groups
+from mafia_workflow.algorithms.loss_totals import step_metrics
+from mafia_workflow.algorithms.losses import StepLoss
+from mafia_workflow.algorithms.samples import Sample, Source, step_samples, supervised_samples
 from mafia_workflow.backbones.local.worker import Worker
 from mafia_workflow.training.plan import Plan
 from mafia_workflow.training.schedules import hyperparameters_at
-from mafia_workflow.training.scoring import score_groups
 from mafia_workflow.workflow.arena import play_matches
 from mafia_workflow.workflow.sequences import token_sequences
 from tests.support import tiny_config
@@ -32,7 +34,7 @@ class Lab:
         torch.manual_seed(1)
         for weight in self.learner.weights if nudge else ():
             weight.data += 0.05 * torch.randn_like(weight)
-        self.state = self.worker.start()[0]
+        self.state = self.worker.start().untrained
         self.worker.play_with(self.state.adapter)
         self.hyperparameters = hyperparameters_at(self.plan.config, 1)
 
@@ -40,14 +42,15 @@ class Lab:
         return play_matches(self.plan.groups(1)[0], self.worker.roster, lambda episode: episode)
 
     def accumulate(self, samples):
-        return self.learner.accumulate(samples, self.hyperparameters)
+        weighted = as_a_step(samples)
+        return step_metrics([self.learner.accumulate(weighted, StepLoss(self.hyperparameters))], weighted)
 
     def gradient(self, samples):
         self.accumulate(samples)
         return torch.cat([weight.grad.flatten() for weight in self.learner.weights])
 
     def learn(self, samples):
-        return self.worker.learn(samples, self.state, 1, self.hyperparameters)
+        return self.worker.learn(as_a_step(samples), self.state, 1, self.hyperparameters)
 
     def gap_when_playing_with(self, adapter):
         """Between the engine and the learner, in the round after `learn`."""
@@ -57,14 +60,23 @@ class Lab:
     def step(self, step):
         groups = self.plan.groups(step)
         played = iter(self.worker.play([match for group in groups for match in group], self.state.adapter, step))
-        algorithm = self.plan.config.algorithm.model_copy(update={"length_normalisation": False})
+        algorithm = self.plan.config.algorithm
         games = [
             game
             for group in groups
             for game in score_groups([[next(played) for _ in group]], self.plan.rubric, algorithm)[0]
         ]
-        samples = [sample for game in games for sample in game.samples]
+        samples = step_samples([game.samples for game in games], length_normalisation=False)
         self.state, _ = self.worker.learn(samples, self.state, step, self.hyperparameters)
+
+
+def as_a_step(samples):
+    """With equal weights, and each sample as a game of its own."""
+    return step_samples([[sample] for sample in samples], length_normalisation=False)
+
+
+def label_samples(sequences):
+    return supervised_samples(sequences, Source.LABEL)
 
 
 def as_sample(sequence, advantage):

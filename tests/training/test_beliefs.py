@@ -9,11 +9,11 @@ import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from mafia_workflow import BadInput, RunFailed, conversations, preset, read_traces
+from mafia_workflow.algorithms.groups import score_groups
 from mafia_workflow.config.schema import Algorithm, Style
 from mafia_workflow.evaluation.belief_accuracy import BeliefAccuracy
 from mafia_workflow.players.listener import Listener
 from mafia_workflow.rules import Game, Side
-from mafia_workflow.training.scoring import score_groups
 from mafia_workflow.workflow.judges import Rubric
 from mafia_workflow.workflow.speaking import speaking
 from mafia_workflow.workflow.trajectory import Trajectory

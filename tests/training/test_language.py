@@ -5,7 +5,6 @@ import json
 import pytest
 
 from mafia_workflow import BadInput, claims_in, play, preset
-from mafia_workflow.algorithms.samples import label_samples
 from mafia_workflow.config.schema import Sampling
 from mafia_workflow.engines import idle_loop
 from mafia_workflow.engines.chat import Query
@@ -19,7 +18,7 @@ from mafia_workflow.workflow.trajectory import Trajectory
 from tests.support import FakeChatModel, first_option
 from tests.tiny import THINKING
 from tests.training.in_process import Run, outcome_of
-from tests.training.lab import CHAT, TEXT, Lab, samples
+from tests.training.lab import CHAT, TEXT, Lab, label_samples, samples
 
 WARM = [*TEXT, "model.max_reply_tokens=40", "workflow_args.decisions=[vote,speech,night]", "algorithm.total_steps=1"]
 WARM += ["algorithm.batch_size=1", "algorithm.group_size=2"]

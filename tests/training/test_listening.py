@@ -4,19 +4,19 @@ import math
 
 import pytest
 
-from mafia_workflow.algorithms.advantages import group_advantages, reinforce_advantages
-from mafia_workflow.algorithms.samples import label_samples
+from mafia_workflow.algorithms.advantages import dr_grpo, reinforce, rloo
 from mafia_workflow.workflow.trace import conversations, read_traces
 from mafia_workflow.workflow.trajectory import Trajectory
 from tests.training.in_process import Run, outcome_of
-from tests.training.lab import Lab
+from tests.training.lab import Lab, label_samples
 
 LISTENING = ["algorithm.listening_coefficient=2", "workflow_args.decisions=vote", "auxiliary_model.path=random"]
 
 
 @pytest.mark.parametrize("labels", ["names", "relative"])
 def test_the_loss_is_the_cross_entropy_of_the_true_mafia_on_the_very_prompts_that_played(tiny, labels):
-    lab = Lab(tiny(), *LISTENING, f"workflow_args.labels={labels}", "workflow_args.delegate=coordinated")
+    settings = [f"workflow_args.labels={labels}", "workflow_args.delegate=coordinated", "model.temperature=1"]
+    lab = Lab(tiny(), *LISTENING, *settings)
     episodes = lab.episodes()
     samples = label_samples([each for episode in episodes for each in Trajectory.of(episode).true_ballots])
     calls = [(episode, d.call) for episode in episodes for d in episode.decisions if d.call]
@@ -33,6 +33,12 @@ def test_the_loss_is_the_cross_entropy_of_the_true_mafia_on_the_very_prompts_tha
     metrics = lab.accumulate(samples)
     mean = surprise / sum(len(sample.targets) for sample in samples)
     assert (metrics["listening_loss"], metrics["loss"]) == pytest.approx((mean, 2 * mean), abs=5e-3)
+
+
+def test_the_loss_is_at_the_temperature_of_a_belief_whatever_the_policys(tiny):
+    warm, cool = (Lab(tiny(), *LISTENING, f"model.temperature={temperature}") for temperature in (1, 0.3))
+    samples = label_samples([each for episode in warm.episodes() for each in Trajectory.of(episode).true_ballots])
+    assert cool.accumulate(samples)["listening_loss"] == pytest.approx(warm.accumulate(samples)["listening_loss"])
 
 
 def test_it_trains_where_grpo_has_nothing_and_leaves_the_first_steps_games_as_they_were(tiny, tmp_path):
@@ -67,10 +73,11 @@ def test_each_estimator_follows_its_papers_formula():
     rewards = [1.0, 0.0, None, 0.0, 0.5]
     counted = [1.0, 0.0, 0.0, 0.5]
     less_the_others = [reward - (sum(counted) - reward) / 3 for reward in counted]
-    for estimator, expected in {"dr_grpo": [0.625, -0.375, -0.375, 0.125], "rloo": less_the_others}.items():
-        assert group_advantages(rewards, estimator) == pytest.approx([*expected[:2], None, *expected[2:]])
-    advantages, baseline = reinforce_advantages([1.0, None, 0.0], baseline=0.2)
-    assert (*advantages, baseline) == pytest.approx((1 - 0.24, None, -0.228, 0.228))
+    for estimator, expected in {dr_grpo: [0.625, -0.375, -0.375, 0.125], rloo: less_the_others}.items():
+        assert estimator(rewards, (), "town") == pytest.approx([*expected[:2], None, *expected[2:]])
+    baselines = {"town": 0.2}
+    advantages = reinforce(baselines)([1.0, None, 0.0], (), "town")
+    assert (*advantages, baselines["town"]) == pytest.approx((1 - 0.24, None, -0.228, 0.228))
 
 
 def test_the_running_baseline_survives_a_resume(tiny, tmp_path):
@@ -85,7 +92,9 @@ def test_the_running_baseline_survives_a_resume(tiny, tmp_path):
     resumed, steady = (Run(tiny(), tmp_path / name, *settings).train() for name in ("stopped", "steady"))
     assert outcome_of(resumed.path) == outcome_of(steady.path)
     rewards = [game["rewards"]["town"] for game in steady.games]
-    assert steady.metrics[-1]["baseline/town"] == pytest.approx(reinforce_advantages(rewards, 0.0)[1])
+    baselines = {}
+    reinforce(baselines)(rewards, (), "town")
+    assert steady.metrics[-1]["baseline/town"] == pytest.approx(baselines["town"])
 
 
 def test_only_a_town_that_hears_and_speaks_follows_true_reports(report):

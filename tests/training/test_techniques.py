@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from mafia_workflow.errors import BadInput, RunFailed
-from mafia_workflow.training.curriculum import Curriculum
+from mafia_workflow.training.curriculum import Curriculum, StepResult
 from mafia_workflow.training.exploration import ExplorationWatch
 from mafia_workflow.training.plan import Plan
 from mafia_workflow.training.schedules import hyperparameters_at
@@ -14,7 +14,7 @@ from mafia_workflow.workflow.judges import vote_accuracy
 from mafia_workflow.workflow.trace import conversations, roles_of
 from tests.support import control
 from tests.training.in_process import Run
-from tests.training.lab import Lab, samples
+from tests.training.lab import Lab, as_a_step, samples
 
 EVERY = "workflow_args.decisions=[vote,speech,night]"
 
@@ -60,7 +60,7 @@ def test_refill_plays_new_seeds_until_the_batch_is_full_or_the_bound_is_met(run)
 def test_with_no_advantage_an_entropy_bonus_opens_up_the_choices(tiny):
     lab = Lab(tiny(), "algorithm.entropy_coefficient=0.1", "algorithm.learning_rate=1e-3")
     batch = [replace(sample, advantage=0.0) for sample in samples(lab.episodes())]
-    before, after = (lab.learner.learn(batch, lab.hyperparameters) for _ in range(2))
+    before, after = (lab.learner.learn(as_a_step(batch), lab.hyperparameters) for _ in range(2))
     assert before["loss"] == pytest.approx(-0.1 * before["entropy"], rel=1e-4)
     assert after["entropy"] > before["entropy"] + 1e-3
 
@@ -106,14 +106,22 @@ def test_a_group_meets_one_opponent_drawn_by_weight(run):
 
 def test_a_curriculum_moves_on_when_its_window_reaches_the_threshold(run):
     stages = "[{mix: random, until_win_rate: 0.6}, {mix: assassin, until_win_rate: 0.6}]"
-    win_rates = dict(enumerate([0.9, 0.1, 0.7, 0.7, 0.9, None, 0.5, 0.0], 1))
-    curriculum = Curriculum(run(f"opponents.curriculum={stages}", "opponents.window_steps=2").plan.config, win_rates)
+    played = zip([0, 0, 0, 0, 1, 1, 1, 2], [0.9, 0.1, 0.7, 0.7, 0.9, None, 0.5, 0.0], strict=True)
+    results = {step: StepResult(*result) for step, result in enumerate(played, 1)}
+    curriculum = Curriculum(run(f"opponents.curriculum={stages}", "opponents.window_steps=2").plan.config, results)
     assert [curriculum.stage(step) for step in range(1, 10)] == [0, 0, 0, 0, 1, 1, 1, 2, 2]
     done = run("opponents={curriculum: [{mix: random, until_win_rate: 0}], window_steps: 1, mix: bluff}").train()
     assert {(game["context"]["step"], game["context"]["opponent"]) for game in done.games} == {
         (1, "random"),
         (2, "bluff"),
     }
+
+
+def test_under_overlap_a_curriculum_plays_every_stage(run):
+    stages = "[{mix: random, until_win_rate: 0}, {mix: assassin, until_win_rate: 0}]"
+    settings = ["local.overlap=true", "algorithm.total_steps=5", "algorithm.save_interval_steps=2"]
+    done = run(f"opponents={{curriculum: {stages}, window_steps: 1, mix: bluff}}", *settings).train()
+    assert [line["stage"] for line in done.metrics] == [0, 0, 1, 1, 2]
 
 
 def test_self_play_meets_its_past_keeps_few_adapters_loaded_and_its_champion_plays(run, report):
@@ -197,7 +205,7 @@ def test_annealing_lowers_the_rate_and_the_bonus_over_the_last_steps(run):
     config = run(*settings, "algorithm.learning_rate=4", "warm_start={control: random, steps: 1}").plan.config
     steps = [hyperparameters_at(config, step) for step in range(1, 7)]
     assert [step.learning_rate for step in steps] == [4, 4, 4, 3, 2, 1]
-    assert (steps[0].supervised, steps[1].supervised, steps[-1].entropy_coefficient) == (True, False, 0.1)
+    assert [step.entropy_coefficient for step in (steps[0], steps[1], steps[-1])] == [0, 0.4, 0.1]
 
 
 def test_a_step_stores_only_some_of_its_games_but_counts_all_and_keeps_every_held_out_one(run):

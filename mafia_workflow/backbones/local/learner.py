@@ -1,21 +1,23 @@
-"""One update of a LoRA adapter: GRPO, or in a warm start, cross-entropy on a teacher's replies."""
+"""Updating a LoRA adapter. It finds log-probabilities and steps the optimiser, and `algorithms/` makes the loss."""
 
 import logging
 import math
 import time
-from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 
 import safetensors.torch
 import torch
 from torch import Tensor
 
 from mafia_workflow.algorithms.hyperparameters import Hyperparameters
-from mafia_workflow.algorithms.losses import token_terms
+from mafia_workflow.algorithms.loss_totals import step_metrics, update_metrics
+from mafia_workflow.algorithms.losses import StepLoss, terms_in_use
 from mafia_workflow.algorithms.samples import Sample
+from mafia_workflow.algorithms.targets import Targets
 from mafia_workflow.backbones.local.forward import Forward, PlainForward, SharedPrefixForward
-from mafia_workflow.backbones.local.packing import MicroBatch, PrefixGroup, one_by_one, pack
-from mafia_workflow.backbones.local.scoring import logprobs_and_entropies
+from mafia_workflow.backbones.local.logprobs import logprobs_and_entropies
+from mafia_workflow.backbones.local.packing import PrefixGroup, one_by_one, pack
 from mafia_workflow.backbones.local.states import State
 from mafia_workflow.checkpoint_format import Adapter
 from mafia_workflow.config import Config
@@ -28,23 +30,18 @@ log = logging.getLogger(__name__)
 
 # The name of the adapter that is being trained. An engine plays with a copy of it.
 _ADAPTER = "learner"
+_REFERENCE = "reference"
 
 
 class Learner:
-    """With a `frozen_cache`, it takes the frozen layers' outputs from there instead of computing them.
+    """With a `frozen_cache`, it takes the frozen layers' outputs from there instead of computing them."""
 
-    `corrects_sampler` is for samples from an engine that rounds differently. They get importance weights.
-    """
-
-    def __init__(
-        self, model: Model, config: Config, frozen_cache: FrozenLayerCache | None = None, corrects_sampler: bool = False
-    ) -> None:
-        self._corrects_sampler = corrects_sampler
-        # By the id of a sample: our own log-probabilities of its targets, before the step's first update.
-        self._proximal_logprobs: dict[int, Tensor] = {}
+    def __init__(self, model: Model, config: Config, frozen_cache: FrozenLayerCache | None = None) -> None:
         self.model = model
         self.config = config
         self._frozen_cache = frozen_cache
+        # The adapter that the KL term is to. None is the base model.
+        self._reference: str | None = None
         model.adapters.create(_ADAPTER, required_lora(config), config.seed)
         if config.local.gradient_checkpointing:
             model.checkpoint_layers()
@@ -55,66 +52,63 @@ class Learner:
         """`learn`, from the given state."""
         self.load_adapter(state.adapter)
         self.load_optimiser_state(state.optimiser)
+        if state.reference and not self._reference:
+            self.load_reference(state.reference)
         began = time.monotonic()
         metrics = self.learn(samples, hyperparameters) | {"learner_seconds": time.monotonic() - began}
-        return self.state(), metrics
+        return replace(self.state(), reference=state.reference), metrics
 
     def state(self) -> State:
         return State(self.adapter(), self.optimiser_state())
 
     def learn(self, samples: Sequence[Sample], hyperparameters: Hyperparameters) -> Metrics:
-        """The metrics are those of the first update, when the weights are still the ones that played."""
         if not samples:
             return {"trained_tokens": 0, "learner_tokens": 0}
         self._optimiser.param_groups[0]["lr"] = hyperparameters.learning_rate
-        updates = [self._update(samples, hyperparameters) for _ in range(self.config.algorithm.updates_per_step)]
-        self._proximal_logprobs.clear()
-        return updates[0]
+        norms = self._norms_by_term(samples, hyperparameters) if hyperparameters.measures_terms else {}
+        loss = StepLoss(hyperparameters)
+        updates = [self._update(samples, loss) for _ in range(self.config.algorithm.updates_per_step)]
+        return step_metrics(updates, samples) | norms
 
-    def _update(self, samples: Sequence[Sample], hyperparameters: Hyperparameters) -> Metrics:
-        metrics = self.model.within_memory(lambda: self.accumulate(samples, hyperparameters))
+    def _norms_by_term(self, samples: Sequence[Sample], hyperparameters: Hyperparameters) -> Metrics:
+        norms = {}
+        for term in terms_in_use(samples, hyperparameters):
+            self.accumulate(samples, StepLoss(replace(hyperparameters, only_term=term)))
+            norm = torch.nn.utils.get_total_norm([weight.grad for weight in self.weights if weight.grad is not None])
+            if norm.isfinite():
+                norms[f"grad_norm/{term}"] = norm.item()
+        return norms
+
+    def _update(self, samples: Sequence[Sample], loss: StepLoss) -> Metrics:
+        metrics = self.accumulate(samples, loss)
         norm = torch.nn.utils.clip_grad_norm_(self.weights, self.config.algorithm.max_grad_norm)
         if not (norm.isfinite() and math.isfinite(metrics["loss"])):
             log.warning("The loss or its gradient is not finite, so this update is skipped.")
-            return {"trained_tokens": 0, "learner_tokens": metrics["learner_tokens"], "updates_skipped": 1}
+            return {"learner_tokens": metrics["learner_tokens"], "updates_skipped": 1}
         self._optimiser.step()
         return metrics | {"grad_norm": norm.item()}
 
-    def accumulate(self, samples: Sequence[Sample], hyperparameters: Hyperparameters) -> Metrics:
-        """Leave the gradient of the step's loss on the weights. How it is cut into micro-batches changes nothing."""
-        self._optimiser.zero_grad()
-        sampled = [sample for sample in samples if not sample.is_label]
-        metrics = self._add_gradient(sampled, hyperparameters, weight=1.0)
-        labels = [sample for sample in samples if sample.is_label]
-        if labels:
-            weight = hyperparameters.listening_coefficient
-            listening = self._add_gradient(
-                labels, Hyperparameters(hyperparameters.learning_rate, supervised=True), weight
-            )
-            metrics["listening_loss"] = listening["loss"]
-            metrics["loss"] = metrics.get("loss", 0.0) + weight * listening["loss"]
-            metrics["learner_tokens"] += listening["learner_tokens"]
-        return metrics
+    def accumulate(self, samples: Sequence[Sample], loss: StepLoss) -> Metrics:
+        """Leave the gradient of the step's loss on the weights."""
+        computed_tokens = self.model.within_memory(lambda: self._backward(samples, loss))
+        return update_metrics([loss.take_totals()]) | {"learner_tokens": computed_tokens}
 
-    def _add_gradient(self, samples: Sequence[Sample], hyperparameters: Hyperparameters, weight: float) -> Metrics:
-        """Of the mean loss of these samples' targets."""
+    def _backward(self, samples: Sequence[Sample], loss: StepLoss) -> int:
+        """Returns how many tokens it computed."""
+        # An attempt that ran out of memory may have left a part of each.
+        self._optimiser.zero_grad()
+        loss.take_totals()
         groups = pack(samples, self.model.micro_batch_tokens) if self.model.tree_forward else one_by_one(samples)
-        trained_tokens = sum(len(sample.targets) for sample in samples)
         computed_tokens = 0
-        metrics: dict[str, float] = defaultdict(float)
         for group in groups:
-            references = self._reference_logprobs(group, wanted=hyperparameters.kl_coefficient > 0)
+            references = self._reference_logprobs(group, wanted=loss.hyperparameters.kl_coefficient > 0)
             forward = self._forward(_ADAPTER, group)
             for batch, reference in zip(group.micro_batches, references, strict=True):
-                terms = self._terms(forward, batch, reference, hyperparameters)
-                (weight * terms["loss"].sum() / trained_tokens).backward()
-                for name, values in terms.items():
-                    metrics[name] += values.sum().item() / trained_tokens
-                if "logprob_gap_mean" in terms:
-                    metrics["logprob_gap"] = max(metrics["logprob_gap"], terms["logprob_gap_mean"].max().item())
+                logprobs, entropies = logprobs_and_entropies(forward, batch, self.config.model.temperature)
+                loss(Targets.of(batch.samples, self.model.device), logprobs, entropies, reference).backward()
             forward.finish_backward()
             computed_tokens += group.shared_prefix.size + sum(batch.size for batch in group.micro_batches)
-        return {**metrics, "trained_tokens": trained_tokens, "learner_tokens": computed_tokens}
+        return computed_tokens
 
     def _forward(self, adapter: str | None, group: PrefixGroup) -> Forward:
         self.model.adapters.use(adapter)
@@ -122,32 +116,18 @@ class Learner:
             return SharedPrefixForward(self.model.tree_forward, self._frozen_cache, group.shared_prefix)
         return PlainForward(self.model.module, self.model.device)
 
-    def _terms(
-        self, forward: Forward, batch: MicroBatch, reference: Tensor | None, hyperparameters: Hyperparameters
-    ) -> dict[str, Tensor]:
-        old_logprobs = self._row([target.old_logprob for sample in batch.samples for target in sample.targets])
-        advantages = self._row([advantage for sample in batch.samples for advantage in sample.advantages])
-        logprobs, entropies = logprobs_and_entropies(forward, batch, self.config.model.temperature)
-        proximal = self._proximal(batch, logprobs) if self._corrects_sampler else None
-        return token_terms(hyperparameters, logprobs, entropies, old_logprobs, advantages, reference, proximal)
-
-    def _proximal(self, batch: MicroBatch, logprobs: Tensor) -> Tensor:
-        by_sample = logprobs.detach().split([len(sample.targets) for sample in batch.samples])
-        for sample, own in zip(batch.samples, by_sample, strict=True):
-            self._proximal_logprobs.setdefault(id(sample), own)
-        return torch.cat([self._proximal_logprobs[id(sample)] for sample in batch.samples])
-
     @torch.no_grad()
     def _reference_logprobs(self, group: PrefixGroup, wanted: bool) -> Sequence[Tensor | None]:
-        """For each micro-batch, under the model without its adapter."""
+        """For each micro-batch."""
         if not wanted:
             return [None] * len(group.micro_batches)
-        forward = self._forward(None, group)
+        forward = self._forward(self._reference, group)
         temperature = self.config.model.temperature
         return [logprobs_and_entropies(forward, batch, temperature)[0] for batch in group.micro_batches]
 
-    def _row(self, values: list[float]) -> Tensor:
-        return torch.tensor(values, dtype=torch.float32, device=self.model.device)
+    def load_reference(self, adapter: Adapter) -> None:
+        self.model.adapters.load(_REFERENCE, adapter)
+        self._reference = _REFERENCE
 
     def adapter(self) -> Adapter:
         return self.model.adapters.saved(_ADAPTER)

@@ -10,6 +10,8 @@ from mafia_workflow.checkpoint_format import OPTIMISER, Adapter, read_adapter, w
 class State:
     adapter: Adapter
     optimiser: bytes
+    # What the KL term is to, if that is not the base model.
+    reference: Adapter | None = None
 
 
 class StateKeeper:
@@ -29,6 +31,9 @@ class StateKeeper:
 
     def reset_optimiser(self) -> None:
         self._states[max(self._states)] = replace(self.state, optimiser=self._fresh_optimiser)
+
+    def set_reference(self, checkpoint: Path) -> None:
+        self._states[max(self._states)] = replace(self.state, reference=read_adapter(checkpoint))
 
     def can_save(self, step: int) -> bool:
         return step in self._states

@@ -8,11 +8,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-import torch
-
 from mafia_workflow.algorithms.hyperparameters import Hyperparameters
 from mafia_workflow.algorithms.samples import Sample
-from mafia_workflow.backbones.local.gap_check import GapCheck
 from mafia_workflow.backbones.local.states import StateKeeper
 from mafia_workflow.backbones.local.vllm_workers import LearnerWorker, RolloutWorker
 from mafia_workflow.engines.devices import dtype_name, pick_device
@@ -44,7 +41,6 @@ class VllmBackbone(StateKeeper):
         self._model = plan.matchmaker.policy.model
         _, self._dtype = pick_device(config.local)
         self.dtype: str | None = dtype_name(self._dtype)
-        self._gap_check = GapCheck(learner_is_float32=self._dtype is torch.float32)
         if config.local.vllm_url and not pool.is_served_elsewhere(self._model):
             raise BadInput(f"local.vllm_url serves {pool.others()}, and model.path is {self._model}.")
 
@@ -57,8 +53,6 @@ class VllmBackbone(StateKeeper):
         log.info("vLLM and the learner are ready, with %d worker(s) for the games.", len(self._players))
         # For each adapter, the rollouts that are playing with it.
         self._in_use: Counter[str] = Counter()
-        # For each step, the name of the policy's adapter when its first games began.
-        self._played_with: dict[int, str] = {}
 
     def begin_rollout(self, groups: Sequence[Sequence[Match]]) -> Rollout:
         policy = self.state.adapter
@@ -69,9 +63,6 @@ class VllmBackbone(StateKeeper):
         self._pool.unload_old_adapters(self._in_use)
         for path, adapter in adapters:
             self._pool.load_adapter(path, adapter)
-        context = groups[0][0].context
-        if context["phase"] != "eval":
-            self._played_with.setdefault(context["step"], policy.name)
         played = share_out(groups, self._players, Trajectory.of, policy.name)
 
         def finish() -> list[list[Trajectory]]:
@@ -86,10 +77,6 @@ class VllmBackbone(StateKeeper):
         card_share = division.learner / self._card.total if division and self._card else None
         with self._pool.making_way():
             ((state, metrics),) = self._learner.call("learn", [(samples, self.state, hyperparameters, card_share)])
-        # Under `local.overlap`, older weights played, and the gap would also hold a whole update.
-        is_on_policy = self._played_with.pop(step, None) == self.state.adapter.name
-        if is_on_policy and "logprob_gap_mean" in metrics:
-            self._gap_check.check(metrics["logprob_gap_mean"])
         self.keep(step, state)
         return metrics
 

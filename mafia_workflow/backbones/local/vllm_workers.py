@@ -31,7 +31,7 @@ class LearnerWorker:
 
     @cached_property
     def _learner(self) -> Learner:
-        return Learner(Model(self._config.model.path, self._config.local), self._config, corrects_sampler=True)
+        return Learner(Model(self._config.model.path, self._config.local), self._config)
 
     def card(self) -> Card | None:
         """The GPU that Ray gave it, before anything is loaded there."""

@@ -98,6 +98,9 @@ class TrinityBackbone:
         wait(self._trinity, "reset its optimiser", self._learner.reset_optimiser.remote())
         self._step = step
 
+    def set_reference(self, checkpoint: Path) -> None:
+        wait(self._trinity, "load the KL reference", self._learner.set_reference.remote(checkpoint.absolute()))
+
     def can_save(self, step: int) -> bool:
         return step == self._step
 

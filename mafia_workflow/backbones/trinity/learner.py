@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from mafia_workflow.algorithms.hyperparameters import Hyperparameters
+from mafia_workflow.algorithms.loss_totals import step_metrics, update_metrics
+from mafia_workflow.algorithms.losses import terms_in_use
 from mafia_workflow.algorithms.samples import Sample
 from mafia_workflow.checkpoint_format import Adapter
 from mafia_workflow.config import Config
@@ -28,24 +30,39 @@ class Learner:
         await self._trainer.prepare()
 
     async def update(self, step: int, samples: Sequence[Sample], hyperparameters: Hyperparameters) -> Metrics:
-        """The metrics are those of the first update, when the weights are still the ones that played."""
-        from mafia_workflow.backbones.trinity.loss import step_metrics
+        norms = {}
+        if hyperparameters.measures_terms and not self._config.cluster.tinker:
+            for term in terms_in_use(samples, hyperparameters):
+                self._use(replace(hyperparameters, only_term=term), samples)
+                norms[f"grad_norm/{term}"] = await self._trainer.gradient_norm(step, samples)
+        self._use(hyperparameters, samples)
+        updates = [await self._update(step, samples) for _ in range(self._config.algorithm.updates_per_step)]
+        counts = {"trinity/samples": len(samples), "trinity/updates": len(updates)}
+        metrics = step_metrics(updates, samples) | norms | counts
+        # JSON has no NaN.
+        return {name: value for name, value in metrics.items() if math.isfinite(value)}
 
+    def _use(self, hyperparameters: Hyperparameters, samples: Sequence[Sample]) -> None:
         algorithm = self._trinity.algorithm
-        loss_arguments = algorithm.policy_loss_fn_args | {"hyperparameters": asdict(hyperparameters)}
+        ours = {"hyperparameters": asdict(hyperparameters), "averaged_over": self._trainer.averaged_over(samples)}
         # A rate given in the `trinity:` block is scheduled as ours would be.
         rate = algorithm.optimizer.lr * hyperparameters.learning_rate / self._config.algorithm.learning_rate
         optimiser = replace(algorithm.optimizer, lr=rate)
-        self._trainer.use(replace(algorithm, policy_loss_fn_args=loss_arguments, optimizer=optimiser))
-        updates = [await self._trainer.update(step, samples) for _ in range(self._config.algorithm.updates_per_step)]
-        theirs = updates[0] | {"samples": len(samples), "updates": len(updates)}
-        ours = step_metrics(theirs, hyperparameters.listening_coefficient)
-        ours["trained_tokens"] = sum(len(sample.targets) for sample in samples if not sample.is_label)
+        self._trainer.use(
+            replace(algorithm, policy_loss_fn_args=algorithm.policy_loss_fn_args | ours, optimizer=optimiser)
+        )
+
+    async def _update(self, step: int, samples: Sequence[Sample]) -> Metrics:
+        theirs = await self._trainer.update(step, samples)
+        ours = update_metrics(self._trainer.take_loss_totals())
+        if "actor/grad_norm" in theirs:
+            ours["grad_norm"] = float(theirs["actor/grad_norm"])
         if not math.isfinite(ours.get("grad_norm", 0.0)):
-            ours = {"trained_tokens": 0, "updates_skipped": 1}
-        metrics = ours | {f"trinity/{name}": float(value) for name, value in theirs.items()}
-        # JSON has no NaN.
-        return {name: value for name, value in metrics.items() if math.isfinite(value)}
+            ours = {"updates_skipped": 1}
+        return ours | {f"trinity/{name}": float(value) for name, value in theirs.items()}
+
+    async def set_reference(self, checkpoint: Path) -> None:
+        await self._trainer.set_reference(checkpoint)
 
     async def reset_optimiser(self) -> None:
         await self._trainer.reset_optimiser()

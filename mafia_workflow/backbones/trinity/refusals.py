@@ -15,7 +15,7 @@ log = logging.getLogger(__name__)
 # A step is one batch of games and one update. These keys of Trinity's would break that, or our run folder.
 _RESERVED = {
     "": ("mode", "stages", "project", "group", "name", "checkpoint_root_dir", "ray_namespace"),
-    "algorithm": ("algorithm_type", "advantage_fn", "sample_strategy"),
+    "algorithm": ("algorithm_type", "advantage_fn", "bypass_old_logprobs", "sample_strategy"),
     "buffer": ("explorer_input", "total_epochs"),
     "explorer": ("over_rollout", "eval_on_startup"),
     # Our seats apply the model's own template.
@@ -35,6 +35,7 @@ _OURS = {
     "model.enable_thinking": "model.thinking",
     "model.tinker.base_url": "cluster.tinker_url",
     "algorithm.repeat_times": "algorithm.group_size",
+    "algorithm.policy_loss_fn": "algorithm.loss",
     "buffer.batch_size": "algorithm.batch_size",
     "buffer.total_steps": "algorithm.total_steps",
     "trainer.total_steps": "algorithm.total_steps",
@@ -74,6 +75,8 @@ def _learning(plan: Plan) -> Iterator[str]:
     if lora and lora.top_layers:
         yield "lora.top_layers: Trinity adapts every layer. Set it to null."
     if config.cluster.tinker:
+        if config.logging.gradient_norms:
+            yield "logging.gradient_norms: a Tinker service gives no gradient's norm without making an update."
         if needs_merging(config.model.path):
             yield "model.path: a Tinker service starts only from its own base models, and takes no weights of ours."
         if not lora:

@@ -9,7 +9,7 @@ from pathlib import Path
 import yaml
 
 from mafia_workflow import ray_cluster
-from mafia_workflow.backbones.trinity import preflight, schema
+from mafia_workflow.backbones.trinity import schema
 from mafia_workflow.backbones.trinity.budget import Budget
 from mafia_workflow.backbones.trinity.translation import Settings, job_folder, translate
 from mafia_workflow.engines.vllm.environment import KERNEL_CHOICES
@@ -35,11 +35,9 @@ def describe(plan: Plan) -> str:
 def open_backbone(plan: Plan, checkpoint: Path | None) -> Iterator[Backbone]:
     config = plan.config
     settings = translate(plan) | {"ray_namespace": f"mafia-{secrets.token_hex(6)}"}
-    preflight.before_joining(config)
     environment = ray_cluster.passed_on(*config.hosted.key_variables, "TINKER_API_KEY")
     environment |= KERNEL_CHOICES | _trinity_variables(settings)
     with ray_cluster.connect(environment, namespace=settings["ray_namespace"], log_to_driver=False):
-        preflight.after_joining(Budget.of(settings))
         schema.parsed(settings)
         log.info("Starting Trinity's trainer and engines. This takes a few minutes.")
         write_whole(job_folder(config) / "config.yaml", yaml.safe_dump(settings, sort_keys=False))

@@ -12,9 +12,9 @@ from safetensors import safe_open
 from trinity.algorithm import POLICY_LOSS_FN
 from trinity.trainer.tinker.tinker_trainer import TinkerTrainerWrapper
 
+from mafia_workflow.algorithms.loss_totals import LossTotals
 from mafia_workflow.algorithms.samples import Sample
 from mafia_workflow.backbones.trinity.experiences import tinker_batch
-from mafia_workflow.backbones.trinity.loss import GAP, GameLoss
 from mafia_workflow.checkpoint_format import ADAPTER_FILES, step_of
 from mafia_workflow.training.metrics import Metrics
 
@@ -33,11 +33,18 @@ class TinkerTrainer(TinkerTrainerWrapper):
         self.policy_loss_fn = POLICY_LOSS_FN.get(algorithm.policy_loss_fn)("tinker", **algorithm.policy_loss_fn_args)
 
     async def update(self, step: int, samples: Sequence[Sample]) -> Metrics:
-        metrics = await self.train_step(tinker_batch(samples))
-        if f"actor/{GAP}" in metrics and isinstance(self.policy_loss_fn, GameLoss):
-            # Trinity averages every metric over the samples, and this one is a maximum.
-            metrics[f"actor/{GAP}"] = self.policy_loss_fn.largest_gap
-        return metrics
+        return await self.train_step(tinker_batch(samples))
+
+    def averaged_over(self, samples: Sequence[Sample]) -> int:
+        return len(samples)
+
+    def take_loss_totals(self) -> list[LossTotals]:
+        return [self.policy_loss_fn.step_loss.take_totals()]
+
+    async def set_reference(self, checkpoint: Path) -> None:
+        saved = await self.service_client.create_training_client_from_state_async((checkpoint / _STATE).read_text())
+        saving = await saved.save_weights_for_sampler_async(f"reference-{secrets.token_hex(4)}")
+        self.ref_client = await self.service_client.create_sampling_client_async(model_path=(await saving).path)
 
     async def reset_optimiser(self) -> None:
         """A client made from a saved state gets its weights alone."""

@@ -106,7 +106,7 @@ def _algorithm(config: Config) -> Settings:
         "algorithm_type": f"{_LOSS}.{'GameGRPOWithReference' if with_kl else 'GameGRPO'}",
         "repeat_times": algorithm.group_size,
         "optimizer": {"lr": algorithm.learning_rate, "weight_decay": 0.0, "clip_grad": algorithm.max_grad_norm},
-        "policy_loss_fn": f"{_LOSS}.{'GameLossWithKL' if with_kl else 'GameLoss'}",
+        "policy_loss_fn": f"{_LOSS}.GameLoss",
         "policy_loss_fn_args": {
             "clip_range_low": algorithm.clip_low,
             "clip_range_high": algorithm.clip_high,

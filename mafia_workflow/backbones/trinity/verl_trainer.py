@@ -10,6 +10,7 @@ import ray
 from trinity.common.constants import SyncMethod
 from trinity.trainer.verl.trainer import VERLTrainer
 
+from mafia_workflow.algorithms.loss_totals import LossTotals
 from mafia_workflow.algorithms.samples import Sample
 from mafia_workflow.backbones.trinity.experiences import verl_batch
 from mafia_workflow.backbones.trinity.verl_worker import VerlWorker, pad_without_flash_attn
@@ -48,12 +49,29 @@ class VerlTrainer(VERLTrainer):
         self.actor_rollout_wg.set_learning_rate(algorithm.optimizer.lr)
 
     async def update(self, step: int, samples: Sequence[Sample]) -> Metrics:
-        config = self.global_config
-        batch = verl_batch(samples, config.cluster.trainer_gpu_num // config.trainer.ulysses_sequence_parallel_size)
+        batch = verl_batch(samples, self.global_config.model.temperature, self.averaged_over(samples))
         # verl makes an update for each mini-batch, and a step's samples are as many as its chats happened to be.
         self.config.actor.ppo_mini_batch_size = len(batch)
         self.global_steps = step - 1
         return await self.train_step(batch)
+
+    async def gradient_norm(self, step: int, samples: Sequence[Sample]) -> float:
+        """Of the loss in use. The weights and the optimiser stay as they are."""
+        self.actor_rollout_wg.hold_updates(True)
+        metrics = await self.update(step, samples)
+        self.actor_rollout_wg.hold_updates(False)
+        return float(metrics["actor/grad_norm"])
+
+    def averaged_over(self, samples: Sequence[Sample]) -> int:
+        """verl sums the micro-batches of a data-parallel shard, and averages the shards."""
+        return self.global_config.cluster.trainer_gpu_num // self.global_config.trainer.ulysses_sequence_parallel_size
+
+    def take_loss_totals(self) -> list[LossTotals]:
+        """One for each shard. The ranks that share a sequence are neighbours, and compute the same loss."""
+        return self.actor_rollout_wg.take_loss_totals()[:: self.global_config.trainer.ulysses_sequence_parallel_size]
+
+    async def set_reference(self, checkpoint: Path) -> None:
+        self.actor_rollout_wg.set_reference(str(checkpoint))
 
     async def reset_optimiser(self) -> None:
         self.actor_rollout_wg.reset_optimiser()

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -10,7 +11,8 @@ from trinity.trainer.verl.workers import TrinityActorRolloutRefWorker
 from verl.single_controller.base.decorator import Dispatch, register
 from verl.utils import attention_utils, npu_flash_attn_utils
 
-from mafia_workflow.backbones.trinity import packed_attention
+from mafia_workflow.algorithms.loss_totals import LossTotals
+from mafia_workflow.backbones.trinity import packed_attention, verl_reference
 from mafia_workflow.checkpoint_format import Adapter
 from mafia_workflow.engines.lora import saved_adapter
 
@@ -25,8 +27,9 @@ def pad_without_flash_attn() -> None:
 
 
 def _forward_step(verls: Callable[..., Any], micro_batch: Any, **options: Any) -> tuple[Tensor, dict[str, Any]]:
-    """verl keeps each micro-batch's output until the step ends, and with it its graph (verl-project/verl#6698)."""
+    micro_batch["temperature"] = micro_batch["sample_temperature"]
     loss, output = verls(micro_batch, **options)
+    # verl keeps each micro-batch's output until the step ends, and with it its graph (verl-project/verl#6698).
     output["model_output"] = {name: values.detach() for name, values in output["model_output"].items()}
     return loss, output
 
@@ -58,6 +61,31 @@ class VerlWorker(TrinityActorRolloutRefWorker):
         scheduler = engine.lr_scheduler
         scheduler.base_lrs = [rate]
         engine.optimizer.param_groups[0]["lr"] = rate * scheduler.lr_lambdas[0](scheduler.last_epoch)
+
+    @_on_every_rank
+    def hold_updates(self, is_held: bool) -> None:
+        """While they are held, verl computes a gradient and its norm, and steps neither optimiser nor schedule."""
+        engine = self.actor.engine
+        if is_held:
+            self._held = engine.optimizer.step, engine.lr_scheduler.step
+            engine.optimizer.step = engine.lr_scheduler.step = lambda: None
+        else:
+            engine.optimizer.step, engine.lr_scheduler.step = self._held
+
+    @_on_every_rank
+    def take_loss_totals(self) -> LossTotals:
+        return self.actor.loss_fn.policy_loss_fn.step_loss.take_totals()
+
+    @_on_every_rank
+    def set_reference(self, checkpoint: str) -> None:
+        """With LoRA, verl's reference is the actor with its adapter off. Otherwise it is a model of its own."""
+        if self.config.model.lora_rank:
+            engine = self.actor.engine
+            shards = verl_reference.own_shards(engine.module, Path(checkpoint))
+            engine.disable_adapter = partial(verl_reference.swapped_in, engine.module, shards)
+        else:
+            module = self.ref.engine.module
+            verl_reference.copy_in(module, verl_reference.own_shards(module, Path(checkpoint)))
 
     @_on_every_rank
     def reset_optimiser(self) -> None:

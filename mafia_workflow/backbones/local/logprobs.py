@@ -19,18 +19,22 @@ def logprobs_and_entropies(forward: Forward, batch: MicroBatch, temperature: flo
     device = outputs.device
     tokens = [sample.tokens[target.position] for sample in batch.samples for target in sample.targets]
     allowed = [target.allowed or () for sample in batch.samples for target in sample.targets]
+    by_target = [sample.temperature(temperature) for sample in batch.samples for _ in sample.targets]
+    temperatures = torch.tensor(by_target, device=device)
     free = [row for row, ids in enumerate(allowed) if not ids]
     limited = [row for row, ids in enumerate(allowed) if ids]
     parts = []
     for rows in _chunks(free):
         picked = torch.tensor([tokens[row] for row in rows], device=device)
-        parts.append(checkpoint(_scores, forward.head, outputs[rows], None, picked, temperature, use_reentrant=False))
+        parts.append(
+            checkpoint(_scores, forward.head, outputs[rows], None, picked, temperatures[rows], use_reentrant=False)
+        )
     for rows in _chunks(limited):
         width = max(len(allowed[row]) for row in rows)
         ids = torch.tensor([allowed[row] + (-1,) * (width - len(allowed[row])) for row in rows], device=device)
         picked = torch.tensor([allowed[row].index(tokens[row]) for row in rows], device=device)
-        parts.append(_scores(forward.head, outputs[rows], ids, picked, temperature))
-    original_order = torch.tensor(free + limited).argsort()
+        parts.append(_scores(forward.head, outputs[rows], ids, picked, temperatures[rows]))
+    original_order = torch.tensor(free + limited, device=device).argsort()
     logprobs, entropies = torch.cat(parts, dim=1)[:, original_order]
     return logprobs, entropies
 
@@ -39,9 +43,9 @@ def _chunks(rows: Sequence[int]) -> list[list[int]]:
     return [list(rows[start : start + _ROWS]) for start in range(0, len(rows), _ROWS)]
 
 
-def _scores(head: Head, outputs: Tensor, ids: Tensor | None, picked: Tensor, temperature: float) -> Tensor:
+def _scores(head: Head, outputs: Tensor, ids: Tensor | None, picked: Tensor, temperatures: Tensor) -> Tensor:
     """[2, rows]. `ids` lists each row's allowed tokens, padded with -1. `picked` is a column of the logits."""
-    logits = head(outputs, None if ids is None else ids.clamp(min=0)) / temperature
+    logits = head(outputs, None if ids is None else ids.clamp(min=0)) / temperatures[:, None]
     if ids is not None:
         logits = logits.masked_fill(ids < 0, -1e9)
     logprobs = logits.log_softmax(-1)

@@ -1,4 +1,4 @@
-"""Telling rounding from wrong weights, by the mean gap between vLLM's log-probabilities and the learner's."""
+"""Telling rounding from wrong weights, by the mean gap between the sampler's log-probabilities and the learner's."""
 
 from mafia_workflow.errors import RunFailed
 
@@ -16,9 +16,9 @@ class GapCheck:
         """Of a step whose games should have come from the learner's own weights."""
         if gap > self._limit:
             raise RunFailed(
-                f"vLLM and the learner differ by {gap:.2g} nats a token, and rounding explains at most "
+                f"The sampler and the learner differ by {gap:.2g} nats a token, and rounding explains at most "
                 f"{self._limit:g}. So the games were not played by the weights being trained, and this update is "
-                "dropped. Check that the server has the same model, unquantised, or set local.engine: transformers."
+                "dropped. If a server samples, check that it has the same model, unquantised."
             )
         # A server does not say what it computes in. Agreement this close shows float32.
         if self._learner_is_float32 and gap < _ROUNDING_IN_FLOAT32 / 10:

@@ -6,17 +6,12 @@ from dataclasses import replace
 import pytest
 import torch
 
-from mafia_workflow.backbones.local.gap_check import GapCheck
-from mafia_workflow.backbones.local.learner import Learner
-from mafia_workflow.engines.transformers.model import Model
+from mafia_workflow.algorithms.sampler_gap import GapCheck
+from mafia_workflow.backbones.local.worker import Worker
+from mafia_workflow.checkpoint_format import saved_steps
 from mafia_workflow.errors import RunFailed
-from tests.training.lab import TEXT, Lab, samples
-
-
-def beside_vllm(lab):
-    config = lab.plan.config
-    lab.learner = Learner(Model(config.model.path, config.local), config, corrects_sampler=True)
-    lab.learner.load_adapter(lab.state.adapter)
+from tests.training.in_process import Run
+from tests.training.lab import TEXT, Lab, as_a_step, samples
 
 
 def as_if_sampled_at(batch, weight):
@@ -30,25 +25,13 @@ def test_the_gradient_is_weighted_and_not_clipped_and_weights_stop_at_2(tiny, we
     lab = Lab(tiny(), *TEXT)
     batch = samples(lab.episodes())
     exact = lab.gradient(batch)
-    beside_vllm(lab)
     torch.testing.assert_close(lab.gradient(as_if_sampled_at(batch, weight)), applied * exact, atol=1e-5, rtol=1e-3)
-
-
-def test_later_updates_of_a_step_clip_against_the_learners_first_logprobs(tiny):
-    lab = Lab(tiny(), *TEXT, "algorithm.updates_per_step=3", "algorithm.learning_rate=1e-2")
-    batch, plain = samples(lab.episodes()), lab.learner
-    beside_vllm(lab)
-    for learner in (plain, lab.learner):
-        learner.learn(batch, lab.hyperparameters)
-    pairs = zip(plain.weights, lab.learner.weights, strict=True)
-    assert max((ours - theirs).abs().mean() for ours, theirs in pairs) < 1e-4
 
 
 def test_in_bfloat16_the_adapter_and_its_optimiser_are_float32(tiny):
     lab = Lab(tiny(), *TEXT, "local.dtype=bfloat16")
     batch = samples(lab.episodes())
-    beside_vllm(lab)
-    lab.learner.learn(batch, lab.hyperparameters)
+    lab.learner.learn(as_a_step(batch), lab.hyperparameters)
     moments = [state["exp_avg"] for state in lab.learner._optimiser.state.values()]
     assert lab.learner.model.dtype is torch.bfloat16
     assert {tensor.dtype for tensor in (*lab.learner.weights, *moments)} == {torch.float32}
@@ -63,3 +46,13 @@ def test_a_gap_that_rounding_cannot_explain_stops_the_run(is_float32, passing, s
         gaps.check(gap)
     with pytest.raises(RunFailed, match="not played by the weights"):
         gaps.check(stopping)
+
+
+def test_our_own_engine_is_checked_too_and_the_last_good_step_is_saved(tiny, tmp_path, monkeypatch):
+    def stop_loading_weights(step):
+        if step == 2:
+            monkeypatch.setattr(Worker, "play_with", lambda *_: None)
+
+    with pytest.raises(RunFailed, match="not played by the weights"):
+        Run(tiny(), tmp_path, "algorithm.learning_rate=5e-2").train(stop_loading_weights)
+    assert saved_steps(tmp_path) == [1]
