@@ -22,6 +22,7 @@ def record(name):
         "werewolf9": {Kind.SHOT},
         "aiwolf5": {Kind.DEATH},
         "aiwolf13": {Kind.VISION, Kind.PROTECT},
+        "mini": {Kind.DRAW},
     }
     for seed in range(1000):
         game, moves = Game(PRESETS[name], seed), []
@@ -29,7 +30,9 @@ def record(name):
             action = any_action(game.view(player), seed, len(moves))
             moves.append([player, action.to_json()])
             game.apply(player, action)
-        if wanted[name] <= {event.kind for event in game.events} and game.events[-1].day > 1:
+        if wanted[name] <= {event.kind for event in game.events} and game.events[-1].day >= min(
+            2, PRESETS[name].max_days
+        ):
             return {"deal": game.roles, "ties": game.ties, "orders": game.orders, "moves": moves}
     raise AssertionError(name)
 

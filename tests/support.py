@@ -37,6 +37,7 @@ VARIANTS = {
     "werewolf9": preset("werewolf9"),
     "aiwolf5": preset("aiwolf5"),
     "aiwolf13": preset("aiwolf13", discussion_rounds=0),
+    "mini": preset("mini"),
     "house_rules": preset(
         "werewolf9",
         players=10,

@@ -28,7 +28,7 @@ def small_vocabulary():
     tokenizer.decoder = decoders.ByteLevel()
     # The first edition's words, so that the stored runs' model stays the same.
     styles = Style(edition=1), Style(edition=1, prompt="compact")
-    text = [phrase for style in styles for phrase in phrases_for(style).values()]
+    text = [phrase for style in styles for key, phrase in phrases_for(style).items() if "rules.fixed" not in key]
     text += [f"{name} {name}" for name in NAMES] * 5
     alphabet = pre_tokenizers.ByteLevel.alphabet()
     trainer = trainers.BpeTrainer(vocab_size=1024, initial_alphabet=alphabet, show_progress=False)

@@ -10,6 +10,8 @@ class Hyperparameters:
     policy_loss: str = "ppo"
     policy_coefficient: float = 1.0
     entropy_coefficient: float = 0.0
+    # Whether the entropy bonus leaves out tokens that were drawn from the whole vocabulary.
+    entropy_on_choices_alone: bool = False
     listening_coefficient: float = 0.0
     kl_coefficient: float = 0.0
     clip_low: float = 0.2

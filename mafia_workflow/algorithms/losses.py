@@ -78,7 +78,8 @@ class StepLoss:
             self._totals.add("kl", divergence, targets.weights)
             terms["kl"] = settings.kl_coefficient * divergence
         if settings.entropy_coefficient:
-            terms["entropy"] = -settings.entropy_coefficient * entropy
+            rewarded = entropy * targets.is_choice if settings.entropy_on_choices_alone else entropy
+            terms["entropy"] = -settings.entropy_coefficient * rewarded
         return terms
 
     def _policy_term(self, targets: Targets, logprobs: Tensor, entropy: Tensor, reference: Tensor | None) -> Tensor:

@@ -12,12 +12,14 @@ from mafia_workflow.algorithms.samples import Sample
 class Targets(NamedTuple):
     """Each is [targets], with a sample's targets together and in order.
 
-    The first three are on the model's device. The rest are on the CPU, since shapes follow from their values.
+    The first four are on the model's device. The rest are on the CPU, since shapes follow from their values.
     """
 
     sampler_logprobs: Tensor
     advantages: Tensor
     weights: Tensor
+    # 1 for a token that was drawn among the legal answers, and 0 for a free one.
+    is_choice: Tensor
     sources: Tensor
     samples: Tensor
     games: Tensor
@@ -33,6 +35,7 @@ class Targets(NamedTuple):
             sampler_logprobs=column([target.old_logprob for _, target in pairs], torch.float32),
             advantages=column([each for sample in samples for each in sample.advantages], torch.float32),
             weights=column([sample.weight for sample, _ in pairs], torch.float32),
+            is_choice=column([float(bool(target.allowed)) for _, target in pairs], torch.float32),
             sources=column([int(sample.source) for sample, _ in pairs], torch.long),
             samples=column([sample.number for sample, _ in pairs], torch.long),
             games=column([sample.game for sample, _ in pairs], torch.long),

@@ -7,12 +7,14 @@ from mafia_workflow.config.schema import Config
 # Each with the value that gives the behaviour from before it existed.
 ADDED_KEYS: dict[str, Any] = {
     "workflow_args.edition": 1,
+    "workflow_args.speech_tokens": None,
     "model.top_p": None,
     "model.top_k": None,
     "auxiliary_model.top_p": None,
     "auxiliary_model.top_k": None,
     "algorithm.loss": "ppo",
     "algorithm.policy_coefficient": 1.0,
+    "algorithm.entropy_on": "all",
     "algorithm.kl_reference": "base",
 }
 

@@ -18,18 +18,30 @@ def ineffective(config: Config, on_command_line: Collection[str]) -> Iterator[tu
         yield "algorithm.listening_coefficient", "unless the model makes Town's votes"
     if config.reward.judges.keys() <= {*_GAME_JUDGES, "speaking"}:
         yield from ineffective_weights(config, _GAME_JUDGES)
-    if config.reward.judges.get("win") == 0 and config.algorithm.policy_coefficient:
+    if config.reward.judges.get("win") == 0 and config.algorithm.policy_coefficient and _has_other_rewards(config):
         yield (
             "reward.judges.win: 0",
             "on errors or other judges, which still train. algorithm.policy_coefficient=0 is off",
         )
     if "algorithm.kl_reference" in on_command_line and not config.algorithm.kl_coefficient:
         yield "algorithm.kl_reference", "while algorithm.kl_coefficient is 0"
+    arguments = config.workflow_args
+    if arguments.speech_tokens and config.game_rules.speech == "claims":
+        yield "workflow_args.speech_tokens", "under speech: claims"
+    if config.algorithm.entropy_coefficient and config.algorithm.entropy_on == "choices" and arguments.answer == "text":
+        yield "algorithm.entropy_coefficient", "on choices, since answer: text has none"
     # A file may serve several backbones. An argument is meant for this one.
     unread_sections = ("local",) if config.backbone == "trinity" else ("cluster", "trinity")
     for key in on_command_line:
         if key.partition(".")[0] in unread_sections:
             yield key, f"on the {config.backbone} backbone"
+
+
+def _has_other_rewards(config: Config) -> bool:
+    """Than the win. A penalty for an error is one."""
+    arguments = config.workflow_args
+    is_always_legal = arguments.answer == "choice" and (config.game_rules.speech == "claims" or arguments.speech_tokens)
+    return any(config.reward.judges.values()) or not is_always_legal
 
 
 def ineffective_weights(config: Config, game_judges: Collection[str]) -> Iterator[tuple[str, str]]:

@@ -117,6 +117,13 @@ class Style(Section):
     phrases: dict[str, str] = {}
     decisions: Annotated[tuple[DecisionKind, ...], Words, Field(min_length=1)] = EVERY_DECISION
     delegate: Annotated[tuple[str, ...], Words] = ("random",)
+    speech_tokens: Count | None = None
+
+    @model_validator(mode="after")
+    def _has_no_format_to_follow(self) -> Self:
+        if self.speech_tokens and self.answer != "choice":
+            raise ValueError("speech_tokens needs answer: choice, since such a speech has no `Answer:` line")
+        return self
 
     def __hash__(self) -> int:
         wording = self.prompt, self.answer, self.language, self.edition, self.labels
@@ -124,7 +131,7 @@ class Style(Section):
 
 
 class WorkflowArgs(Style):
-    preset: Literal["mafia6", "werewolf7", "werewolf9", "aiwolf5", "aiwolf13"] = "mafia6"
+    preset: Literal["mafia6", "werewolf7", "werewolf9", "aiwolf5", "aiwolf13", "mini"] = "mafia6"
     trainable_target: str | tuple[str, ...] = "town"
     on_error: Literal["end", "forfeit"] = "end"
     prompt_file: Text | None = None
@@ -187,6 +194,7 @@ class Algorithm(Section):
     policy_coefficient: NonNegative = 1.0
     listening_coefficient: NonNegative = 0.0
     entropy_coefficient: NonNegative = 0.0
+    entropy_on: Literal["all", "choices"] = "all"
     anneal_steps: Natural = 0
     refill_groups: Natural = 0
     shuffle_rewards: bool = False

@@ -52,6 +52,8 @@ class Query:
     endings: tuple[str, ...] = ()
     # Whether the reply must end with one of them.
     is_held: bool = False
+    # For a reply that is said aloud as it is, the most tokens that it may have.
+    speech_tokens: int | None = None
 
 
 class ChatModel(Protocol):

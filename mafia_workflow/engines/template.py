@@ -51,9 +51,9 @@ class ChatTemplate:
         While the template only appends, the ids continue those of the seat's last call, so that its
         turns merge into one sample. Where it rewrites history (Qwen3 drops old reasoning), they start anew.
         """
-        # A choice leaves no room to think, so the template must not open a think block.
+        # A choice or a short speech leaves no room to think, so the template must not open a think block.
         turns = tuple([(message["role"], message["content"]) for message in query.messages])
-        text = self._rendered(turns, False if query.choices else self.thinking)
+        text = self._rendered(turns, False if query.choices or query.speech_tokens else self.thinking)
         last = query.previous
         if last and last.tokens and text.startswith(known := last.rendered + last.text):
             rest = text[len(known) :]

@@ -27,7 +27,7 @@ class TemplatedModel:
             prompt,
             query.seed,
             self.sampling.temperature,
-            self.sampling.max_reply_tokens,
+            min(self.sampling.max_reply_tokens, query.speech_tokens or self.sampling.max_reply_tokens),
             template.stop_ids,
             self.adapter,
             trie=template.trie(query.choices) if query.choices else None,

@@ -14,7 +14,7 @@ from mafia_workflow.players.choosing import Unreadable
 from mafia_workflow.players.labels import Renaming
 from mafia_workflow.players.player import Call, Player, Reply
 from mafia_workflow.players.prompts import chatter_count, prompter_for
-from mafia_workflow.players.reader import read
+from mafia_workflow.players.reader import read, said_as_it_is
 from mafia_workflow.players.seat_model import PlainFormatter, SeatModel
 from mafia_workflow.rules import Action, Rules, View, chance
 
@@ -55,7 +55,10 @@ class AgentPlayer:
         reply = await self._reply(shown, labels)
         if back is None:
             return reply
-        return Reply(reply.action and back.action(reply.action), reply.mistake and back.text(reply.mistake), reply.call)
+        action = reply.action and back.action(reply.action)
+        if action and self._prompter.style.speech_tokens:
+            action = action._replace(text=action.text[: view.rules.speech_limit])  # Names are longer than labels.
+        return Reply(action, reply.mistake and back.text(reply.mistake), reply.call)
 
     async def _copy(
         self, taught: Reply, view: View, shown: View, back: Renaming | None, labels: tuple[str, ...]
@@ -87,12 +90,15 @@ class AgentPlayer:
             forced_reasoning=reasoning,
             endings=() if constrained else listed,
             is_held=style == "reasoned" and bool(listed),
+            speech_tokens=self._prompter.style.speech_tokens if view.open_ended else None,
         )
         completion = await self._ask(view)
         self._calls += 1
         self._seen = len(view.events)
         targets = _real_targets(answers.values(), view, labels) if completion.choice_ids else ()
         call = self._record(completion, labels, targets)
+        if query.speech_tokens:
+            return Reply(said_as_it_is(completion.text, view), call=call)
         if query.is_held and completion.tokens and completion.choice_ids:
             chosen = completion.choice_ids.index(tuple(completion.tokens.reply[completion.choice_start :]))
             return Reply(answers[listed[chosen]], call=call)

@@ -12,6 +12,7 @@ from mafia_workflow.players.names import name_pattern, player_named
 from mafia_workflow.players.statement import statement
 from mafia_workflow.rules import Action, Ask, Verb, View
 from mafia_workflow.rules.actions import PASS, SILENCE, SPOKEN
+from mafia_workflow.rules.legality import one_line
 
 MAX_REPLY_CHARACTERS = 2**20
 
@@ -50,6 +51,15 @@ def read(reply: str, cut_off: bool, view: View, answers: Mapping[str, Action]) -
     if PASS in view.turn.options:
         return choosing.target_or_pass(text, verb, view, said.labelled)
     return Action(verb, choosing.target(text, verb, view, said.labelled))
+
+
+def said_as_it_is(reply: str, view: View) -> Action:
+    """Under `speech_tokens`, the whole reply is the speech, and is always legal."""
+    options = view.turn.options
+    text = one_line(reply)[: view.rules.speech_limit].rstrip()
+    if not text and PASS in options:
+        return PASS
+    return next(option for option in options if option.verb in SPOKEN)._replace(text=text)
 
 
 def _one_of(text: str, answers: Mapping[str, Action]) -> Action:

@@ -7,6 +7,7 @@ from mafia_workflow.players.phrasebook import Phrasebook
 from mafia_workflow.rules import Role, Rules
 from mafia_workflow.rules.claims import menu
 from mafia_workflow.rules.discussion import BID_SPEECHES, CREDITS, TOP_BID
+from mafia_workflow.rules.roles import INVESTIGATORS
 
 
 def rules_text(rules: Rules, say: Phrasebook, answer: str | None) -> str:
@@ -34,6 +35,12 @@ def rules_text(rules: Rules, say: Phrasebook, answer: str | None) -> str:
 
 def _night(rules: Rules, say: Phrasebook) -> Iterator[str]:
     yield say(f"rules.{rules.first_phase}_first")
+    if rules.fixed_night:
+        yield say("rules.fixed_night")
+        investigators = [role for role in rules.roles if role in INVESTIGATORS]
+        yield from (say("rules.fixed_check", role=say.role(role)) for role in investigators)
+        yield "" if rules.first_night_kill else say("rules.no_first_kill")
+        return
     yield say("rules.kill" if rules.mafia == 1 else "rules.pack_kill")
     yield say("rules.kill_partner" if rules.kill_partner else "rules.no_kill_partner")
     if rules.mafia > 1 and rules.mafia_talk_rounds:

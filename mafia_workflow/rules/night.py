@@ -6,7 +6,7 @@ from mafia_workflow.rules.actions import PASS, Action, Ask, Request, Verb, aimed
 from mafia_workflow.rules.events import Event, Kind
 from mafia_workflow.rules.farewell import farewell
 from mafia_workflow.rules.powers import Power, as_phase, power_of
-from mafia_workflow.rules.roles import KILLERS
+from mafia_workflow.rules.roles import KILLERS, Role
 from mafia_workflow.rules.table import Table, check_winner
 
 _VERB_ORDER = {verb: place for place, verb in enumerate(Verb)}
@@ -15,12 +15,26 @@ _VERB_ORDER = {verb: place for place, verb in enumerate(Verb)}
 def night(table: Table) -> None:
     table.tell(Event(Kind.NIGHT, table.day))
     table.victim, table.is_victim_saved, table.also_dying = None, False, ()
+    if table.rules.fixed_night:
+        _play_fixed_night(table)
+        return
     for name, power in _powers(table).items():
         if power.at_nightfall:
             power.at_nightfall(table, name)
     table.then(_act)
     if table.rules.mafia_talk_rounds and len(table.living(*KILLERS)) > 1 and not _has_only_checks(table):
         table.then(partial(_talk, proposals=()))
+
+
+def _play_fixed_night(table: Table) -> None:
+    """Nobody has a turn. Each check finds a Mafia, and a Villager dies."""
+    for name, power in _powers(table).items():
+        if power.checks and power.night_move:
+            power.night_move(table, name, Action(Verb.CHECK, table.draw(table.living(*KILLERS), "check", name)))
+    villagers = table.living(Role.VILLAGER)
+    if villagers and not _has_only_checks(table):
+        table.victim = table.draw(villagers, "kill")
+    table.then(_dawn)
 
 
 def _powers(table: Table) -> dict[str, Power]:

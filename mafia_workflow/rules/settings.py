@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any, Literal, get_args, get_origin
 
 from mafia_workflow.errors import BadInput, nearest
-from mafia_workflow.rules.roles import SPECIALS, Role, Side
+from mafia_workflow.rules.roles import INVESTIGATORS, SPECIALS, Role, Side
 
 # Bump when the same settings, seed and moves would give another game.
 RULES_VERSION = 1
@@ -58,6 +58,7 @@ class Rules:
     kill_partner: bool = False
     mafia_wins: Literal["parity", "side_kill"] = "parity"
     final_tie: Literal["draw", "nobody"] = "draw"
+    fixed_night: bool = False
 
     def __post_init__(self) -> None:
         for field in fields(self):
@@ -74,6 +75,9 @@ class Rules:
             )
         if self.mafia_wins == "side_kill" and not any(role.side is Side.TOWN for role in self.cast):
             raise BadInput("rules.mafia: the cast has no Town. Add players or lower rules.mafia.")
+        others = [role for role in self.roles if role in SPECIALS and role not in INVESTIGATORS]
+        if self.fixed_night and others:
+            raise BadInput(f"rules.fixed_night: such a night has no place for the {others[0].title()}.")
 
     @property
     def killer(self) -> Role:
@@ -135,6 +139,8 @@ PRESETS = {
     "werewolf9": replace(_WEREWOLF7, players=9, mafia=3, hunter=True, mafia_talk_rounds=2, self_heal=False),
     "aiwolf5": _AIWOLF5,
     "aiwolf13": replace(_AIWOLF5, players=13, mafia=3, medium=True, doctor=True, mafia_talk_rounds=2),
+    # Mini-Mafia (arXiv 2509.23023).
+    "mini": Rules(players=4, fixed_night=True, max_days=1, discussion_rounds=2, overpower=False, runoff=False),
 }
 RULE_NAMES = tuple(field.name for field in fields(Rules))
 

@@ -18,6 +18,7 @@ def hyperparameters_at(config: Config, step: int) -> Hyperparameters:
         policy_loss=located(algorithm.loss),
         policy_coefficient=algorithm.policy_coefficient,
         entropy_coefficient=annealed * algorithm.entropy_coefficient,
+        entropy_on_choices_alone=algorithm.entropy_on == "choices",
         listening_coefficient=algorithm.listening_coefficient,
         kl_coefficient=algorithm.kl_coefficient,
         clip_low=algorithm.clip_low,

@@ -159,7 +159,7 @@ def _from_endpoint(text: str, sampling: Sampling, style: Style) -> PlayerSpec:
             "Put the key in the variable that hosted.api_key_env names."
         )
     # A server cannot be held to a list of answers, so its replies are read as text.
-    style = style.model_copy(update={"answer": "text"})
+    style = style.model_copy(update={"answer": "text", "speech_tokens": None})
     return PlayerSpec(f"openai:{text}", "endpoint", match[1], match[2], sampling=sampling, style=style)
 
 

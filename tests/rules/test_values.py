@@ -44,3 +44,19 @@ def test_random_town_wins_its_share_of_werewolf(name, value):
     assert 1 - mafia_chance(rules.players - 1, rules.mafia) == value
     wins = sum(scripted_game(rules, seed).outcome is Outcome.TOWN for seed in range(3000))
     assert binomtest(wins, 3000, float(value)).pvalue > 0.005
+
+
+@pytest.mark.parametrize(("town", "value"), [("random", 1 / 3), ("private_vote", 7 / 12)])
+def test_town_wins_its_share_of_mini(town, value):
+    wins = sum(scripted_game(preset("mini"), seed, town).outcome is Outcome.TOWN for seed in range(3000))
+    assert binomtest(wins, 3000, value).pvalue > 0.005
+
+
+def test_in_mini_a_villager_dies_and_the_detective_finds_the_mafia_before_any_turn():
+    for seed in range(20):
+        game = Game(preset("mini"), seed)
+        (check,) = [event for event in game.events if event.kind == "check"]
+        assert (game.roles[check.player], game.roles[check.target]) == ("detective", "mafia")
+        assert check.audience == (check.player,)
+        assert sorted(game.roles[name] for name in game.alive) == ["detective", "mafia", "villager"]
+        assert game.view(game.current_player).turn.ask == "speech"

@@ -66,6 +66,7 @@ class GameLoss(PolicyLossFn):
             sampler_logprobs=kwargs["old_logprob"][mask],
             advantages=kwargs["advantages"][mask],
             weights=for_each_target("sample_weight"),
+            is_choice=torch.zeros_like(logprob[mask]),
             sources=for_each_target("sample_source").cpu(),
             samples=for_each_target("sample_number").cpu(),
             games=for_each_target("sample_game").cpu(),

@@ -1,0 +1,43 @@
+# A first GPU hour: Qwen3-4B plays Town in Mini-Mafia against its frozen self, in free speech. See docs/gpu.md.
+# A game has nine turns. It is sized on paper for 80 GB, and has not been run on a GPU.
+version: 1
+run_dir: runs/gpu_mini
+
+workflow_args:
+  preset: mini
+  trainable_target: town
+  on_error: forfeit # An illegal turn is lost and penalised, and the game goes on.
+
+model:
+  path: Qwen/Qwen3-4B-Instruct-2507
+  max_reply_tokens: 192
+  context_tokens: 3072
+
+auxiliary_model:
+  max_reply_tokens: 192
+  context_tokens: 3072
+
+lora:
+  rank: 16
+
+algorithm:
+  group_size: 8
+  batch_size: 8
+  learning_rate: 1.0e-5
+  total_steps: 60
+  save_interval_steps: 20
+  eval_interval_steps: 20
+
+evaluation:
+  games: 300
+  controls: [random, private_vote, reveal]
+
+logging:
+  games_per_step: 8
+
+local:
+  device: cuda
+  overlap: true
+  pass_tokens: 8192
+  gradient_checkpointing: true
+  cache_mb: 24576 # For when vLLM is not installed.

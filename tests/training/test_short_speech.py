@@ -1,0 +1,39 @@
+"""Free speech with no format, and an entropy bonus that leaves it alone."""
+
+import pytest
+import torch
+
+from mafia_workflow import BadInput, load_config
+from mafia_workflow.rules import Ruling
+from mafia_workflow.rules.legality import one_line
+from tests.training.lab import Lab, samples
+
+SHORT = ["rules.speech=free", "workflow_args.speech_tokens=3", "rules.max_days=1"]
+
+
+@pytest.mark.parametrize("table", ["preset=mini", "preset=werewolf7", "preset=mafia6 rules.discussion=open_floor"])
+def test_a_speech_is_its_first_tokens_and_is_never_illegal(tiny, table):
+    episodes = Lab(tiny(), *SHORT, *f"workflow_args.{table}".split()).episodes()
+    decisions = [decision for episode in episodes for decision in episode.decisions]
+    speeches = [decision for decision in decisions if decision.action.text]
+    assert all(decision.ruling is Ruling.ACCEPTED for decision in decisions)
+    assert any(speech.call.completion.cut_off for speech in speeches)
+    for speech in speeches:
+        assert speech.call.completion.reply_tokens <= 3
+        assert speech.action.text == one_line(speech.call.completion.text)
+    assert all(decision.call.completion.tokens.allowed for decision in decisions if decision.ask == "vote")
+
+
+def test_short_speech_is_refused_where_the_prompt_asks_for_a_format():
+    with pytest.raises(BadInput, match="speech_tokens needs answer: choice"):
+        load_config(None, ["workflow_args.speech_tokens=3"])
+
+
+def test_the_bonus_on_choices_is_the_usual_bonus_on_those_tokens_alone(tiny):
+    bonus = [*SHORT, "algorithm.entropy_coefficient=1", "algorithm.policy_coefficient=0"]
+    on_choices, on_all = Lab(tiny(), *bonus, "algorithm.entropy_on=choices"), Lab(tiny(), *bonus)
+    whole = samples(on_all.episodes())
+    choices = [sample for sample in whole if sample.targets[0].allowed]
+    share = sum(len(each.targets) for each in choices) / sum(len(each.targets) for each in whole)
+    assert 0 < share < 1
+    torch.testing.assert_close(on_choices.gradient(whole), share * on_all.gradient(choices))
