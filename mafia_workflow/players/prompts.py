@@ -28,11 +28,14 @@ class Prompter:
         self._line = lru_cache(maxsize=2**14)(lambda event, players: narrate(event, self.say, rules, players))
         self._mentions = lru_cache(maxsize=2**14)(self._names_in_line)
         self._answers = lru_cache(maxsize=2**10)(self._worded)
+        # The games of a group pass through the same positions.
+        self._relative = lru_cache(maxsize=2**10)(self._under_relative_labels)
 
     def as_shown(self, view: View) -> tuple[View, Renaming | None]:
         """The view under the labels that the seat reads, and the renaming back to real names if one is needed."""
-        if self.style.labels == "names":
-            return view, None
+        return (view, None) if self.style.labels == "names" else self._relative(view)
+
+    def _under_relative_labels(self, view: View) -> tuple[View, Renaming]:
         compact, players = self.style.prompt == "compact", tuple(sorted(view.players))
         return relative(view, (lambda event: self._mentions(event, players)) if compact else None)
 
