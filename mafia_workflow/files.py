@@ -2,10 +2,12 @@
 
 import codecs
 import errno
+import io
 import logging
 import os
-from collections.abc import Sequence
-from contextlib import suppress
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from mafia_workflow.errors import BadInput
@@ -43,14 +45,45 @@ def read_text(path: Path, max_bytes: int) -> str:
     except OSError as error:
         raise BadInput(f"{path}: {error.strerror}.") from None
     if len(data) > max_bytes:
-        raise BadInput(f"{path}: the file is larger than the limit of {max_bytes // 2**20} MiB.")
-    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), "utf-8-sig")
+        raise _too_large(path, max_bytes)
     try:
-        text = data.decode(encoding)
+        text = data.decode(_encoding(data))
     except UnicodeDecodeError as error:
         line = data[: error.start].count(b"\n") + 1
         raise BadInput(f"{path}, line {line}: this is not UTF-8 text. Save the file as UTF-8.") from None
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_lines(path: Path, max_bytes: int) -> Iterator[str]:
+    """The text of `read_text`, one line at a time, each with its ending."""
+    try:
+        if path.stat().st_size > max_bytes:
+            raise _too_large(path, max_bytes)
+        with path.open("rb") as file:
+            yield from io.TextIOWrapper(file, _encoding(file.peek(4)))
+    except OSError as error:
+        raise BadInput(f"{path}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise BadInput(f"{path}: this is not UTF-8 text. Save the file as UTF-8.") from None
+
+
+def _encoding(start: bytes) -> str:
+    return next((name for mark, name in _MARKS if start.startswith(mark)), "utf-8-sig")
+
+
+def _too_large(path: Path, max_bytes: int) -> BadInput:
+    return BadInput(f"{path}: the file is larger than the limit of {max_bytes // 2**20} MiB.")
+
+
+@contextmanager
+def os_errors_of_rust() -> Iterator[None]:
+    """safetensors and tokenizers report a full disk in exceptions of their own."""
+    try:
+        yield
+    except Exception as error:
+        if code := re.search(r"\(os error (\d+)\)", str(error)):
+            raise OSError(int(code[1]), os.strerror(int(code[1]))) from None
+        raise
 
 
 def is_written_through(path: Path) -> bool:

@@ -19,6 +19,8 @@ log = logging.getLogger(__name__)
 
 # Under `uv run`, Ray would copy the working directory and rebuild the environment for each worker.
 _ALWAYS = {"RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0", **QUIET}
+# Ray reads its token once in a process, so every private cluster of this process has the same one.
+_TOKEN = secrets.token_hex(32)
 
 
 def running_address() -> str | None:
@@ -106,7 +108,7 @@ def private_environment(home: Path) -> dict[str, str]:
         "HOME": str(home),
         "PYTHONUSERBASE": site.getuserbase(),
         "RAY_AUTH_MODE": "token",
-        "RAY_AUTH_TOKEN": secrets.token_hex(32),
+        "RAY_AUTH_TOKEN": _TOKEN,
         # Despite its name, this is the switch that keeps a node on loopback, on Linux too.
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
         **_ALWAYS,

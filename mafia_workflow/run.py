@@ -47,7 +47,8 @@ def train(config: Config) -> Metrics:
 
 
 def run(plan: Plan, open_backbone: OpenBackbone | None = None) -> Metrics:
-    # It imports PyTorch, which a dry run does not need.
+    # These import PyTorch, which a dry run does not need.
+    from mafia_workflow.readiness.chats import with_fitting_chats
     from mafia_workflow.readiness.checks import check_readiness
 
     folder = RunFolder(plan.config)
@@ -55,6 +56,8 @@ def run(plan: Plan, open_backbone: OpenBackbone | None = None) -> Metrics:
         with folder.claimed():
             check_readiness(plan)
             write_initial_model(plan, is_resuming=folder.holds_a_run())
+            plan = with_fitting_chats(plan)
+            plan.rubric.announce()
             summary = _run_loop(plan, folder, open_backbone or BACKBONES[plan.config.backbone])
             return _finish(plan, folder, summary)
     except OSError as error:

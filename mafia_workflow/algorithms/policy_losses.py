@@ -36,7 +36,7 @@ class LossBatch:
         # There are at most as many turns as tokens.
         sums = torch.zeros_like(values).index_add(0, self.turns, values)
         lengths = torch.zeros_like(values).index_add(0, self.turns, torch.ones_like(values))
-        return sums[self.turns] / lengths[self.turns]
+        return sums.index_select(0, self.turns) / lengths.index_select(0, self.turns)
 
 
 # It gives a loss for each token, or a dict with that under "loss" and other values to log.

@@ -45,7 +45,7 @@ def evaluate(
         if path.resolve() == other_path.resolve():
             raise BadInput(f"{one} and {other} both name {path}. Give each a file of its own.")
     for name, path in outputs.items():
-        options.claim_file(path, name)
+        options.claim_file(path, name, "HTML" if name == "--html" else "CSV")
     rows: list[dict[str, Any]] = []
     total = len(comparison.players) * (1 if mix else len(comparison.opponents)) * len(all_seeds)
     with (

@@ -1,5 +1,6 @@
 """`mafia export model` and `mafia export games`."""
 
+import logging
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -11,8 +12,10 @@ import typer
 
 from mafia_workflow.cli import options
 from mafia_workflow.errors import BadInput, nearest
-from mafia_workflow.files import is_written_through
+from mafia_workflow.files import DISK_FULL, is_written_through
 from mafia_workflow.training.signals import stoppable
+
+log = logging.getLogger(__name__)
 
 
 def model(
@@ -23,13 +26,18 @@ def model(
     """Write a checkpoint as a folder that plain transformers loads, with a model card."""
     from mafia_workflow.config import Config, parse_config
     from mafia_workflow.evaluation import lineup
-    from mafia_workflow.workflow.export import export_model
     from mafia_workflow.workflow.model_card import write_card
+    from mafia_workflow.workflow.model_export import add_transformers_4_names, export_model
     from mafia_workflow.workflow.specs import run_and_step
+    from mafia_workflow.workflow.starting_weights import is_in_a_run
 
     (spec,) = lineup.specs([f"run:{run.removeprefix('run:')}"], Config(), None)
+    if spec.adapter and not merge and is_in_a_run(spec.model):
+        log.warning("This adapter's base exists only inside a run folder, so whole weights are written, as by --merge.")
+        merge = True
     with _whole(out) as draft:
         export_model(spec, draft, merge)
+        add_transformers_4_names(draft)
         run_dir, step = run_and_step(spec.label.removeprefix("run:"))
         write_card(draft, run_dir, parse_config(run_dir / "config.yaml"), step or 0)
     print(f"Wrote {spec.label} to {out}")
@@ -65,6 +73,7 @@ def games(
         won,
         legal,
     )
+    options.check_suffix(out, "--out", "JSON Lines")
     read = (trace for path in traces for trace in read_traces(path / "games.jsonl" if path.is_dir() else path))
     with _whole(out) as draft:
         count = export_chats(read, selection, draft)
@@ -90,6 +99,8 @@ def _whole(out: Path) -> Iterator[Path]:
                 with draft.open("rb") as source, out.open("ab") as sink:
                     shutil.copyfileobj(source, sink)
     except OSError as error:
+        if error.errno in DISK_FULL:
+            raise
         raise BadInput(f"--out: {out} cannot be written: {error.strerror}.") from None
     finally:
         for folder in new_folders:

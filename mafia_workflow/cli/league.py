@@ -36,7 +36,7 @@ def league(
         raise BadInput("A league needs at least two players. Give --player more than once, or --run with checkpoints.")
     lineup.warn_of_training_seeds(named[-1 - len(player or ()) :], all_seeds)
     if html:
-        options.claim_file(html, "--html")
+        options.claim_file(html, "--html", "HTML")
     total = len(tournament.matchups) * len(all_seeds)
     with options.progress(total) as advance, Games(config, store if reuse else None, advance) as games:
         report = tournament.run(games, all_seeds)

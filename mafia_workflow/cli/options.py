@@ -38,6 +38,9 @@ Reuse = Annotated[bool, typer.Option(help="Read and write the store.")]
 
 _MOST_SEEDS = 10**7
 _PROGRESS_SECONDS = 5
+_FORMATS = {".html": "HTML", ".htm": "HTML", ".json": "JSON Lines", ".jsonl": "JSON Lines", ".csv": "CSV"}
+_FORMATS |= {f".{name}": name.upper() for name in ("pdf", "png", "jpg", "jpeg", "svg", "eps", "tsv", "xlsx", "docx")}
+_FORMATS |= {".parquet": "Parquet", ".gz": "gzip", ".zip": "ZIP", ".zst": "Zstandard"}
 
 
 def role_players(pairs: Sequence[str] | None) -> dict[str, str]:
@@ -71,7 +74,15 @@ def claim(path: Path, option: str) -> None:
         raise BadInput(f"{option}: {path} cannot be written: {error.strerror}.") from None
 
 
-def claim_file(path: Path, option: str) -> None:
+def check_suffix(path: Path, option: str, written: str) -> None:
+    """A name that promises another format would mislead whoever opens the file."""
+    promised = _FORMATS.get(path.suffix.lower(), written)
+    if promised != written:
+        raise BadInput(f"{option} writes {written}, and {path.name} is a name for {promised}. Give it another suffix.")
+
+
+def claim_file(path: Path, option: str, written: str) -> None:
+    check_suffix(path, option, written)
     claim(path, option)
     try:
         path.open("ab").close()
@@ -81,11 +92,12 @@ def claim_file(path: Path, option: str) -> None:
 
 def claim_page(path: Path, option: str) -> None:
     """A page is made from other files, so one of ours may be written again."""
+    check_suffix(path, option, "HTML")
     if path.is_file():
         with suppress(OSError), path.open("rb") as file:
             if b'<meta name="generator" content="mafia-workflow">' in file.read(256):
                 return
-    claim_file(path, option)
+    claim_file(path, option, "HTML")
 
 
 def stream_beside(*outputs: Path | None) -> TextIO:

@@ -52,7 +52,7 @@ def play(
     lineup = Lineup.of([town], [mafia], options.role_players(role), preset, overrides)
     config = lineup.config
     if out:
-        options.claim_file(out, "--out")
+        options.claim_file(out, "--out", "JSON Lines")
     roster, tally, outage, size = Roster(config.local, config.hosted), Tally(), None, config.local.concurrent_games
     size = 1 if people else size
     with closing(roster), nullcontext(lambda _: None) if people else options.progress(len(all_seeds)) as advance:

@@ -36,6 +36,8 @@ def train(
     plan = Plan.of(settings)
     folder = RunFolder(plan.config)
     check_installed(settings)
+    if dry_run or settings.backbone == "debug":
+        plan.rubric.announce()
     if dry_run:
         print(dump_config(plan.config) + (trinity.describe(plan) if settings.backbone == "trinity" else ""))
         print(f"# The settings are valid: {len(plan.train_deals)} training seeds, {len(plan.eval_deals)} held out.")
@@ -56,11 +58,12 @@ def train(
 def _debug(plan: "Plan", with_logview: bool) -> None:
     from mafia_workflow.backbones.debug import debug
     from mafia_workflow.viewer.library import Library
+    from mafia_workflow.workflow.story import printable
     from mafia_workflow.workflow.trace import append_traces
 
     traces = []
     for trace, text in debug(plan):
-        print(text, flush=True)
+        print(printable(text), flush=True)
         traces.append(trace)
     if with_logview:
         with tempfile.TemporaryDirectory() as scratch:

@@ -9,6 +9,7 @@ import selectors
 import threading
 from collections import deque
 from collections.abc import Callable, Coroutine
+from contextlib import suppress
 from functools import cache
 from typing import Any, TypeVar
 
@@ -55,8 +56,15 @@ def when_idle(chore: Callable[[], None]) -> None:
 @cache
 def _background(name: str) -> IdleLoop:
     loop = IdleLoop()
-    threading.Thread(target=loop.run_forever, name=name, daemon=True).start()
+    threading.Thread(target=_keep_running, args=[loop], name=name, daemon=True).start()
     return loop
+
+
+def _keep_running(loop: IdleLoop) -> None:
+    """A `sys.exit` in any task stops the loop. That task has failed by then, and whoever awaits it must hear so."""
+    while True:
+        with suppress(SystemExit):
+            loop.run_forever()
 
 
 def run_in_background(work: Coroutine[Any, Any, T], name: str) -> T:

@@ -30,7 +30,7 @@ class EnginePool(ABC):
     def engine(self, path: str) -> AdapterEngine: ...
 
     @abstractmethod
-    def template(self, path: str, sampling: Sampling) -> "ChatTemplate":
+    def template(self, path: str, sampling: Sampling, adapter_folder: str | None = None) -> "ChatTemplate":
         """For prompts that this model's engine can hold."""
 
     @abstractmethod

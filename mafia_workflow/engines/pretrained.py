@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from copy import copy
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -46,19 +47,42 @@ def without_weights(path: str) -> Any:
 
 
 @lru_cache(maxsize=8)
-def load_tokenizer(path: str) -> Any:
+def load_any_tokenizer(path: str) -> Any:
+    """It may have no chat template."""
     # With only config.json cached, transformers builds an empty tokenizer and reports no error.
-    tokenizer = load(AutoTokenizer, path, is_whole=lambda cached: bool(cached.chat_template))
+    return load(AutoTokenizer, path, is_whole=lambda cached: bool(cached.chat_template))
+
+
+@lru_cache(maxsize=8)
+def load_tokenizer(path: str, adapter_folder: str | None = None) -> Any:
+    if adapter_folder:
+        return _adapters_tokenizer(path, Path(adapter_folder))
+    tokenizer = load_any_tokenizer(path)
     if not tokenizer.chat_template:
         raise BadInput(f"The model '{path}' has no chat template. Use an instruction-tuned model.")
     return tokenizer
 
 
+def _adapters_tokenizer(base: str, folder: Path) -> Any:
+    """What the adapter's folder lacks comes from its base, which may have no chat template of its own."""
+    has_tokenizer = (folder / "tokenizer_config.json").is_file()
+    tokenizer = load(AutoTokenizer, str(folder)) if has_tokenizer else copy(load_any_tokenizer(base))
+    if (template := folder / "chat_template.jinja").is_file():
+        tokenizer.chat_template = template.read_text(encoding="utf-8")
+    tokenizer.chat_template = tokenizer.chat_template or load_tokenizer(base).chat_template
+    if len(tokenizer) > load(AutoConfig, base).get_text_config().vocab_size:
+        raise BadInput(f"The tokenizer in {folder} has tokens that '{base}' lacks. Merge the adapter with PEFT first.")
+    return tokenizer
+
+
 @lru_cache(maxsize=8)
-def chat_template(path: str, sampling: Sampling, most_tokens: int | None = None) -> ChatTemplate:
+def chat_template(
+    path: str, sampling: Sampling, most_tokens: int | None = None, adapter_folder: str | None = None
+) -> ChatTemplate:
     """For prompts that leave room for a reply within `context_tokens` and the engine's `most_tokens`."""
     context = min(limit for limit in (sampling.context_tokens, most_tokens) if limit)
-    return ChatTemplate(load_tokenizer(path), context - sampling.max_reply_tokens, sampling.thinking, _stop_ids(path))
+    tokenizer = load_tokenizer(path, adapter_folder)
+    return ChatTemplate(tokenizer, context - sampling.max_reply_tokens, sampling.thinking, _stop_ids(path))
 
 
 def head_channels(config: Any) -> int:
@@ -76,6 +100,15 @@ def rope_depends_on_length(config: Any) -> bool:
     """Such a model picks its rotary frequencies by the longest sequence in the batch."""
     rope_type = (getattr(config, "rope_parameters", None) or {}).get("rope_type")
     return rope_type in ("dynamic", "longrope")
+
+
+def longrope_limit(config: Any) -> int | None:
+    """The longest sequence that gets LongRoPE's short frequencies.
+
+    Dynamic RoPE needs no such care: it changes only beyond the model's context, which no prompt passes.
+    """
+    rope = getattr(config, "rope_parameters", None) or {}
+    return rope["original_max_position_embeddings"] if rope.get("rope_type") == "longrope" else None
 
 
 def _stop_ids(path: str) -> list[int]:

@@ -2,7 +2,7 @@
 
 from mafia_workflow.engines.chat import Completion, Query
 from mafia_workflow.engines.interface import Tokens
-from mafia_workflow.engines.template import ChatTemplate, is_thinking
+from mafia_workflow.engines.template import ChatTemplate
 
 
 class TeacherForcing:
@@ -28,4 +28,20 @@ class TeacherForcing:
         return template.completion(rendered, Tokens(prompt, reply, [0.0] * len(reply), allowed))
 
     def _reply_ids(self, rendered: str, text: str) -> list[int]:
-        return self._template.reply_ids("</think>\n\n" * is_thinking(rendered, text) + text)
+        return self._template.reply_ids(_with_one_think_block(rendered, text))
+
+
+def _with_one_think_block(rendered: str, reply: str) -> str:
+    """The prompt may have opened a block, or closed an empty one. The reply's own must fit that."""
+    reasoning, close, answer = reply.partition("</think>")
+    prompt = rendered.rstrip()
+    if prompt.endswith("<think>"):
+        if not close:
+            return f"</think>\n\n{reply.removeprefix('<think>')}"
+        _, opening, inside = reasoning.partition("<think>")
+        return (inside.lstrip("\n") if opening else reasoning) + close + answer
+    if not close:
+        return reply
+    if prompt.endswith("</think>"):
+        return answer.lstrip()
+    return reply if "<think>" in reasoning else f"<think>\n{reply}"

@@ -37,8 +37,10 @@ class ChatTemplate:
         self._takes_system = self._accepts_system()
         self.end_of_turn = self._end_of_turn()
         self.stop_ids = frozenset({self.end_of_turn, tokenizer.eos_token_id, *stop_ids})
+        self._reply_cue, self._reply_lead = self._around_a_reply()
         # Many seats ask the very same thing. What these return is shared, so nobody may change it.
         self._ids = lru_cache(maxsize=2**12)(self._encode)
+        self._ids_after = lru_cache(maxsize=2**12)(self._encode_after)
         self._rendered = lru_cache(maxsize=2**10)(self._render)
         self._piece = lru_cache(maxsize=2**14)(lambda token: self._decode([token]))
         self._ways = lru_cache(maxsize=2**10)(self._ways_on)
@@ -54,12 +56,13 @@ class ChatTemplate:
         # A choice or a short speech leaves no room to think, so the template must not open a think block.
         turns = tuple([(message["role"], message["content"]) for message in query.messages])
         text = self._rendered(turns, False if query.choices or query.speech_tokens else self.thinking)
+        text = text.removesuffix(" ") if self._reply_lead else text
         last = query.previous
-        if last and last.tokens and text.startswith(known := last.rendered + last.text):
+        if last and last.tokens and text.startswith(known := last.rendered + self._reply_lead + last.text):
             rest = text[len(known) :]
             if not last.cut_off:
                 rest = rest.removeprefix(self._decode(last.tokens.reply[-1:]))
-            ids = last.tokens.prompt + last.tokens.reply + self._ids(rest)
+            ids = last.tokens.prompt + last.tokens.reply + self._ids_after(self._piece(self.end_of_turn), rest)
         else:
             ids = self._ids(text)
         if len(ids) > self.prompt_limit:
@@ -68,7 +71,7 @@ class ChatTemplate:
 
     def completion(self, rendered: str, tokens: Tokens, choices: tuple[str, ...] = ()) -> Completion:
         stopped = bool(tokens.reply) and tokens.reply[-1] in self.stop_ids
-        text = self._decode(tokens.reply[:-1] if stopped else tokens.reply)
+        text = self._decode(tokens.reply[:-1] if stopped else tokens.reply).removeprefix(self._reply_lead)
         return Completion(
             text,
             cut_off=not stopped,
@@ -112,10 +115,14 @@ class ChatTemplate:
     def answer_label(self, rendered: str, reply: Sequence[int]) -> list[int]:
         """What leads from these tokens of a reply to its answer."""
         closing = "</think>\n\n" if is_thinking(rendered, self._decode(reply)) else ""
-        return self._ids("\n" * bool(reply) + closing + ANSWER_LABEL)
+        if reply:
+            return self._ids_after(_PROBE, "\n" + closing + ANSWER_LABEL)
+        return self.reply_ids(closing + ANSWER_LABEL)[:-1]
 
     def reply_ids(self, text: str) -> list[int]:
-        return [*self._ids(text), self.end_of_turn]
+        """As the template's own rendering of that reply is tokenised. An answer after a label brings its own space."""
+        lead = "" if text.startswith(" ") else self._reply_lead
+        return [*self._ids_after(self._reply_cue, lead + text), self.end_of_turn]
 
     def _trie(self, choices: tuple[str, ...]) -> Trie:
         root: Trie = {}
@@ -127,6 +134,11 @@ class ChatTemplate:
 
     def _encode(self, text: str) -> list[int]:
         return self.tokenizer.encode(text, add_special_tokens=False, verbose=False)
+
+    def _encode_after(self, before: str, text: str) -> list[int]:
+        """On its own, a text would get the space that SentencePiece puts before a first word."""
+        known, whole = self._ids(before), self._encode(before + text)
+        return whole[len(known) :] if whole[: len(known)] == known else self._encode(text)
 
     def _decode(self, ids: Sequence[int]) -> str:
         return self.tokenizer.decode(ids, skip_special_tokens=False, clean_up_tokenization_spaces=False)
@@ -147,6 +159,16 @@ class ChatTemplate:
             return _PROBE in self.tokenizer.apply_chat_template(messages, tokenize=False)
         except TemplateError:
             return False
+
+    def _around_a_reply(self) -> tuple[str, str]:
+        """A prompt that asks for a reply, and the space that the template puts before the reply's first word, if any.
+
+        That space is part of the reply's first token, even where the template writes it into the prompt.
+        """
+        cue = self._render([("user", "?")], thinking=False).removesuffix(" ")
+        messages = [{"role": "user", "content": "?"}, {"role": "assistant", "content": _PROBE}]
+        answered = self.tokenizer.apply_chat_template(messages, tokenize=False, chat_template=self._source)
+        return cue, " " if answered.startswith(f"{cue} {_PROBE}") else ""
 
     def _end_of_turn(self) -> int:
         """The token with which the template closes a reply. It is not always the tokenizer's EOS."""

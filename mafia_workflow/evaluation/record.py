@@ -8,11 +8,14 @@ from mafia_workflow.rules import Outcome, Ruling, Side
 from mafia_workflow.workflow.episode import Stop
 from mafia_workflow.workflow.trace import Trace, roles_of
 
+# A seed, a side and a table.
+GameKey = tuple[int, Side, str]
+
 
 class Record:
     def __init__(self) -> None:
-        # By seed, side and table. None is a void game. It is neither a win nor a loss.
-        self.wins: dict[tuple[int, Side, str], bool | None] = {}
+        # None is a void game. It is neither a win nor a loss.
+        self.wins: dict[GameKey, bool | None] = {}
         self._counts = Counter(
             dict.fromkeys(("draws", "forfeits", "opponent_forfeits", "wins_after_opponent_forfeit"), 0)
         )

@@ -101,13 +101,20 @@ def sign_test(ahead: int, behind: int) -> float:
     return min(1.0, 2 * float(bdtr(min(ahead, behind), ahead + behind, 0.5)))
 
 
+def paired_interval(differences: Sequence[float]) -> tuple[float, float]:
+    """For the mean of differences from -1 to 1. As Bonett and Price do, it adds one game won each way."""
+    count = len(differences) + 2
+    centre = sum(differences) / count
+    variance = (sum(each**2 for each in differences) + 2) / count - centre**2
+    half = _Z * math.sqrt(variance / count)
+    return max(-1.0, centre - half), min(1.0, centre + half)
+
+
 def paired_difference(pairs: Iterable[tuple[bool | None, bool | None]]) -> Difference:
     """Bonett and Price's adjusted interval and the exact McNemar test. A pair with a void game is left out."""
     played = [pair for pair in pairs if None not in pair]
     games, gained, lost = len(played), played.count((False, True)), played.count((True, False))
     if games == 0:
         return Difference(0, 0, 0, None, -1.0, 1.0, 1.0)
-    up, down = (gained + 1) / (games + 2), (lost + 1) / (games + 2)
-    half = _Z * math.sqrt((up + down - (up - down) ** 2) / (games + 2))
-    low, high = max(-1.0, up - down - half), min(1.0, up - down + half)
+    low, high = paired_interval([bool(second) - bool(first) for first, second in played])
     return Difference(games, gained, lost, (gained - lost) / games, low, high, sign_test(gained, lost))

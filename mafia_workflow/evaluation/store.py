@@ -81,6 +81,7 @@ def _identity(spec: PlayerSpec) -> dict[str, Any]:
     if spec.kind == "local":
         adapter = spec.adapter and hashlib.sha256(spec.adapter.config.encode() + spec.adapter.weights).hexdigest()
         identity |= {"weights": _revision(spec.model), "adapter": adapter}
+        identity["tokenizer"] = spec.tokenizer_folder and _revision(spec.tokenizer_folder)
     return identity
 
 

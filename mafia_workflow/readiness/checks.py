@@ -21,6 +21,7 @@ from mafia_workflow.engines.selection import uses_vllm
 from mafia_workflow.errors import BadInput, RunFailed
 from mafia_workflow.readiness.endpoints import check_endpoints
 from mafia_workflow.readiness.sizes import GB, Sizes, base_model_of
+from mafia_workflow.training.matchmaker import starting_player
 from mafia_workflow.training.plan import Plan
 
 log = logging.getLogger(__name__)
@@ -88,7 +89,8 @@ def _check_models(plan: Plan) -> None:
         if spec.kind not in ("provided", "local"):
             continue
         path = base_model_of(spec, plan)
-        pretrained.load_tokenizer(path)
+        source = spec if path == spec.model else starting_player(plan.config)
+        pretrained.load_tokenizer(path, source.tokenizer_folder)
         sampling = spec.sampling
         if sampling.context_tokens and sampling.context_tokens <= sampling.max_reply_tokens:
             raise BadInput(

@@ -35,6 +35,7 @@ class _Taken(NamedTuple):
     owner: str
     by: str
     text: str
+    attempt: int
 
 
 _Slots = tuple[str | _Taken, ...]
@@ -51,7 +52,7 @@ def _slots(order: tuple[str, ...], rounds: int) -> _Slots:
 def _next_slot(table: Table, slots: _Slots) -> None:
     for at, slot in enumerate(slots, 1):
         if isinstance(slot, _Taken):
-            table.tell(Event(Kind.SPEECH, table.day, slot.by, slot.owner, slot.text))
+            table.tell_speech(Event(Kind.SPEECH, table.day, slot.by, slot.owner, slot.text), slot.attempt)
             continue
         later, request = slots[at:], _PLAIN_SPEECH
         if table.rules.overpower:
@@ -67,9 +68,10 @@ def _spoke(later: _Slots, table: Table) -> None:
     if action and action.target:
         table.tell(Event(Kind.OVERPOWER, table.day, speaker, action.target))
         at = later.index(action.target)
-        later = (*later[:at], _Taken(action.target, speaker, action.text), *later[at + 1 :])
+        taken = _Taken(action.target, speaker, action.text, table.latest_attempt[speaker])
+        later = (*later[:at], taken, *later[at + 1 :])
     else:
-        table.tell(Event(Kind.SPEECH, table.day, speaker, None, action.text if action else ""))
+        table.tell_speech(Event(Kind.SPEECH, table.day, speaker, None, action.text if action else ""))
     _next_slot(table, later)
 
 
@@ -110,9 +112,9 @@ def _hold_floor(table: Table, spent: tuple[str, ...], text: str) -> None:
         rival, text = draft
         spent += (rival,)
         table.tell(Event(Kind.OVERPOWER, table.day, rival, speaker))
-        table.tell(Event(Kind.SPEECH, table.day, rival, speaker, text))
+        table.tell_speech(Event(Kind.SPEECH, table.day, rival, speaker, text))
     else:
-        table.tell(Event(Kind.SPEECH, table.day, speaker, None, text))
+        table.tell_speech(Event(Kind.SPEECH, table.day, speaker, None, text))
     _open_window(table, spent)
 
 

@@ -15,4 +15,4 @@ def farewell(table: Table, player: str, speaks: bool, acts: bool) -> None:
 
 def _last_words(table: Table) -> None:
     ((player, action),) = table.answers.items()
-    table.tell(Event(Kind.LAST_WORDS, table.day, player, text=action.text if action else ""))
+    table.tell_speech(Event(Kind.LAST_WORDS, table.day, player, text=action.text if action else ""))

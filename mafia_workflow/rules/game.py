@@ -77,6 +77,11 @@ class Game:
         return self._table.orders
 
     @property
+    def heard_at(self) -> Mapping[int, int]:
+        """By the number of the attempt that wrote a speech: its place in `events`. An overpower is heard later."""
+        return self._table.heard_at
+
+    @property
     def outcome(self) -> Outcome | None:
         return self._table.outcome
 
@@ -120,6 +125,7 @@ class Game:
             action = action._replace(text=one_line(action.text))
         if reason := mistake(self._table, player, self._request(player), action):
             return self.reject(player, reason), reason
+        self._table.count_attempt(player)
         self._answer(player, action)
         return Ruling.ACCEPTED, None
 
@@ -131,6 +137,7 @@ class Game:
         """
         self._request(player)
         table = self._table
+        table.count_attempt(player)
         kind = Kind.FORFEIT if player in self._warned else Kind.WARNING
         table.tell(Event(kind, table.day, text=one_line(reason), audience=(player,)))
         if kind is Kind.WARNING:

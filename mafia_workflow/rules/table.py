@@ -42,6 +42,11 @@ class Table:
     requests: dict[str, Request] = field(default_factory=dict)
     # In the order asked, not the order answered. None is a forfeited turn.
     answers: dict[str, Action | None] = field(default_factory=dict)
+    # Attempts at a turn are numbered from 0. This has each player's latest.
+    attempts: int = 0
+    latest_attempt: dict[str, int] = field(default_factory=dict)
+    # By an attempt's number: where in the log its speech was heard.
+    heard_at: dict[int, int] = field(default_factory=dict)
 
     def copy(self) -> "Table":
         return replace(
@@ -50,10 +55,21 @@ class Table:
             agenda=self.agenda.copy(),
             requests=self.requests.copy(),
             answers=self.answers.copy(),
+            latest_attempt=self.latest_attempt.copy(),
+            heard_at=self.heard_at.copy(),
         )
 
     def tell(self, event: Event) -> None:
         self.events.append(event)
+
+    def tell_speech(self, event: Event, attempt: int | None = None) -> None:
+        """`attempt` is the one that wrote it, if that is not the speaker's latest."""
+        self.heard_at[self.latest_attempt[event.player or ""] if attempt is None else attempt] = len(self.events)
+        self.tell(event)
+
+    def count_attempt(self, player: str) -> None:
+        self.latest_attempt[player] = self.attempts
+        self.attempts += 1
 
     def then(self, *phases: Phase) -> None:
         """Run these next, ahead of whatever is already queued."""

@@ -28,7 +28,8 @@ class View(NamedTuple):
 
     @property
     def menu(self) -> dict[str, Claim]:
-        return menu(self.rules, self.players, self.alive, self.player)
+        """A copy, since the cached one serves every game."""
+        return dict(menu(self.rules, self.players, self.alive, self.player))
 
     @property
     def open_ended(self) -> bool:

@@ -33,7 +33,7 @@ PendingBatch = Callable[[Metrics], Batch]
 
 def begin_batch(plan: Plan, backbone: Backbone, step: int, stage: int, staleness: int) -> PendingBatch:
     if plan.chats and plan.is_warm(step):
-        chats = plan.chats.samples(step, plan.matchmaker.policy)
+        chats = plan.chats.samples(step)
         return lambda _: Batch([], {"stage": stage, "rollout_seconds": 0.0, "staleness": 0}, chats)
     began = time.monotonic()
     rollout = backbone.begin_rollout(plan.groups(step, stage))

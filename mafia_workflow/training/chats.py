@@ -1,79 +1,97 @@
-"""A warm start from a file of chats, as `mafia export games` writes it. Each assistant turn is copied."""
+"""A warm start from a file of chats, such as `mafia export games` writes."""
 
 import hashlib
 import logging
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
-from typing import Literal
 
-from pydantic import BaseModel, ValidationError
+from jinja2 import TemplateError
 
 from mafia_workflow.algorithms.samples import Sample, Source
 from mafia_workflow.config import Config
-from mafia_workflow.engines.chat import Completion, Message, Query, TooLong
+from mafia_workflow.engines.chat import Completion, Query, TooLong
 from mafia_workflow.engines.teacher_forcing import TeacherForcing
+from mafia_workflow.engines.template import ChatTemplate
 from mafia_workflow.errors import BadInput
-from mafia_workflow.files import read_text
+from mafia_workflow.files import read_lines
 from mafia_workflow.rules import Side, chance
-from mafia_workflow.workflow.export import CHAT_VERSION
+from mafia_workflow.training.chat_rows import Chat, parse_chat
 from mafia_workflow.workflow.sequences import Target
-from mafia_workflow.workflow.specs import PlayerSpec
 
 log = logging.getLogger(__name__)
 
 MAX_FILE_BYTES = 2**30
-# For a model whose context_tokens is not set.
-_USUAL_CONTEXT = 8192
-
-
-class _Message(BaseModel):
-    role: Literal["system", "user", "assistant"]
-    content: str
-
-
-class _Row(BaseModel):
-    messages: list[_Message]
-    version: int = CHAT_VERSION
 
 
 @dataclass(frozen=True)
 class Chats:
-    chats: list[list[Message]]
+    path: Path
+    # Each with its number. They are kept as bytes, which is a fifth of the size of parsed chats.
+    lines: list[tuple[int, bytes]]
     digest: str
     per_step: int
     seed: int
+    # The student's, once `fitted_to` has tried every chat on it. Its `prompt_limit` is for a whole chat.
+    template: ChatTemplate | None = None
 
     @classmethod
     def read(cls, path: Path, config: Config) -> "Chats":
-        text = read_text(path, MAX_FILE_BYTES)
-        lines = enumerate(text.split("\n"), 1)
-        chats = [_chat(line, f"warm_start.data: {path}, line {number}") for number, line in lines if line.strip()]
-        if not chats:
-            raise BadInput(f"warm_start.data: {path} holds no chats.")
+        digest = hashlib.sha256()
+        lines = []
+        for number, text in enumerate(read_lines(path, MAX_FILE_BYTES), 1):
+            line = text.encode()
+            digest.update(line)
+            with _at_line(path, number):
+                if text.strip() and parse_chat(line).copied:
+                    lines.append((number, line))
+        if not lines:
+            raise BadInput(f"warm_start.data: {path} holds no chats with a turn of weight 1 to copy.")
         per_step = config.algorithm.batch_size * config.algorithm.group_size
-        return cls(chats, hashlib.sha256(text.encode()).hexdigest(), per_step, config.seed)
+        return cls(path, lines, digest.hexdigest(), per_step, config.seed)
 
-    def samples(self, step: int, policy: PlayerSpec) -> list[Sample]:
-        """Each pass over the file takes it in a new order."""
-        from mafia_workflow.engines.pretrained import chat_template
-
-        sampling = policy.sampling
-        template = chat_template(policy.model, sampling, sampling.context_tokens or _USUAL_CONTEXT)
-        student = TeacherForcing(template, sampling.max_reply_tokens)
-        samples, too_long = [], 0
-        for index in range((step - 1) * self.per_step, step * self.per_step):
-            epoch, place = divmod(index, len(self.chats))
+    def fitted_to(self, template: ChatTemplate) -> "Chats":
+        """Without the chats that are too long. A chat that the template refuses is named now, before step 1."""
+        fitting, too_long = [], []
+        for number, line in self.lines:
             try:
-                chat = self.chats[_order(len(self.chats), self.seed, epoch)[place]]
-                samples += _samples(chat, student, template.prompt_limit + sampling.max_reply_tokens)
+                with _at_line(self.path, number):
+                    _samples(parse_chat(line), template)
+                fitting.append((number, line))
             except TooLong:
-                too_long += 1
-        if not samples:
-            raise BadInput(f"warm_start.data: no chat of step {step} fits in model.context_tokens.")
+                too_long.append(number)
+        limit = f"{template.prompt_limit:,} tokens (model.context_tokens, or what the model and local.cache_mb hold)"
+        if not fitting:
+            raise BadInput(f"warm_start.data: no chat of {self.path} fits in {limit}.")
         if too_long:
-            log.warning("%d chat(s) of step %d do not fit in model.context_tokens, and are left out.", too_long, step)
+            log.warning(
+                "%d chat(s) of %s do not fit in %s, and are left out. The first is on line %d.",
+                *(len(too_long), self.path, limit, too_long[0]),
+            )
+        return replace(self, lines=fitting, template=template)
+
+    def samples(self, step: int) -> list[Sample]:
+        """Each pass over the file takes it in a new order."""
+        assert self.template, "A run fits its chats before step 1."
+        samples = []
+        for index in range((step - 1) * self.per_step, step * self.per_step):
+            epoch, place = divmod(index, len(self.lines))
+            _, line = self.lines[_order(len(self.lines), self.seed, epoch)[place]]
+            samples += _samples(parse_chat(line), self.template)
         return samples
+
+
+@contextmanager
+def _at_line(path: Path, number: int) -> Iterator[None]:
+    where = f"warm_start.data: {path}, line {number}"
+    try:
+        yield
+    except BadInput as error:
+        raise BadInput(f"{where}: {error}") from None
+    except TemplateError as error:
+        raise BadInput(f"{where}: the model's chat template refuses this chat: {error}") from None
 
 
 @lru_cache(maxsize=2)
@@ -81,32 +99,17 @@ def _order(count: int, seed: int, epoch: int) -> list[int]:
     return sorted(range(count), key=lambda place: chance.number(seed, "chats", epoch, place))
 
 
-def _chat(line: str, where: str) -> list[Message]:
-    try:
-        row = _Row.model_validate_json(line)
-    except ValidationError as error:
-        detail = error.errors()[0]
-        problem = ": ".join(filter(None, [".".join(map(str, detail["loc"])), detail["msg"]]))
-        raise BadInput(f'{where}: expected a chat such as {{"messages": [...]}}. {problem}.') from None
-    if row.version > CHAT_VERSION:
-        raise BadInput(f"{where}: chat format {row.version} is newer than this release reads.")
-    roles = [message.role for message in row.messages]
-    if "assistant" not in roles or "user" not in roles[: roles.index("assistant")]:
-        raise BadInput(f"{where}: a chat needs a user's message, and then an assistant's to copy.")
-    return [message.model_dump() for message in row.messages]
-
-
-def _samples(chat: list[Message], student: TeacherForcing, context_tokens: int) -> list[Sample]:
+def _samples(chat: Chat, template: ChatTemplate) -> list[Sample]:
     """A turn joins the sample before it where its prompt continues that one's tokens."""
+    student = TeacherForcing(template, template.prompt_limit)
     samples: list[Sample] = []
     previous: Completion | None = None
-    for turn, message in enumerate(chat):
-        if message["role"] != "assistant":
-            continue
-        previous = student.force(Query(chat[:turn], 0, previous=previous, forced_reply=message["content"]))
+    for turn in chat.copied:
+        query = Query(chat.messages[:turn], 0, previous=previous, forced_reply=chat.messages[turn]["content"])
+        previous = student.force(query)
         assert previous.tokens
         prompt, reply = previous.tokens.prompt, previous.tokens.reply
-        if len(prompt) + len(reply) > context_tokens:
+        if len(prompt) + len(reply) > template.prompt_limit:
             raise TooLong
         targets = [Target(len(prompt) + at, 0.0, None, turn, rejected=False) for at in range(len(reply))]
         if samples and prompt[: len(samples[-1].tokens)] == samples[-1].tokens:

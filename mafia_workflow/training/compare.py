@@ -10,11 +10,12 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+from mafia_workflow.checkpoint_format import read_progress, saved_steps, step_folder
 from mafia_workflow.config import parse_config
 from mafia_workflow.errors import BadInput
 from mafia_workflow.evaluation.comparison import REPORT_VERSION
-from mafia_workflow.evaluation.record import Record
-from mafia_workflow.evaluation.statistics import difference_of_means
+from mafia_workflow.evaluation.record import GameKey, Record
+from mafia_workflow.evaluation.statistics import difference_of_means, paired_interval
 from mafia_workflow.files import distinct_names
 from mafia_workflow.rules import Side
 from mafia_workflow.training.run_folder import meaning
@@ -40,6 +41,7 @@ class _Run:
         settings = meaning(config, with_schedule=False)
         settings |= {"algorithm.total_steps": config.algorithm.total_steps, "dataset.train": config.dataset.train}
         settings["auxiliary_model.path"] = config.auxiliary_model.path or config.model.path
+        settings |= _digests(folder)
         # That file is written after each evaluation, so the games are read again only then.
         held_out = folder / "held_out.json"
         records = _records(folder.resolve(), held_out.read_bytes()) if held_out.is_file() else {}
@@ -57,6 +59,15 @@ class _Run:
         curve = [{"step": step, **record.metrics()} for step, record in sorted(self.records.items())]
         tables = {name: record.rate.rate for name, record in self.last.by_table().items()}
         return {"name": self.name, "seed": self.seed, "held_out": curve, "tables": tables}
+
+
+def _digests(folder: Path) -> dict[str, str]:
+    """Of the content of the run's data files and of the user's code, as its newest checkpoint noted them."""
+    steps = saved_steps(folder)
+    progress = read_progress(step_folder(folder, steps[-1])) if steps else {}
+    digests = {"data files": progress["seeds_sha256"]} if "seeds_sha256" in progress else {}
+    digests |= progress.get("code_sha256", {})
+    return {f"the content of {name}": digest[:12] for name, digest in digests.items()}
 
 
 @lru_cache(maxsize=64)
@@ -118,6 +129,12 @@ def _pair(baseline: Sequence[_Run], arm: Sequence[_Run]) -> dict[str, Any]:
         return pair | figures | {"over": "games"}
     rates = ([fmean(bool(run.last.wins[game]) for game in games) for run in each] for each in (baseline, arm))
     difference, low, high = difference_of_means(*rates)
-    # Replicates that agree to the game have measured no spread.
-    is_established = low < high and (low > 0 or high < 0)
+    # Replicates may agree by luck, and the held-out games are still a sample.
+    low_over_games, high_over_games = paired_interval([_wins(arm, game) - _wins(baseline, game) for game in games])
+    low, high = min(low, low_over_games), max(high, high_over_games)
+    is_established = low > 0 or high < 0
     return pair | {"difference": difference, "low": low, "high": high, "established": is_established, "over": "seeds"}
+
+
+def _wins(arm: Sequence[_Run], game: GameKey) -> float:
+    return fmean(bool(run.last.wins[game]) for run in arm)

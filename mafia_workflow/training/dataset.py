@@ -61,6 +61,7 @@ class _Tables:
     def __init__(self, config: Config) -> None:
         self._config = config
         self._by_name: dict[str, Table] = {}
+        self._by_rules: dict[Rules, Table] = {}
 
     def deals(self, rows: Sequence[Row], path: Path) -> list[Deal]:
         if not self._config.dataset.rules_by_row:
@@ -90,6 +91,6 @@ class _Tables:
             rules = self._config.rules_with(preset, row.rules)
             for key, reason in ineffective_rules(rules, row.rules):
                 log.warning("In the rows of '%s', %s has no effect %s.", name, key, reason)
-            same = (table for table in self._by_name.values() if table.rules == rules)
-            self._by_name[name] = next(same, Table(name, rules, self._config.trainable_roles_in(rules)))
+            table = Table(name, rules, self._config.trainable_roles_in(rules))
+            self._by_name[name] = self._by_rules.setdefault(rules, table)
         return self._by_name[name]

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from mafia_workflow.training.matchmaker import starting_player
 from mafia_workflow.training.plan import Plan
-from mafia_workflow.workflow.export import export_model
+from mafia_workflow.workflow.lineage import lineage_of
+from mafia_workflow.workflow.model_export import export_model
 from mafia_workflow.workflow.starting_weights import INITIAL_MODEL, needs_merging
 
 log = logging.getLogger(__name__)
@@ -25,6 +26,7 @@ def write_initial_model(plan: Plan, is_resuming: bool) -> None:
         shutil.rmtree(stale, ignore_errors=True)
     try:
         export_model(source, draft, merge=True)
+        lineage_of(source.label).write(draft)
         draft.rename(folder)
     finally:
         shutil.rmtree(draft, ignore_errors=True)

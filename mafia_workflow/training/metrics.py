@@ -31,6 +31,7 @@ def step_metrics(games: Sequence[ScoredGame]) -> Metrics:
         "groups": len(groups),
         "groups_dropped": len(groups - teaching),
         "voided": tally.voided,
+        "unjudged": sum(game.score.is_unjudged for game in games),
         "ended_by_error": tally.ended_by_error,
         "forfeits": tally.forfeits,
         "model_calls": tally.model_calls,

@@ -70,7 +70,7 @@ class ChatModels:
         return self.on_pool(spec, policy_adapter=None)
 
     def on_pool(self, spec: PlayerSpec, policy_adapter: str | None) -> ChatModel:
-        template = self.pool.template(spec.model, spec.sampling)
+        template = self.pool.template(spec.model, spec.sampling, spec.tokenizer_folder)
         return on_engine(spec, self.pool.engine(spec.model), template, policy_adapter)
 
     def cache_tokens(self, model: str) -> int | None:

@@ -1,4 +1,4 @@
-"""Checkpoints and games, in forms that other tools read."""
+"""Games, in forms that other tools read."""
 
 import json
 from collections.abc import Iterator
@@ -10,31 +10,9 @@ from mafia_workflow.engines.chat import Message
 from mafia_workflow.errors import BadInput
 from mafia_workflow.rules import Role, Ruling, Side
 from mafia_workflow.workflow.episode import Stop
-from mafia_workflow.workflow.specs import PlayerSpec
 from mafia_workflow.workflow.trace import Trace, conversations
 
 CHAT_VERSION = 1
-
-
-def export_model(spec: PlayerSpec, folder: Path, merge: bool) -> None:
-    """An adapter, or whole weights, with the tokenizer."""
-    from transformers import AutoModelForCausalLM
-
-    from mafia_workflow.checkpoint_format import write_adapter
-    from mafia_workflow.engines import pretrained
-    from mafia_workflow.engines.transformers.adapters import Adapters
-
-    pretrained.load_tokenizer(spec.model).save_pretrained(folder)
-    if spec.adapter and not merge:
-        write_adapter(folder, spec.adapter)
-        return
-    # In float32, because bfloat16 would round a small update away.
-    model = pretrained.load(AutoModelForCausalLM, spec.model, dtype="float32" if spec.adapter else "auto")
-    if spec.adapter:
-        adapters = Adapters(model, spec.model)
-        adapters.load("exported", spec.adapter)
-        model = adapters.merged("exported")
-    model.save_pretrained(folder)
 
 
 @dataclass(frozen=True)

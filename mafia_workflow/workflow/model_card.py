@@ -11,23 +11,23 @@ from mafia_workflow.config import Config
 from mafia_workflow.config.schema import Style
 from mafia_workflow.players.prompts import prompter_for
 from mafia_workflow.players.rules_text import rules_text
+from mafia_workflow.workflow.lineage import lineage_of, shareable
 from mafia_workflow.workflow.specs import EXPORTED_SETTINGS
 
 
 def write_card(folder: Path, run_dir: Path, config: Config, step: int) -> None:
     settings = yaml.safe_dump(_playing_settings(config), sort_keys=False, allow_unicode=True)
     (folder / EXPORTED_SETTINGS).write_text(settings, encoding="utf-8")
-    base = _shareable(config.model.path)
+    lineage = lineage_of(f"run:{run_dir}@{step}")
+    lineage.write(folder)
     header = {"library_name": "transformers", "pipeline_tag": "text-generation", "tags": ["mafia-workflow"]}
-    header |= {"base_model": base} if base == config.model.path else {}
-    rules, arguments = config.game_rules, config.workflow_args
+    header |= {"base_model": lineage.base} if lineage.is_on_the_hub else {}
+    rules = config.game_rules
     paragraphs = [
         f"---\n{yaml.safe_dump(header)}---",
-        f"# {base.rpartition('/')[2]} as {' and '.join(side.title() for side in config.trainable_sides)}",
-        f"`{base}` after {step} steps of mafia-workflow, "
-        f"{min(step, config.warm_steps)} of them a supervised warm start. "
-        f"The model made these decisions: {', '.join(arguments.decisions)}. Any others were the script "
-        f"`{', '.join(arguments.delegate)}`'s.",
+        f"# {lineage.base.rpartition('/')[2]} as {' and '.join(side.title() for side in config.trainable_sides)}",
+        f"`{lineage.base}`, after this training:" if lineage.stages else f"`{lineage.base}`, with no training.",
+        *(f"{number}. {stage}" for number, stage in enumerate(lineage.stages, 1)),
         "```sh\nmafia play --town hf:THIS_FOLDER    # or --mafia\n```",
         "## Rules",
         rules_text(rules, prompter_for(Style(), rules).say, None).replace("\n", "\n\n"),
@@ -52,12 +52,6 @@ def _playing_settings(config: Config) -> dict[str, Any]:
     }
 
 
-def _shareable(player: str) -> str:
-    """A card is for others, so a folder or an endpoint is given by its last name alone."""
-    is_plain = player.count("/") <= 1 and not any(mark in player for mark in ":~") and not Path(player).exists()
-    return player if is_plain else player.partition("@http")[0].rstrip("/").rpartition("/")[2]
-
-
 def _results(run_dir: Path, config: Config, step: int) -> str:
     held_out: dict[str, Any] = {}
     with suppress(OSError, ValueError):
@@ -67,7 +61,7 @@ def _results(run_dir: Path, config: Config, step: int) -> str:
         return "No held-out games were played at this step."
     rows = {"Before training": by_step.get(0), "This model": by_step[step]}
     rows |= {f"The control `{each['player']}`": each for each in held_out["controls"]}
-    opponent = _shareable(config.auxiliary_model.path) if config.auxiliary_model.path else "the frozen base model"
+    opponent = shareable(config.auxiliary_model.path) if config.auxiliary_model.path else "the frozen base model"
     lines = [f"Against {opponent}.", "", "| Player | Games | Wins | 95% interval |", "|---|--:|--:|---|"]
     lines += [
         f"| {name} | {row['games']} | {row['win_rate']:.1%} | {row['low']:.1%} to {row['high']:.1%} |"

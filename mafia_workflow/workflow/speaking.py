@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from statistics import fmean
 
 from mafia_workflow.rules import Kind, Ruling, Side, Verb
-from mafia_workflow.rules.legality import one_line
 from mafia_workflow.rules.roles import KILLERS
 from mafia_workflow.workflow.trace import Trace, roles_of
 
@@ -32,16 +31,6 @@ def speaking(trace: Trace, side: Side) -> dict[int, float]:
         if roles[decision["player"]].side is side and decision["ruling"] == Ruling.ACCEPTED
         if decision["action"]["verb"] in (Verb.SPEAK, Verb.OVERPOWER) or decision["ask"] in ("floor", "interrupt")
     }
-    rewards = dict.fromkeys(turns, 0.0)
-    for at, gain in shifts(trace):
-        speech = trace["events"][at]
-        # An overpower is heard some turns after it was written.
-        authors = [
-            number
-            for number, turn in turns.items()
-            if turn["at"] <= at and turn["player"] == speech["player"]
-            if one_line(turn["action"].get("text", "")) == speech["text"]
-        ]
-        if authors:
-            rewards[authors[-1]] = gain if side is Side.TOWN else -gain
-    return rewards
+    sign = 1 if side is Side.TOWN else -1
+    gains = dict(shifts(trace))
+    return {number: sign * gains.get(turn.get("heard_at"), 0.0) for number, turn in turns.items()}

@@ -33,6 +33,7 @@ from mafia_workflow.workflow.starting_weights import adapter_in, base_model, is_
 log = logging.getLogger(__name__)
 
 EXPORTED_SETTINGS = "mafia_workflow.yaml"
+_TOKENIZER_FILES = ("tokenizer_config.json", "chat_template.jinja")
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,8 @@ class PlayerSpec:
     modifiers: tuple[str, ...] = ()
     # An `own` player that was given as an object. It stays in this process. Any other is loaded from `model`.
     code: Any = field(default=None, repr=False, compare=False)
+    # An adapter's folder, if it has a tokenizer or a chat template to use in place of its base's.
+    tokenizer_folder: str | None = None
 
     @classmethod
     def control(cls, name: str) -> "PlayerSpec":
@@ -119,7 +122,9 @@ def parse_player(text: str, sampling: Sampling, style: Style, side: Side | None 
 def model_player(path: str, sampling: Sampling, style: Style) -> PlayerSpec:
     """Whole weights or an adapter, with these settings."""
     base, adapter = adapter_in(path) if is_adapter_folder(path) else (path, None)
-    return PlayerSpec(f"hf:{path}", "local", _absolute_if_local(base), "", adapter, sampling, style)
+    spec = PlayerSpec(f"hf:{path}", "local", _absolute_if_local(base), "", adapter, sampling, style)
+    has_own_tokenizer = adapter and any(Path(path, name).expanduser().is_file() for name in _TOKENIZER_FILES)
+    return replace(spec, tokenizer_folder=_absolute_if_local(path)) if has_own_tokenizer else spec
 
 
 def _own(text: str) -> PlayerSpec:

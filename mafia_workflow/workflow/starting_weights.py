@@ -5,10 +5,14 @@ auxiliary, the KL reference and step 0 are those weights, on every backbone.
 """
 
 import json
+import logging
 from pathlib import Path
 
 from mafia_workflow.checkpoint_format import ADAPTER_FILES, Adapter, is_checkpoint, read_adapter, read_adapter_files
 from mafia_workflow.errors import BadInput
+from mafia_workflow.workflow.peft_settings import obstacle_to_playing
+
+log = logging.getLogger(__name__)
 
 INITIAL_MODEL = "initial_model"
 
@@ -27,12 +31,32 @@ def adapter_in(path: str) -> tuple[str, Adapter]:
     folder = Path(path).expanduser()
     adapter = (read_adapter(folder) if is_checkpoint(folder) else None) or read_adapter_files(folder)
     try:
-        base = json.loads(adapter.config)["base_model_name_or_path"]
+        settings = json.loads(adapter.config)
+        base = settings["base_model_name_or_path"]
     except (ValueError, LookupError, TypeError):
         base = None
     if not base or not isinstance(base, str):
         raise BadInput(f"{folder / ADAPTER_FILES[0]} does not name its base model, as base_model_name_or_path.")
-    return base, adapter
+    if obstacle := obstacle_to_playing(settings):
+        raise BadInput(
+            f"The adapter in {folder} {obstacle}, and only plain LoRA is read here. "
+            "Merge it with PEFT's merge_and_unload(), save that with its tokenizer, and give that folder."
+        )
+    return _own_base(folder, base) if Path(base).name == INITIAL_MODEL else base, adapter
+
+
+def _own_base(folder: Path, named: str) -> str:
+    """For the adapter of a continued run. That run may have moved, and another may have taken its name."""
+    beside = folder.resolve().parent.parent / INITIAL_MODEL
+    if is_checkpoint(folder) and beside.is_dir():
+        return str(beside)
+    log.warning("%s takes its base from %s. If another run has that folder now, it plays wrongly.", folder, named)
+    return named
+
+
+def is_in_a_run(model: str) -> bool:
+    folders = Path(model).resolve().parents if Path(model).is_dir() else ()
+    return any((folder / "config.yaml").is_file() and (folder / "checkpoints").is_dir() for folder in folders)
 
 
 def base_model(run_dir: Path, model_path: str) -> str:

@@ -56,7 +56,10 @@ def stored(trajectory: Trajectory) -> Trace:
 
 def _decision(decision: DecisionRecord) -> dict[str, Any]:
     action = decision.action and decision.action.to_json()
-    return decision._asdict() | {"action": action, "call": decision.call and _call(decision.call)}
+    written = decision._asdict() | {"action": action, "call": decision.call and _call(decision.call)}
+    if decision.heard_at is None:
+        del written["heard_at"]
+    return written
 
 
 def _call(call: CallRecord) -> dict[str, Any]:

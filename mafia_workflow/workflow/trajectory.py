@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from mafia_workflow.engines.chat import Message
 from mafia_workflow.players.player import Call
 from mafia_workflow.rules import Action, Ask, Event, Outcome, Role, Rules, Ruling, Side
-from mafia_workflow.workflow.episode import Belief, Episode, Stop
+from mafia_workflow.workflow.episode import Belief, Decision, Episode, Stop
 from mafia_workflow.workflow.reward import rewards
 from mafia_workflow.workflow.sequences import TokenSequence, token_sequences
 from mafia_workflow.workflow.true_ballots import true_ballots
@@ -45,6 +45,8 @@ class DecisionRecord(NamedTuple):
     ruling: Ruling
     mistake: str | None
     call: CallRecord | None
+    # Where in the log its speech was heard, if it was.
+    heard_at: int | None = None
 
 
 @dataclass(frozen=True)
@@ -88,15 +90,17 @@ class Trajectory:
             orders=tuple(game.orders),
             events=tuple(game.events),
             decisions=tuple(
-                DecisionRecord(
-                    d.player, d.ask, d.at, d.action, d.ruling, d.mistake, _record(d.call) if d.call else None
-                )
-                for d in episode.decisions
+                _decision(decision, game.heard_at.get(number)) for number, decision in enumerate(episode.decisions)
             ),
             sequences=() if is_held_out else token_sequences(episode),
             true_ballots=tuple(true_ballots(episode)) if match.labels_ballots else (),
             beliefs=episode.beliefs,
         )
+
+
+def _decision(made: Decision, heard_at: int | None) -> DecisionRecord:
+    call = _record(made.call) if made.call else None
+    return DecisionRecord(made.player, made.ask, made.at, made.action, made.ruling, made.mistake, call, heard_at)
 
 
 def _record(call: Call) -> CallRecord:

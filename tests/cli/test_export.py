@@ -1,11 +1,22 @@
 import json
+import os
+import re
+import resource
+import shutil
+from pathlib import Path
 
 import pytest
 import torch
 from peft import PeftModel
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
+from mafia_workflow.config.schema import Sampling, Style
+from mafia_workflow.workflow.model_export import add_transformers_4_names, export_model
+from mafia_workflow.workflow.specs import parse_player
 from mafia_workflow.workflow.trace import read_traces
+from tests.support import run_python
+from tests.tiny import build
+from tests.training.in_process import Run
 
 
 @pytest.mark.parametrize("merge", [False, True])
@@ -38,3 +49,79 @@ def test_chosen_games_become_one_chat_per_seat(mafia, tiny, tmp_path):
     status, _, errors = mafia("export", "games", games, "--out", tmp_path / "none.jsonl", "--side", "mafia")
     assert (status, "No chat matches" in errors) == (2, True)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["chats.jsonl", "games.jsonl"]
+
+
+def card_of(folder):
+    return " ".join((folder / "README.md").read_text().split())
+
+
+def test_a_continued_runs_export_needs_no_run_folder_and_its_card_tells_all_its_training(mafia, tiny, tmp_path):
+    first = Run(tiny(), tmp_path / "a", "algorithm.listening_coefficient=1").train()
+    every_decision = ["workflow_args.decisions=[vote,speech,night]", "algorithm.total_steps=1"]
+    moved = Run(f"run:{first.path}", tmp_path / "b", *every_decision).train().path.rename(tmp_path / "moved")
+    shutil.copytree(tiny(), tmp_path / "b/initial_model")
+    assert mafia("export", "model", moved, "--out", tmp_path / "out")[0] == 0
+    checkpoint, ids = moved / "checkpoints/step-000001", torch.arange(20)[None]
+    expected = PeftModel.from_pretrained(AutoModelForCausalLM.from_pretrained(moved / "initial_model"), checkpoint)
+    assert parse_player(f"hf:{checkpoint}", Sampling(), Style()).model == str(moved / "initial_model")
+    shutil.rmtree(moved)
+    exported = AutoModelForCausalLM.from_pretrained(tmp_path / "out")
+    torch.testing.assert_close(exported(ids).logits, expected(ids).logits, atol=1e-4, rtol=0)
+    opening, earlier, later = re.split(r" \d\. (?=\d steps)", card_of(tmp_path / "out"))
+    assert f"`{Path(tiny()).name}`, after this training" in opening
+    assert "listening loss" in earlier and "The script `random`" in earlier
+    assert "listening loss" not in later and "script" not in later
+
+
+UNDER_4_57 = """
+import sys, torch, transformers
+assert transformers.__version__.startswith("4.57")
+for folder in sys.argv[1:]:
+    ids = transformers.AutoTokenizer.from_pretrained(folder).encode("<|im_start|>I suspect Bob. " * 20)
+    model = transformers.AutoModelForCausalLM.from_pretrained(folder)
+    torch.save((ids, model(torch.tensor([ids])).logits), f"{folder}/seen.pt")
+"""
+
+
+def test_transformers_4_57_gets_the_same_tokens_and_logits(tiny, tmp_path):
+    if not (old := os.environ.get("TRANSFORMERS_4")):
+        pytest.skip("Install transformers 4.57 into a folder, and name it in TRANSFORMERS_4.")
+    llama3 = {"rope_type": "llama3", "factor": 8.0, "low_freq_factor": 1.0, "high_freq_factor": 4.0}
+    llama3 |= {"original_max_position_embeddings": 32, "rope_theta": 5e5}
+    gemma = {"full_attention": {"rope_type": "linear", "factor": 8.0, "rope_theta": 50.0}}
+    gemma |= {"sliding_attention": {"rope_type": "default", "rope_theta": 20.0}}
+    shapes = {
+        "qwen3": {"rope_parameters": {"rope_type": "default", "rope_theta": 1e6}},
+        "llama": {"rope_parameters": llama3},
+        "gemma3_text": {"rope_parameters": gemma, "layer_types": ["sliding_attention", "full_attention"]},
+    }
+    for name, shape in shapes.items():
+        source = build(tmp_path / f"source_{name}", name, **shape)
+        export_model(parse_player(f"hf:{source}", Sampling(), Style()), tmp_path / name, merge=True)
+        add_transformers_4_names(tmp_path / name)
+    result = run_python("-c", UNDER_4_57, *(tmp_path / name for name in shapes), env={"PYTHONPATH": old})
+    assert result.returncode == 0, result.stderr[-2000:]
+    for name in shapes:
+        ids, logits = torch.load(tmp_path / name / "seen.pt")
+        for folder in (tmp_path / name, tmp_path / f"source_{name}"):
+            assert AutoTokenizer.from_pretrained(folder).encode("<|im_start|>I suspect Bob. " * 20) == ids
+            here = AutoModelForCausalLM.from_pretrained(folder)(torch.tensor([ids])).logits
+            torch.testing.assert_close(here, logits, atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("most_bytes", [20_000, 150_000], ids=["in the tokenizer", "in the weights"])
+def test_a_full_disk_is_one_line_and_leaves_nothing(mafia, saved_run, tmp_path, most_bytes):
+    usual = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (most_bytes, usual[1]))
+    try:
+        status, _, _ = mafia("export", "model", saved_run, "--merge", "--out", tmp_path / "out")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, usual)
+    assert "the disk is full" in status and list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize("command", ["view RUN --out figure.pdf", "eval --csv a.xlsx", "play --out games.jsonl.gz"])
+def test_a_name_for_another_format_is_refused(mafia, saved_run, tmp_path, command):
+    *arguments, name = command.replace("RUN", str(saved_run)).split()
+    status, _, errors = mafia(*arguments, tmp_path / name)
+    assert (status, "another suffix" in errors, list(tmp_path.iterdir())) == (2, True, [])

@@ -158,3 +158,21 @@ def test_a_dry_run_checks_settings_and_seeds_and_loads_no_model(mafia, setting, 
     settings = tiny_settings("no/such-model", setting)
     status, _, errors = mafia("train", "--config", ROOT / "configs/config.yaml", "--dry-run", *settings)
     assert (status, (words or "") in errors) == (2 if words else 0, True)
+
+
+def test_one_process_trains_twice(tiny, tmp_path):
+    settings = tiny_settings(tiny(), "algorithm.total_steps=1", "algorithm.group_size=2", "evaluation.games=0")
+    program = f"""
+from mafia_workflow import load_config, train
+for name in "ab":
+    train(load_config("configs/config.yaml", [*{settings!r}, "run_dir={tmp_path}/" + name]))
+"""
+    result = run_python("-c", program)
+    assert result.returncode == 0, result.stderr[-2000:]
+    assert (tmp_path / "b/summary.json").is_file()
+
+
+def test_the_debug_backbone_spells_out_a_models_terminal_escapes(mafia, tiny, monkeypatch):
+    monkeypatch.setattr("mafia_workflow.backbones.debug._described", lambda *_: "\x1b[2J")
+    _, output, _ = mafia("train", "--backbone", "debug", *tiny_settings(tiny(), "debug.seeds=1"))
+    assert "\x1b" not in output and r"\x1b[2J" in output

@@ -1,12 +1,13 @@
 """A mix of tables, a finished run that goes on, runs compared, and a model card."""
 
+import itertools
 import json
 import shutil
 
 import pytest
 from scipy.stats import ttest_ind
 
-from mafia_workflow import BadInput, load_config, play
+from mafia_workflow import BadInput, Rules, load_config, play
 from mafia_workflow.evaluation.statistics import difference_of_means
 from mafia_workflow.training.dataset import read_dataset
 from tests.training.in_process import Run, outcome_of
@@ -163,6 +164,31 @@ def test_compare_pairs_the_games_and_takes_runs_that_differ_in_seed_for_replicat
     _, output, _ = mafia("compare", *(run.path for run in runs.values()), "--html", tmp_path / "page.html")
     assert "a + b are replicates" in output and "those games differ in auxiliary_model.path" in output
     assert mafia("compare", runs["a"].path, tmp_path)[0] == mafia("compare", runs["a"].path)[0] == 2
+
+
+def test_replicates_that_agree_still_have_an_interval_and_other_data_makes_no_replicate(runs, report, tmp_path):
+    def copy(name, run, seed, **progress):
+        folder = shutil.copytree(runs[run].path, tmp_path / name)
+        settings = folder / "config.yaml"
+        settings.write_text(settings.read_text().replace("\nseed: 0\n", f"\nseed: {seed}\n"))
+        for path in folder.glob("checkpoints/*/progress.json"):
+            path.write_text(json.dumps(json.loads(path.read_text()) | progress))
+        return folder
+
+    (pair,) = report("compare", runs["a"].path, copy("same", "a", 5), runs["c"].path)["pairs"]
+    assert pair["over"] == "seeds" and pair["high"] - pair["low"] > 0.2
+    result = report("compare", runs["a"].path, copy("other", "a", 5, seeds_sha256="0" * 64))
+    assert len(result["arms"]) == 2 and list(result["settings"]) == ["the content of data files"]
+
+
+def test_tables_are_not_compared_with_each_other(tmp_path, monkeypatch):
+    rows = (json.dumps({"seed": n, "rules": {"speech_limit": 100 + n}}) + "\n" for n in range(300))
+    (tmp_path / "train.jsonl").write_text("".join(rows))
+    config = load_config(None, [f"dataset.train={tmp_path}/train.jsonl", "dataset.rules_by_row=true"])
+    comparisons, equals = itertools.count(), Rules.__eq__
+    monkeypatch.setattr(Rules, "__eq__", lambda one, other: next(comparisons) >= 0 and equals(one, other))
+    assert len({deal.table.name for deal in read_dataset(config)[0]}) == 300
+    assert next(comparisons) < 1000
 
 
 def test_the_interval_over_training_seeds_is_students():

@@ -1,12 +1,14 @@
 """The learner's forward pass through a micro-batch, up to what predicts each target."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from itertools import groupby
 
 import torch
 from torch import Tensor
 
 from mafia_workflow.backbones.local.packing import MicroBatch
 from mafia_workflow.engines.transformers.layer_cache import FrozenLayerCache
+from mafia_workflow.engines.transformers.model import Model
 from mafia_workflow.engines.transformers.tree_forward import TreeForward
 
 # Turns rows of a forward pass's output into logits: for the whole vocabulary, or for the given ids of each row.
@@ -37,7 +39,9 @@ class SharedPrefixForward:
         outputs = [self._detached[_OUTPUT]] if self._detached else []
         if batch.branches:
             outputs.append(self._run(batch, record_in=None))
-        return torch.cat(outputs)[batch.sources]
+        rows = torch.cat(outputs)
+        # Targets share rows. Plain indexing would add up their gradients in the order in which threads finish.
+        return rows.index_select(0, torch.tensor(batch.sources, device=rows.device))
 
     def finish_backward(self) -> None:
         """Send what the copies have collected back through the prefix."""
@@ -56,16 +60,20 @@ class SharedPrefixForward:
 class PlainForward:
     """transformers' own forward pass, on a micro-batch of one sample."""
 
-    def __init__(self, module: torch.nn.Module, device: torch.device) -> None:
-        self._module = module
-        self._device = device
+    def __init__(self, model: Model) -> None:
+        self._model = model
 
     def __call__(self, batch: MicroBatch) -> Tensor:
         """[targets, vocabulary]"""
         (branch,) = batch.branches
-        tokens = torch.tensor([branch.tokens], device=self._device)
-        sources = torch.tensor(batch.sources, device=self._device)
-        return self._module(tokens, use_cache=False, logits_to_keep=sources).logits[0]
+        # Under LongRoPE, the early targets of a long sample were sampled while it was still short.
+        parts = groupby(batch.sources, key=lambda source: self._model.is_long(source + 1))
+        return torch.cat([self._logits(branch.tokens, list(sources)) for _, sources in parts])
+
+    def _logits(self, tokens: Sequence[int], sources: list[int]) -> Tensor:
+        inputs = torch.tensor([tokens[: sources[-1] + 1]], device=self._model.device)
+        kept = torch.tensor(sources, device=self._model.device)
+        return self._model.module(inputs, use_cache=False, logits_to_keep=kept).logits[0]
 
     @staticmethod
     def head(logits: Tensor, ids: Tensor | None) -> Tensor:

@@ -114,7 +114,7 @@ class Learner:
         self.model.adapters.use(adapter)
         if self.model.tree_forward:
             return SharedPrefixForward(self.model.tree_forward, self._frozen_cache, group.shared_prefix)
-        return PlainForward(self.model.module, self.model.device)
+        return PlainForward(self.model)
 
     @torch.no_grad()
     def _reference_logprobs(self, group: PrefixGroup, wanted: bool) -> Sequence[Tensor | None]:

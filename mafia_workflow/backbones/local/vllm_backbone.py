@@ -93,7 +93,8 @@ class VllmBackbone(StateKeeper):
 
         self._pool.serve(ranks, self._training(games_in_play=count * tables))
         for spec in (matchmaker.policy, *frozen):
-            self._pool.template(spec.model, spec.sampling)  # It checks the context, before the first game.
+            # It checks the context, before the first game.
+            self._pool.template(spec.model, spec.sampling, spec.tokenizer_folder)
         connections = {path: self._pool.engine(path).connection for path in ranks}
         if self._pool.division and not config.model.context_tokens:
             log.warning("model.context_tokens is not set, so chats are held to %d tokens.", USUAL_CHAT_TOKENS)

@@ -69,6 +69,7 @@ class RolloutWorker:
         for spec in {spec for match in matches for spec in match.specs}:
             if spec.kind in ("provided", "local"):
                 engine = self.engines[spec.model]
-                template = chat_template(spec.model, spec.sampling, engine.connection.context_tokens)
+                most_tokens = engine.connection.context_tokens
+                template = chat_template(spec.model, spec.sampling, most_tokens, spec.tokenizer_folder)
                 roster.models.provide(spec, on_engine(spec, engine, template, policy_adapter))
         return roster

@@ -49,6 +49,7 @@ class RolloutWorker:
                 template = chat_template(spec.model, spec.sampling)
                 roster.models.provide(spec, on_engine(spec, auxiliary, template, None))
             elif spec.kind in ("provided", "local"):
-                template = chat_template(spec.model, spec.sampling, self._config.model.context_tokens)
+                most_tokens = self._config.model.context_tokens
+                template = chat_template(spec.model, spec.sampling, most_tokens, spec.tokenizer_folder)
                 roster.models.provide(spec, on_engine(spec, policy, template, weights.adapter))
         return play_matches(matches, roster, Trajectory.of)

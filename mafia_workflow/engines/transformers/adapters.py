@@ -20,6 +20,7 @@ _LORA_KEYS = (
     "lora_alpha",
     "target_modules",
     "target_parameters",
+    "exclude_modules",
     "layers_to_transform",
     "layers_pattern",
     "rank_pattern",
@@ -43,6 +44,14 @@ class Adapters:
     @property
     def adapted_layers(self) -> range:
         return range(len(self.frozen_layers), len(self.decoder_layers))
+
+    @property
+    def reaches_the_embeddings(self) -> bool:
+        return isinstance(self._model.get_input_embeddings(), BaseTunerLayer)
+
+    @property
+    def reaches_the_head(self) -> bool:
+        return isinstance(self._model.get_output_embeddings(), BaseTunerLayer)
 
     def create(self, name: str, settings: Lora, seed: int) -> None:
         """An adapter that changes nothing yet, on the linear maps of the top layers."""
@@ -69,9 +78,21 @@ class Adapters:
             weights = safetensors.torch.load(adapter.weights)
         except safetensors.SafetensorError as error:
             raise BadInput(f"The adapter's weights cannot be read: {error}") from None
+        weights = self._without_base_weights(weights)
         if _shapes(weights) != _shapes(lora.adapter_weights(self._peft, name)):
             raise BadInput(f"The adapter does not fit the model '{self._path}'.")
         set_peft_model_state_dict(self._peft, weights, adapter_name=name)
+
+    def _without_base_weights(self, weights: dict[str, Tensor]) -> dict[str, Tensor]:
+        """Beside an adapter on the embeddings or the head, PEFT saves a copy of their base weights."""
+        own = self._peft.state_dict()
+        copies = {key for key in weights if key.endswith(".base_layer.weight") and key in own}
+        for key in copies:
+            # In the coarser precision of the two.
+            saved, base = weights[key].bfloat16(), own[key].cpu().bfloat16()
+            if saved.shape != base.shape or not torch.allclose(saved, base, rtol=0.01, atol=1e-6):
+                raise BadInput(f"The adapter replaces embeddings of '{self._path}'. Merge it with PEFT first.")
+        return {key: weight for key, weight in weights.items() if key not in copies}
 
     def unload(self, name: str) -> None:
         self._peft.delete_adapter(name)
@@ -82,6 +103,14 @@ class Adapters:
 
     def merged(self, name: str) -> Any:
         """The plain model, with this adapter added into its weights."""
+        head = self._model.get_output_embeddings()
+        is_tied = head.weight is self._model.get_input_embeddings().weight
+        if is_tied and (self.reaches_the_head or self.reaches_the_embeddings):
+            # Or a change to one would change the other.
+            plain_head = head.get_base_layer() if self.reaches_the_head else head
+            plain_head.weight = torch.nn.Parameter(head.weight.detach().clone())
+            self._model.config.tie_word_embeddings = False
+            self._model.config.get_text_config().tie_word_embeddings = False
         return self._peft.merge_and_unload(adapter_names=[name])
 
     def parameters(self, name: str) -> list[Tensor]:

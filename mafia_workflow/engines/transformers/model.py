@@ -44,9 +44,14 @@ class Model:
             raise BadInput(f"'{path}' is an adapter. Download it, and give its folder.")
         self.module.to(self.device).eval().requires_grad_(False)
         self.config = self.module.config.get_text_config()
+        self.longrope_limit = pretrained.longrope_limit(self.config)
         self.adapters = Adapters(self.module, path)
         # None for a model that only transformers' own forward pass can run.
         self.tree_forward = tree_forward(self.module, self.adapters, path)
+
+    def is_long(self, length: int) -> bool:
+        """LongRoPE picks its frequencies for a whole forward pass, so long and short sequences cannot share one."""
+        return self.longrope_limit is not None and length > self.longrope_limit
 
     def checkpoint_layers(self) -> None:
         """Recompute each decoder layer in the backward pass, instead of keeping its activations.

@@ -32,7 +32,7 @@ class PaddedBatches:
         self._model.adapters.use(adapter)
         # Taken out while it runs, so that a batch which fails half way is not used again.
         batch = self._batches.pop(adapter, None)
-        if batch and not set(batch.cursors).isdisjoint(cursors):
+        if batch and batch.can_go_on(set(cursors)):
             logits = batch.decode(set(cursors))
         else:
             batch = _Batch(self._model, self._as_many_as_fit(cursors))
@@ -41,6 +41,8 @@ class PaddedBatches:
         return [logits.get(cursor) for cursor in cursors]
 
     def _as_many_as_fit(self, cursors: Sequence[Cursor]) -> list[Cursor]:
+        is_long = self._model.is_long(len(cursors[0].tokens))
+        cursors = [cursor for cursor in cursors if self._model.is_long(len(cursor.tokens)) == is_long]
         width = max(len(cursor.tokens) for cursor in cursors)
         rows = _PREFILL_MICRO_BATCHES * self._model.micro_batch_tokens // width
         return list(cursors[: max(1, rows)])
@@ -55,6 +57,11 @@ class _Batch:
         self._fed = [len(cursor.tokens) for cursor in cursors]
         width = max(self._fed)
         self._mask = self._tensor([[0] * (width - length) + [1] * length for length in self._fed])
+
+    def can_go_on(self, running: set[Cursor]) -> bool:
+        """A reply that has grown past LongRoPE's limit needs its whole history computed again."""
+        lengths = [len(cursor.tokens) for cursor in self.cursors if cursor in running]
+        return bool(lengths) and self._model.is_long(max(lengths)) == self._model.is_long(max(self._fed))
 
     def prefill(self) -> dict[Cursor, Tensor]:
         width = self._mask.shape[1]

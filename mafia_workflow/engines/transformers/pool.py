@@ -39,14 +39,14 @@ class TransformersPool(EnginePool):
             self.engines[path] = TransformersEngine(model)
         return self.engines[path]
 
-    def template(self, path: str, sampling: Sampling) -> ChatTemplate:
+    def template(self, path: str, sampling: Sampling, adapter_folder: str | None = None) -> ChatTemplate:
         engine = self.engine(path)
         if sampling.context_tokens and sampling.context_tokens > engine.cache_tokens:
             raise BadInput(
                 f"local.cache_mb holds {engine.cache_tokens} tokens of {path}, "
                 f"fewer than context_tokens ({sampling.context_tokens}). Raise one or lower the other."
             )
-        return chat_template(path, sampling, min(engine.context_tokens, engine.cache_tokens))
+        return chat_template(path, sampling, min(engine.context_tokens, engine.cache_tokens), adapter_folder)
 
     def cache_tokens(self, path: str) -> int | None:
         return self.engines[path].cache_tokens if path in self.engines else None

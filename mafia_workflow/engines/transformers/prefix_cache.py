@@ -47,6 +47,7 @@ class PrefixCache:
                 self._walks[cursor] = Walk(cursor.tokens), Walk(cursor.tokens)
         frozen_walks, adapted_walks = zip(*(self._walks[cursor] for cursor in cursors), strict=True)
         self._advance_frozen(frozen_walks, cursors)
+        self._model.adapters.use(adapter)
         self._advance_adapted(adapter, adapted_walks, frozen_walks)
         points = [
             (walk.path[-1], cursor.allowed) if walk.is_whole else None
@@ -75,7 +76,6 @@ class PrefixCache:
             return
         below = dict(zip(walks, frozen_walks, strict=True))
         nodes = [node for walk, branch in grown for node in below[walk].path[branch.start : len(branch.path)]]
-        self._model.adapters.use(adapter)
         forward = self.adapted.forward
         self.adapted.fill(
             [branch for _, branch in grown], lambda layout: forward.adapted(layout, self.frozen.hidden[nodes])

@@ -38,7 +38,8 @@ class TreeForward:
     def frozen(self, layout: Layout) -> Tensor:
         """Each token's hidden state after the frozen layers: [tokens, hidden]."""
         body = self._model.model
-        hidden = body.embed_tokens(layout.tokens)
+        # The bare weights, because every adapter shares these outputs.
+        hidden = torch.nn.functional.embedding(layout.tokens, body.embed_tokens.weight)
         cos, sin = rotation(*body.rotary_emb(hidden, position_ids=layout.positions[None]))
         for layer in self._adapters.frozen_layers:
             if layer not in self._fused:
@@ -48,12 +49,17 @@ class TreeForward:
 
     def adapted(self, layout: Layout, hidden: Tensor) -> Tensor:
         """From the output of `frozen` to that of the last layer, with the adapter in use."""
+        if self._adapters.reaches_the_embeddings:  # No layer is frozen then.
+            hidden = self._model.model.embed_tokens(layout.tokens)
         return self._through(self._adapters.adapted_layers, layout, hidden)
 
     def head(self, hidden: Tensor, ids: Tensor | None = None) -> Tensor:
         """Logits for each row of `hidden`: for the whole vocabulary, or only for that row of `ids`."""
-        weight = self._model.lm_head.weight
         hidden = self._model.model.norm(hidden)
+        if self._adapters.reaches_the_head:
+            logits = self._model.lm_head(hidden).float()
+            return logits if ids is None else logits.gather(1, ids)
+        weight = self._model.lm_head.weight
         if ids is None:
             return (hidden @ weight.T).float()
         return (weight[ids].float() * hidden[:, None].float()).sum(-1)
@@ -93,7 +99,7 @@ def tree_forward(model: Any, adapters: Adapters, path: str) -> TreeForward | Non
     if obstacle := obstacle_to_sharing(model.config.get_text_config()):
         log.warning("%s cannot share prefixes, since %s. It runs in padded batches, which is slower.", path, obstacle)
         return None
-    tokens = pretrained.load_tokenizer(path).encode(_CHECK_TEXT, add_special_tokens=False)
+    tokens = pretrained.load_any_tokenizer(path).encode(_CHECK_TEXT, add_special_tokens=False)
     logits = model(torch.tensor([tokens], device=model.device), use_cache=False).logits[0]
     tree_attention.install(model)
     forward = TreeForward(model, adapters)

@@ -87,14 +87,14 @@ class VllmPool(EnginePool):
     def engine(self, path: str) -> VllmEngine:
         return self._engines[path]
 
-    def template(self, path: str, sampling: Sampling) -> ChatTemplate:
+    def template(self, path: str, sampling: Sampling, adapter_folder: str | None = None) -> ChatTemplate:
         most_tokens = self.engine(path).connection.context_tokens
         if sampling.context_tokens and sampling.context_tokens > most_tokens:
             raise BadInput(
                 f"vLLM holds {most_tokens} tokens of {path} in one chat, fewer than context_tokens "
                 f"({sampling.context_tokens}). Lower that, or give vLLM more memory."
             )
-        return chat_template(path, sampling, most_tokens)
+        return chat_template(path, sampling, most_tokens, adapter_folder)
 
     def cache_tokens(self, path: str) -> None:
         """vLLM queues what does not fit."""
