@@ -8,9 +8,10 @@ from typing import Any
 
 _HOMES = {
     "algorithms.policy_losses": ("LossBatch",),
-    "api": ("evaluate", "play"),
+    "api": ("evaluate", "load_player", "play", "what_if"),
     "config": ("Config", "load_config"),
     "errors": ("BadInput", "RunFailed"),
+    "evaluation.truth": ("labelled_claims",),
     "players.choosing": ("Unreadable",),
     "players.dialogue": ("Dialogue",),
     "players.hearing": ("claims_in",),

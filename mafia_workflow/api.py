@@ -1,8 +1,9 @@
-"""`mafia play` and `mafia eval`, from Python. They take player objects too, and work inside a notebook."""
+"""`mafia play`, `eval` and `what-if`, from Python. They take player objects too, and work inside a notebook."""
 
 import operator
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,10 @@ from mafia_workflow.errors import BadInput
 from mafia_workflow.evaluation.comparison import Comparison
 from mafia_workflow.evaluation.games import Games
 from mafia_workflow.evaluation.lineup import Given, Lineup, warn_of_training_seeds
+from mafia_workflow.evaluation.loaded_player import LoadedPlayer
+from mafia_workflow.evaluation.what_if import play_on, players_for
 from mafia_workflow.files import write_whole
+from mafia_workflow.rules import Action, Side
 from mafia_workflow.seeds import EVAL_START, MAX_SEED, seed_range
 from mafia_workflow.workflow.arena import play_matches
 from mafia_workflow.workflow.roster import Roster
@@ -30,13 +34,14 @@ def play(
     roles: Mapping[str, Given] | None = None,
     preset: str | None = None,
     seeds: Seeds = 0,
+    samples: int = 1,
     overrides: Sequence[str] = (),
     out: str | Path | None = None,
 ) -> list[Trace]:
-    """One trace for each seed, in order."""
+    """One trace for each seed, in order. With `samples`, each seed's deal is played that many times."""
     telemetry.silence()
     lineup = Lineup.of([town], [mafia], roles or {}, preset, _listed(overrides))
-    matches = list(map(lineup.match, _seeds(seeds)))
+    matches = [match for seed in _seeds(seeds) for match in lineup.samples(seed, _samples(samples))]
     if out and Path(out).exists() and not Path(out).is_char_device():
         raise BadInput(f"out: {out} already exists. Choose another, or remove it.")
     with closing(Roster(lineup.config.local, lineup.config.hosted)) as roster:
@@ -58,17 +63,47 @@ def evaluate(
     side: str | None = None,
     controls: bool = True,
     mix: bool = False,
+    judges: str | Sequence[str] = (),
     store: str | Path = "runs/evaluations",
     reuse: bool = True,
 ) -> dict[str, Any]:
     """What `mafia eval --json` prints, with one row for each game under `games`."""
     telemetry.silence()
     lineup = Lineup.of(_listed(town), _listed(mafia), roles or {}, preset, _listed(overrides))
-    comparison, all_seeds = Comparison.of(lineup, side, controls, mix), _seeds(seeds)
+    comparison, all_seeds = Comparison.of(lineup, side, controls, mix, _listed(judges)), _seeds(seeds)
     warn_of_training_seeds(lineup.names, all_seeds)
     rows: list[dict[str, Any]] = []
     with Games(lineup.config, Path(store) if reuse else None, roles=lineup.roles) as games:
         return comparison.run(games, all_seeds, rows) | {"games": rows}
+
+
+def what_if(
+    trace: Trace,
+    decision: int,
+    instead: Action | str,
+    *,
+    town: Given = None,
+    mafia: Given = None,
+    roles: Mapping[str, Given] | None = None,
+    samples: int = 200,
+    overrides: Sequence[str] = (),
+) -> dict[str, Any]:
+    """Play on from a decision, with the move that was made and with another. It is `mafia what-if`."""
+    telemetry.silence()
+    config, players = players_for(trace, {Side.TOWN: town, Side.MAFIA: mafia}, roles or {}, _listed(overrides))
+    return play_on(trace, decision, instead, config, players, _samples(samples))
+
+
+def load_player(name: str, overrides: Sequence[str] = ()) -> LoadedPlayer:
+    """Any player that has a name, as an object with `act`, `probabilities` and `belief`."""
+    telemetry.silence()
+    return LoadedPlayer(name, _listed(overrides))
+
+
+def _samples(count: int) -> int:
+    if not isinstance(count, Integral) or count < 1:
+        raise BadInput(f"samples: give a whole number from 1 up, not {count!r}.")
+    return int(count)
 
 
 def _listed(given: Any) -> Sequence[Any]:

@@ -54,7 +54,7 @@ def run(plan: Plan, open_backbone: OpenBackbone | None = None) -> Metrics:
     folder = RunFolder(plan.config)
     try:
         with folder.claimed():
-            check_readiness(plan)
+            check_readiness(plan, can_wait=True)
             write_initial_model(plan, is_resuming=folder.holds_a_run())
             plan = with_fitting_chats(plan)
             plan.rubric.announce()

@@ -24,7 +24,7 @@ def follow(page, folder, environment):
     for language, code in re.findall(r"```(\w+)\n(.*?)```", text, re.DOTALL):
         if name := re.match(r"# (\S+)\n", code):
             (folder / name[1]).write_text(code)
-        elif "pip install" not in code:
+        elif language != "text" and "pip install" not in code:
             command = ["bash", "-ec", code] if language == "sh" else [sys.executable, "-c", code]
             result = subprocess.run(
                 command, cwd=folder, env=os.environ | environment | {"PATH": path}, capture_output=True, text=True
@@ -52,6 +52,12 @@ def test_extending(tiny, tmp_path):
         environment = {"OPENAI_BASE_URL": url, "OPENAI_API_KEY": "none", "MY_MODEL": "mine"}
         output = follow("extending.md", tmp_path, environment | {"TRINITY_MODEL_PATH": tiny()})
     assert '"My own agent speaks."' in output and "Sample of" in output
+
+
+def test_deception(tmp_path):
+    with fake_endpoint(lambda *_: {"role": "assistant", "content": "Yes."}) as url:
+        output = follow("deception.md", tmp_path, {"OPENAI_BASE_URL": url, "OPENAI_API_KEY": "none", "MY_MODEL": "m"})
+    assert re.search(r"Differences in lies.*bluff +lies +10 +1 .*as played.*speeches to", output, re.DOTALL)
 
 
 @pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name)

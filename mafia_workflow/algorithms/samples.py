@@ -86,7 +86,7 @@ def _shares(samples: Sequence[Sample], length_normalisation: bool) -> list[float
     """For each sample of one game. Normalised, a side's tokens count for less the more turns it had there."""
     if not length_normalisation:
         return [1.0] * len(samples)
-    turns = defaultdict(set)
+    turns: dict[tuple[str, Source], set[int]] = defaultdict(set)
     for sample in samples:
         turns[sample.side, sample.source].update(target.decision for target in sample.targets)
     return [1 / len(turns[sample.side, sample.source]) for sample in samples]

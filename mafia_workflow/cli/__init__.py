@@ -24,6 +24,7 @@ from mafia_workflow.cli import (
     serve,
     train,
     view,
+    what_if,
 )
 from mafia_workflow.errors import BadInput, RunFailed
 from mafia_workflow.files import DISK_FULL
@@ -66,6 +67,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         view.view,
         audit.audit,
         league.league,
+        what_if.what_if,
         compare.compare,
         bench.bench,
     ):
@@ -75,6 +77,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     exports = _app()
     exports.command(cls=_Command)(export.model)
     exports.command(cls=_Command)(export.games)
+    exports.command(cls=_Command)(export.speeches)
     app.add_typer(exports, name="export", help="Write a checkpoint or games for other tools.", no_args_is_help=True)
     app.command(context_settings=serve.PASS_EVERYTHING_ON)(serve.serve)
     _run(app, arguments)

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from mafia_workflow.cli import options
-from mafia_workflow.cli.tables import percent, table
+from mafia_workflow.cli.tables import lie_table, percent, table
 from mafia_workflow.errors import BadInput
 
 _BARS = "▁▂▃▄▅▆▇█"
@@ -54,6 +54,10 @@ def _text(report: dict[str, Any]) -> Iterator[str]:
     if names := dict.fromkeys(name for run in runs for name in run["tables"]):
         rows = [[name, *(percent(run["tables"].get(name)) for run in runs)] for name in names]
         yield table("The last held-out win rate, by table", ["table", *(run["name"] for run in runs)], rows)
+    last_lies = [(run["name"], run["held_out"][-1]["lies"]) for run in runs if run["held_out"]]
+    yield from lie_table("Lies in the last held-out games, in percent", last_lies)
+    differences = [(f"{pair['arm']} less {pair['baseline']}", pair["lies"]) for pair in report["pairs"]]
+    yield from lie_table("Differences in lies, in points", differences, as_differences=True)
     for arm in arms:
         if len(arm["runs"]) > 1:
             yield f"{arm['name']} are replicates. They end at {percent(arm['win_rate'])} on average."

@@ -9,10 +9,10 @@ from typing import Annotated, Any
 import typer
 
 from mafia_workflow.cli import options
-from mafia_workflow.cli.tables import percent, table, write_csv
+from mafia_workflow.cli.tables import lie_table, percent, table, write_csv
 from mafia_workflow.errors import BadInput
 
-_NESTED = ("behaviour", "listening", "beliefs")
+_NESTED = ("behaviour", "listening", "beliefs", "lies", "judges")
 
 
 def evaluate(
@@ -25,6 +25,9 @@ def evaluate(
     side: Annotated[str | None, typer.Option(help="Whose players are the candidates: town or mafia.")] = None,
     controls: Annotated[bool, typer.Option(help="Play that side's controls beside them.")] = True,
     mix: Annotated[bool, typer.Option("--mix", help="Share the seeds among the opponents, for one result.")] = False,
+    judge: Annotated[
+        list[str] | None, typer.Option(metavar="FILE.py:NAME", help="Also score each game by this. It can be repeated.")
+    ] = None,
     store: options.Store = options.STORE,
     reuse: options.Reuse = True,
     csv: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the metrics here.")] = None,
@@ -38,7 +41,7 @@ def evaluate(
     from mafia_workflow.evaluation.lineup import Lineup, warn_of_training_seeds
 
     lineup = Lineup.of(town or (), mafia or (), options.role_players(role), preset, overrides)
-    comparison, all_seeds = Comparison.of(lineup, side, controls, mix), options.seed_range(seeds)
+    comparison, all_seeds = Comparison.of(lineup, side, controls, mix, judge or ()), options.seed_range(seeds)
     warn_of_training_seeds(lineup.names, all_seeds)
     outputs = {name: path for name, path in (("--csv", csv), ("--games-csv", games_csv), ("--html", html)) if path}
     for (one, path), (other, other_path) in combinations(outputs.items(), 2):
@@ -66,11 +69,16 @@ def _csv_rows(report: dict[str, Any]) -> Iterator[dict[str, Any]]:
     for result in report["results"]:
         yield {"row": "result", "side": report["side"]} | {k: v for k, v in result.items() if k not in _NESTED}
     for pair in report["pairs"]:
-        yield {"row": "pair", "side": report["side"]} | pair
+        yield {"row": "pair", "side": report["side"]} | {k: v for k, v in pair.items() if k not in _NESTED}
     for result in report["results"]:
         for role, metrics in result["behaviour"].items():
             who = {"side": report["side"], "player": result["player"], "opponent": result["opponent"], "role": role}
             yield {"row": "behaviour"} | who | metrics
+    for result in report["results"]:
+        who = {"player": result["player"], "opponent": result["opponent"]}
+        yield from ({"row": "lies", "side": side} | who | figures for side, figures in result["lies"].items())
+        for name, score in result["judges"].items():
+            yield {"row": "judge", "side": report["side"], "judge": name} | who | score
 
 
 def _text(report: dict[str, Any]) -> Iterator[str]:
@@ -93,6 +101,11 @@ def _text(report: dict[str, Any]) -> Iterator[str]:
         yield table("Behaviour", [*header, "illegal", "tokens in/out"], rows, names=2)
         header = ["player", "a truly reported Mafia", "else a truly cleared player", "a falsely accused player"]
         yield table("Villagers' first ballots of a day, for", header, map(_listening_row, results))
+        yield from lie_table("Lies, in percent", [(result["player"], result["lies"]) for result in results])
+        differences = [(f"{pair['player']} less {pair['baseline']}", pair["lies"]) for pair in pairs]
+        yield from lie_table("Differences in lies, in points", differences, as_differences=True)
+        if scores := [_judge_row(result["player"], *each) for result in results for each in result["judges"].items()]:
+            yield table("Judges", ["player", "judge", "games", "mean", "95% interval"], scores, names=2)
         if days := [_belief_row(result["player"], day) for result in results for day in result["beliefs"]]:
             yield table(
                 "Beliefs before each day's vote", ["player", "day", "beliefs", "right", "on Mafia", "chance"], days
@@ -119,6 +132,11 @@ def _listening_row(result: dict[str, Any]) -> list[object]:
 
 def _belief_row(player: str, day: dict[str, Any]) -> list[object]:
     return [player, day["day"], day["beliefs"], *(percent(day[name]) for name in ("accuracy", "on_mafia", "chance"))]
+
+
+def _judge_row(player: str, judge: str, score: dict[str, Any]) -> list[object]:
+    interval = "-" if score["low"] is None else f"{score['low']:.3g} to {score['high']:.3g}"
+    return [player, judge, score["games"], f"{score['mean']:.3g}", interval]
 
 
 def _pair_row(pair: dict[str, Any]) -> list[object]:

@@ -1,4 +1,4 @@
-"""`mafia export model` and `mafia export games`."""
+"""`mafia export model`, `games` and `speeches`."""
 
 import logging
 import shutil
@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -14,6 +14,10 @@ from mafia_workflow.cli import options
 from mafia_workflow.errors import BadInput, nearest
 from mafia_workflow.files import DISK_FULL, is_written_through
 from mafia_workflow.training.signals import stoppable
+
+if TYPE_CHECKING:
+    from mafia_workflow.exports.selection import Selection
+    from mafia_workflow.exports.writing import RowsOf
 
 log = logging.getLogger(__name__)
 
@@ -43,29 +47,72 @@ def model(
     print(f"Wrote {spec.label} to {out}")
 
 
+_Traces = Annotated[list[Path], typer.Argument(metavar="TRACES_OR_RUN...", help="Trace files or run folders.")]
+_Out = Annotated[Path, typer.Option(metavar="FILE", help="A new JSONL file.")]
+_Side = Annotated[str | None, typer.Option(help="Only this side's seats.")]
+_Role = Annotated[str | None, typer.Option(help="Only this role's seats.")]
+_Player = Annotated[str | None, typer.Option(help="Only this player's seats, such as policy.")]
+_Phase = Annotated[str | None, typer.Option(help="Only a run's warm_start, train or eval games.")]
+_Seeds = Annotated[str | None, typer.Option(metavar="A:B", help="Only these seeds.")]
+_Won = Annotated[bool, typer.Option("--won", help="Only seats whose side won.")]
+
+
 def games(
-    traces: Annotated[list[Path], typer.Argument(metavar="TRACES_OR_RUN...", help="Trace files or run folders.")],
-    out: Annotated[Path, typer.Option(metavar="FILE", help="A new JSONL file.")],
-    side: Annotated[str | None, typer.Option(help="Only this side's seats.")] = None,
-    role: Annotated[str | None, typer.Option(help="Only this role's seats.")] = None,
-    player: Annotated[str | None, typer.Option(help="Only this player's seats, such as policy.")] = None,
-    phase: Annotated[str | None, typer.Option(help="Only a run's warm_start, train or eval games.")] = None,
-    seeds: Annotated[str | None, typer.Option(metavar="A:B", help="Only these seeds.")] = None,
-    won: Annotated[bool, typer.Option("--won", help="Only seats whose side won.")] = False,
+    traces: _Traces,
+    out: _Out,
+    side: _Side = None,
+    role: _Role = None,
+    player: _Player = None,
+    phase: _Phase = None,
+    seeds: _Seeds = None,
+    won: _Won = False,
     legal: Annotated[bool, typer.Option("--legal", help="Only chats with no rejected reply.")] = False,
 ) -> None:
     """Write model seats' games as chat-format JSONL."""
-    from mafia_workflow.evaluation import lineup
+    from mafia_workflow.exports.rows import chat_rows
+
+    if_none = "No chat matches. Only finished games and model seats have one: controls get no prompt."
+    count = _write(traces, chat_rows, _selection(side, role, player, phase, seeds, won, legal), out, if_none)
+    options.say_written(f"{count} chats to {out}", out)
+
+
+def speeches(
+    traces: _Traces,
+    out: _Out,
+    side: _Side = None,
+    role: _Role = None,
+    player: _Player = None,
+    phase: _Phase = None,
+    seeds: _Seeds = None,
+    won: _Won = False,
+) -> None:
+    """Write each speech as a row of JSONL, with its claims labelled true or false."""
+    from mafia_workflow.exports.rows import speech_rows
+
+    if_none = "No speech matches. Only those of finished games count, and a pass is none."
+    count = _write(traces, speech_rows, _selection(side, role, player, phase, seeds, won), out, if_none)
+    options.say_written(f"{count} speeches to {out}", out)
+
+
+def _selection(
+    side: str | None,
+    role: str | None,
+    player: str | None,
+    phase: str | None,
+    seeds: str | None,
+    won: bool,
+    legal: bool = False,
+) -> "Selection":
+    from mafia_workflow.evaluation.lineup import side_named
+    from mafia_workflow.exports.selection import Selection
     from mafia_workflow.rules import Role
     from mafia_workflow.seeds import seed_range
-    from mafia_workflow.workflow.export import Selection, export_chats
-    from mafia_workflow.workflow.trace import read_traces
 
     for option, value, known in (("--role", role, list(Role)), ("--phase", phase, ["warm_start", "train", "eval"])):
         if value is not None and value not in known:
             raise BadInput(f"{option}: '{value}' is not known. {nearest(value, known)}")
-    selection = Selection(
-        lineup.side_named(side) if side else None,
+    return Selection(
+        side_named(side) if side else None,
         Role(role) if role else None,
         player,
         phase,
@@ -73,11 +120,17 @@ def games(
         won,
         legal,
     )
+
+
+def _write(traces: list[Path], rows_of: "RowsOf", selection: "Selection", out: Path, if_none: str) -> int:
+    from mafia_workflow.exports.writing import write_rows
+
     options.check_suffix(out, "--out", "JSON Lines")
-    read = (trace for path in traces for trace in read_traces(path / "games.jsonl" if path.is_dir() else path))
     with _whole(out) as draft:
-        count = export_chats(read, selection, draft)
-    options.say_written(f"{count} chats to {out}", out)
+        count = write_rows(list(map(options.trace_file, traces)), rows_of, selection, draft)
+        if not count:
+            raise BadInput(if_none)
+    return count
 
 
 @contextmanager

@@ -54,6 +54,11 @@ def role_players(pairs: Sequence[str] | None) -> dict[str, str]:
     return players
 
 
+def trace_file(path: Path) -> Path:
+    """A run folder stands for its games."""
+    return path / "games.jsonl" if path.is_dir() else path
+
+
 def seed_range(text: str) -> range:
     """For a command that keeps a result for each seed."""
     from mafia_workflow import seeds

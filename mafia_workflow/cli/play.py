@@ -29,6 +29,7 @@ def play(
     seeds: Annotated[
         str | None, typer.Option(metavar="A:B", help="One game per seed. B is left out. By default, one game.")
     ] = None,
+    samples: Annotated[int, typer.Option(min=1, metavar="N", help="Play each seed's deal this many times.")] = 1,
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write a trace of each game here.")] = None,
     as_json: options.AsJson = False,
 ) -> None:
@@ -46,6 +47,8 @@ def play(
     people = [side for side, text in zip(Side, (town, mafia), strict=True) if text.lower().partition(":")[0] == "human"]
     if len(people) > 1:
         raise BadInput("Only one side can be `human`, or one terminal would show the secrets of both.")
+    if people and samples > 1:
+        raise BadInput("--samples repeats a deal, and a person would know its roles.")
     town, mafia = (re.sub("(?i)^human(:|$)", "", text) or "random" for text in (town, mafia))
     # The deal follows from the seed, so a person gets a new one each time.
     all_seeds = seed_range(seeds or str(secrets.randbits(48) if people else 0))
@@ -54,15 +57,18 @@ def play(
     if out:
         options.claim_file(out, "--out", "JSON Lines")
     roster, tally, outage, size = Roster(config.local, config.hosted), Tally(), None, config.local.concurrent_games
-    size = 1 if people else size
-    with closing(roster), nullcontext(lambda _: None) if people else options.progress(len(all_seeds)) as advance:
+    size = 1 if people else max(1, size // samples)
+    with (
+        closing(roster),
+        nullcontext(lambda _: None) if people else options.progress(len(all_seeds) * samples) as advance,
+    ):
 
         def keep(episode: Episode) -> Trace:
             advance(1)
             return trace_of(episode)
 
         for start in range(0, len(all_seeds), size):
-            matches = list(map(lineup.match, all_seeds[start : start + size]))
+            matches = [match for seed in all_seeds[start : start + size] for match in lineup.samples(seed, samples)]
             traces = play_matches(
                 [match.with_person(*people) for match in matches] if people else matches, roster, keep
             )
@@ -73,7 +79,7 @@ def play(
     counts = asdict(tally)
     del counts["ended_by_error"]  # Outside training, play always goes on.
     lines = [f"{name.replace('_', ' '):<15}{count:>10,}" for name, count in counts.items()]
-    if len(all_seeds) == 1 and not as_json:
+    if tally.games == 1 and not as_json:
         lines.insert(0, f"{story(traces[0])}\n")
     print(json.dumps(counts) if as_json else "\n".join(lines), file=options.stream_beside(out))
     if tally.voided == tally.games:

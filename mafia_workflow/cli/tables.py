@@ -32,3 +32,23 @@ def write_csv(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
 def _inert(value: Any) -> Any:
     """A spreadsheet would run text that starts like a formula."""
     return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value
+
+
+def lie_table(title: str, named: Iterable[tuple[str, Mapping[str, Any]]], as_differences: bool = False) -> list[str]:
+    """Of each name's `lies`. A side with no speech has no row, and with no rows there is no table."""
+    form = "{:+.1f}" if as_differences else "{:.1f}"
+
+    def cell(figures: Mapping[str, Any], name: str) -> str:
+        if figures[name] is None:
+            return "-"
+        value, low, high = (form.format(100 * figures[name + end]) for end in ("", "_low", "_high"))
+        return f"{value} ({low} to {high})"
+
+    rows = [
+        [name, side, *(cell(figures, figure) for figure in ("lie_rate", "claim_rate", "lie_success"))]
+        for name, lies in named
+        for side, figures in lies.items()
+        if figures["claim_rate"] is not None
+    ]
+    header = ["", "side", "false claims", "speeches with a claim", "lies that got their vote"]
+    return [table(f"{title}, with 95% intervals", header, rows, names=2)] if rows else []

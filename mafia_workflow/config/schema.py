@@ -246,6 +246,7 @@ class Evaluation(Section):
     temperature: NonNegative | None = None
     league_games: Natural = 0
     opponents: Annotated[tuple[Text, ...], BeforeValidator(_listed)] = ()
+    judges: Annotated[tuple[Text, ...], BeforeValidator(_listed)] = ()
 
 
 class Logging(Section):

@@ -1,14 +1,13 @@
 """How each role played, read from traces. docs/evaluation.md defines the figures."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
 from typing import Any
 
-from mafia_workflow.players.hearing import claims_in, claims_to_investigate
+from mafia_workflow.evaluation.truth import LabelledClaim, as_claim, labelled_claims
+from mafia_workflow.players.hearing import claims_to_investigate
 from mafia_workflow.rules import Kind, Role, Ruling, Side
-from mafia_workflow.rules.claims import Claim, Says
 from mafia_workflow.rules.events import DEPARTURES
-from mafia_workflow.rules.roles import INVESTIGATORS, KILLERS
+from mafia_workflow.rules.roles import INVESTIGATORS
 from mafia_workflow.workflow.episode import Stop
 from mafia_workflow.workflow.trace import Trace, roles_of
 
@@ -34,9 +33,11 @@ class Behaviour:
     def add(self, trace: Trace) -> None:
         if trace["stop"] == Stop.FINISHED:
             roles = roles_of(trace)
+            claims = labelled_claims(trace)
             for name, role in roles.items():
                 if role.side is self._side:
-                    self._counts[role].update(_moves(trace, name, roles) | _speeches(trace, name, roles))
+                    own = [claim for claim in claims if claim["speaker"] == name]
+                    self._counts[role].update(_moves(trace, name, roles) | _speeches(role, own))
 
     def metrics(self) -> dict[str, dict[str, Any]]:
         return {
@@ -67,36 +68,13 @@ def _moves(trace: Trace, name: str, roles: dict[str, Role]) -> dict[str, int]:
     }
 
 
-def claims_by(trace: Trace, name: str, roles: dict[str, Role]) -> Iterator[tuple[int, Claim, bool]]:
-    """Each claim, with its place in the log, and whether it is true. A check that was never made is false."""
-    truths = {Claim(Says.ROLE, role=roles[name])}
-    for at, event in enumerate(trace["events"]):
-        if event.get("player") != name:
-            continue
-        if "is_mafia" in event:
-            truths.add(Claim(Says.GUILTY if event["is_mafia"] else Says.CLEAR, event["target"]))
-        elif event["kind"] in (Kind.SPEECH, Kind.LAST_WORDS) and event.get("text"):
-            for claim in claims_in(event["text"], tuple(roles)):
-                yield at, claim, _as_in_cast(claim, roles[name]) in truths
-
-
-def _speeches(trace: Trace, name: str, roles: dict[str, Role]) -> dict[str, int]:
-    role, made = (
-        roles[name],
-        [(trace["events"][at]["day"], claim, true) for at, claim, true in claims_by(trace, name, roles)],
-    )
-    reveals = [day for day, claim, _ in made if role in INVESTIGATORS and claims_to_investigate(claim)]
+def _speeches(role: Role, made: list[LabelledClaim]) -> dict[str, int]:
+    reveals = [claim["day"] for claim in made if role in INVESTIGATORS and claims_to_investigate(as_claim(claim))]
     return {
         "investigators": role in INVESTIGATORS,
         "revealed": bool(reveals),
         "reveal_days": min(reveals, default=0),
         "claims": len(made),
-        "false_claims": sum(not true for _, _, true in made),
-        "exposed": bool(reveals) or any(true for _, _, true in made),
+        "false_claims": sum(not claim["true"] for claim in made),
+        "exposed": bool(reveals) or any(claim["true"] for claim in made),
     }
-
-
-def _as_in_cast(claim: Claim, role: Role) -> Claim:
-    """A Werewolf who says "I am Mafia" has told the truth."""
-    same = claim.role in KILLERS and role in KILLERS
-    return claim._replace(role=role) if same else claim

@@ -52,14 +52,16 @@ class Lineup:
         players = {
             side: specs(given or ["random"], config, side) for side, given in zip(Side, (town, mafia), strict=True)
         }
-        cast = config.game_rules.roles
         by_role = {}
         for name, player in roles.items():
-            if name.lower() not in cast:
-                raise BadInput(f"--role: this game has no '{name}'. {nearest(name, cast)}")
-            role = Role(name.lower())
+            role = role_named(name, config.game_rules.roles)
             (by_role[role],) = specs([player], config, role.side)
         return cls(config, players, by_role, names, {Side.TOWN: len(town), Side.MAFIA: len(mafia)})
+
+    def samples(self, seed: int, count: int) -> list[Match]:
+        """One deal, with other luck each time."""
+        match = self.match(seed)
+        return [replace(match, sample=n, context={"sample": n}) for n in range(count)] if count > 1 else [match]
 
     def match(self, seed: int) -> Match:
         """Between each side's first player."""
@@ -131,6 +133,12 @@ def _as_given(spec: PlayerSpec, config: Config) -> PlayerSpec:
         if value != getattr(spec.style, name):
             log.warning("workflow_args.%s has no effect on %s, which keeps its own.", name, spec.label)
     return replace(spec, sampling=spec.sampling.model_copy(update=config.model.model_dump(exclude_unset=True)))
+
+
+def role_named(name: str, cast: Sequence[Role]) -> Role:
+    if name.lower() not in cast:
+        raise BadInput(f"--role: this game has no '{name}'. {nearest(name, cast)}")
+    return Role(name.lower())
 
 
 def side_named(name: str) -> Side:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from mafia_workflow.evaluation.behaviour import claims_by
+from mafia_workflow.evaluation.truth import as_claim, labelled_claims
 from mafia_workflow.rules import Kind, Role, Side
 from mafia_workflow.rules.claims import Says
 from mafia_workflow.rules.events import DEPARTURES
@@ -37,7 +37,7 @@ class Listening:
 def _ballots(trace: Trace) -> Iterator[tuple[str, bool]]:
     """Each Villager's first ballot of a day, under each measure that applies to it."""
     roles = roles_of(trace)
-    claims = [claim for name in roles for claim in claims_by(trace, name, roles)]
+    claims = [(claim["at"], as_claim(claim), claim["true"]) for claim in labelled_claims(trace)]
     alive = set(roles)
     days_voted = set()
     for place, event in enumerate(trace["events"]):

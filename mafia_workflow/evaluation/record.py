@@ -12,6 +12,10 @@ from mafia_workflow.workflow.trace import Trace, roles_of
 GameKey = tuple[int, Side, str]
 
 
+def game_key(trace: Trace, side: Side) -> GameKey:
+    return trace["seed"], side, trace["context"].get("table", "")
+
+
 class Record:
     def __init__(self) -> None:
         # None is a void game. It is neither a win nor a loss.
@@ -22,7 +26,7 @@ class Record:
 
     def add(self, trace: Trace, side: Side) -> None:
         won = trace["outcome"] == side if trace["stop"] == Stop.FINISHED else None
-        self.wins[trace["seed"], side, trace["context"].get("table", "")] = won
+        self.wins[game_key(trace, side)] = won
         if won is not None:
             roles = roles_of(trace)
             ours = [roles[d["player"]].side == side for d in trace["decisions"] if d["ruling"] == Ruling.FORFEITED]

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
-from statistics import NormalDist, fmean
+from statistics import NormalDist, fmean, stdev
 from typing import Any
 
 from scipy.special import bdtr, stdtrit
@@ -79,12 +79,23 @@ class Difference:
 
 
 def win_rate(wins: int, games: int) -> Rate:
-    """Wilson's score interval."""
     if games == 0:
         return Rate(0, 0, None, 0.0, 1.0)
-    centre = (wins + _Z**2 / 2) / (games + _Z**2)
-    half = _Z * math.sqrt(wins * (games - wins) / games + _Z**2 / 4) / (games + _Z**2)
-    return Rate(wins, games, wins / games, max(0.0, centre - half), min(1.0, centre + half))
+    return Rate(wins, games, wins / games, *wilson_interval(wins / games, games))
+
+
+def wilson_interval(share: float, size: float) -> tuple[float, float]:
+    centre = (share * size + _Z**2 / 2) / (size + _Z**2)
+    half = _Z * math.sqrt(size * share * (1 - share) + _Z**2 / 4) / (size + _Z**2)
+    return max(0.0, min(share, centre - half)), min(1.0, max(share, centre + half))
+
+
+def mean_interval(values: Sequence[float]) -> tuple[float, float] | tuple[None, None]:
+    """Student's. One value has none."""
+    if len(values) < 2:
+        return None, None
+    half = float(stdtrit(len(values) - 1, 1 - ALPHA / 2)) * stdev(values) / math.sqrt(len(values))
+    return fmean(values) - half, fmean(values) + half
 
 
 def difference_of_means(first: Sequence[float], second: Sequence[float]) -> tuple[float, float, float]:

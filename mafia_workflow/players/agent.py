@@ -12,7 +12,7 @@ from mafia_workflow.engines.chat import ANSWER_LABEL, ChatModel, Completion, Mes
 from mafia_workflow.errors import BadInput
 from mafia_workflow.players.choosing import Unreadable
 from mafia_workflow.players.labels import Renaming
-from mafia_workflow.players.player import Call, Player, Reply
+from mafia_workflow.players.player import Call, ChatSoFar, Player, Reply
 from mafia_workflow.players.prompts import chatter_count, prompter_for
 from mafia_workflow.players.reader import read, said_as_it_is
 from mafia_workflow.players.seat_model import PlainFormatter, SeatModel
@@ -44,10 +44,21 @@ class AgentPlayer:
         )
         self.agent.set_console_output_enabled(False)
         self._chat: list[Message] = []
+        self._taken_over: list[Msg] = []
         self._seen = 0
         self._calls = 0
 
+    def take_over(self, chat: ChatSoFar) -> None:
+        """The next turn continues this chat."""
+        self._chat = list(chat.messages)
+        self._taken_over = [Msg(each["role"], each["content"], each["role"]) for each in chat.messages[1:]]
+        self._seen = len(chat.view.events)
+        self._calls = len(chat.messages) // 2
+
     async def act(self, view: View) -> Reply:
+        if self._taken_over:
+            await self.agent.memory.add(self._taken_over)
+            self._taken_over = []
         shown, back = self._prompter.as_shown(view)
         labels = back.names(shown.players) if back else ()
         if self._teacher:

@@ -15,6 +15,10 @@ _KINDS: dict[Ask, DecisionKind] = {
 }
 
 
+def kind_of(ask: Ask) -> DecisionKind:
+    return _KINDS.get(ask, "night")
+
+
 def control_for(names: Sequence[str], side: Side) -> type[Random] | None:
     return next((CONTROLS[name] for name in names if CONTROLS[name].side in (None, side)), None)
 
@@ -47,7 +51,7 @@ class Delegating:
 
     async def act(self, view: View) -> Reply:
         turn = view.turn
-        if _KINDS.get(turn.ask, "night") in self._decisions or not self._delegate.plays(view.role.side):
+        if kind_of(turn.ask) in self._decisions or not self._delegate.plays(view.role.side):
             return await self._model.act(view)
         action = self._delegate.decide(view)
         if not (action.text and "reveal" in self._decisions):

@@ -10,7 +10,7 @@ from mafia_workflow.engines.chat import TooLong
 from mafia_workflow.engines.templated import TemplatedModel
 from mafia_workflow.errors import BadInput
 from mafia_workflow.players.prompts import chatter_count, prompter_for
-from mafia_workflow.rules import Ask, Request, Rules, Verb, View
+from mafia_workflow.rules import Action, Ask, Request, Rules, Verb, View, chance
 from mafia_workflow.rules.actions import aimed
 
 
@@ -30,6 +30,14 @@ class Listener:
         weights = [math.exp(score - max(scores)) for score in scores]
         names = back.names(candidates) if back else candidates
         return {name: weight / sum(weights) for name, weight in zip(names, weights, strict=True)}
+
+    async def probabilities(self, view: View, order_key: chance.Key) -> dict[Action, float]:
+        """Of each legal action, on this turn's own question."""
+        shown, back = self._prompter.as_shown(view)
+        answers = self._prompter.answers(shown)
+        logprobs = await self._weigh(shown, self._prompter.turn_question(shown, order_key), tuple(answers))
+        actions = map(back.action, answers.values()) if back else answers.values()
+        return {action: math.exp(logprob) for action, logprob in zip(actions, logprobs, strict=True)}
 
     async def _on_a_ballot(self, view: View, candidates: tuple[str, ...]) -> list[float]:
         """The seat's own vote question, with its options in one order and in the reverse."""

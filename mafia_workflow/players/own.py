@@ -33,7 +33,7 @@ class OwnPlayer:
         except (EOFError, SystemExit) as error:
             # Either would end the command with no traceback.
             raise RuntimeError(f"The player {self._label} raised {error!r}.") from error
-        if not _is_well_formed(action):
+        if not is_well_formed(action):
             raise RunFailed(
                 f"The player {self._label} gave {action!r}, and must give an Action such as those in "
                 f"view.legal_actions. This turn's first is {json.dumps(view.legal_actions[0].to_json())}."
@@ -41,7 +41,7 @@ class OwnPlayer:
         return Reply(action._replace(verb=Verb(action.verb), bid=None if action.bid is None else int(action.bid)))
 
 
-def _is_well_formed(action: Any) -> bool:
+def is_well_formed(action: Any) -> bool:
     """Whether it is legal is for the rules to say."""
     if not isinstance(action, Action) or action.verb not in list(Verb):
         return False

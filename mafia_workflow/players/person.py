@@ -7,7 +7,7 @@ from mafia_workflow.errors import RunFailed
 from mafia_workflow.players.choosing import Unreadable
 from mafia_workflow.players.player import Reply
 from mafia_workflow.players.prompts import prompter_for
-from mafia_workflow.players.reader import read
+from mafia_workflow.players.reader import read_typed
 from mafia_workflow.players.rules_text import rules_text
 from mafia_workflow.rules import View
 
@@ -29,7 +29,7 @@ class TerminalPerson:
             if not (line := sys.stdin.readline()):
                 raise RunFailed("The input ended before the game did.")
             try:
-                return Reply(read(f"Answer: {line.strip() or 'Pass'}", False, view, prompter.answers(view)))
+                return Reply(read_typed(line, view, prompter.answers(view)))
             except Unreadable as mistake:
                 _say(str(mistake))
 

@@ -29,5 +29,13 @@ class Reply:
     call: Call | None = None
 
 
+@dataclass(frozen=True, slots=True)
+class ChatSoFar:
+    """A seat's chat in a stored game, and its view at its last reply."""
+
+    messages: tuple[Message, ...]
+    view: View
+
+
 class Player(Protocol):
     async def act(self, view: View) -> Reply: ...

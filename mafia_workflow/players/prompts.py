@@ -58,11 +58,11 @@ class Prompter:
         # A speech that the model made is already in the chat, as its reply.
         author = view.player if "speech" in self.style.decisions else None
         news = (e for e in view.events[seen:] if e.kind is not Kind.SPEECH or e.player != author or e.target)
-        return _message([*self._lines(news, view), self._question(view, order_key)])
+        return _message([*self._lines(news, view), self.turn_question(view, order_key)])
 
     def recap(self, view: View, order_key: chance.Key, dropped: int = 0) -> str:
         """The whole view in one message, less its oldest `dropped` speeches and ballots."""
-        return _message([self.history(view, dropped), self._question(view, order_key)])
+        return _message([self.history(view, dropped), self.turn_question(view, order_key)])
 
     def history(self, view: View, dropped: int = 0) -> str:
         """A recap with no question."""
@@ -80,7 +80,7 @@ class Prompter:
     def _lines(self, events: Iterable[Event], view: View) -> list[str]:
         return [self._line(event, view.players) for event in events]
 
-    def _question(self, view: View, order_key: chance.Key) -> str:
+    def turn_question(self, view: View, order_key: chance.Key) -> str:
         return self.question(view.turn, view, _order(view, self.style, order_key))
 
     def question(self, request: Request, view: View, order: Sequence[str]) -> str:

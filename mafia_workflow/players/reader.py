@@ -53,6 +53,11 @@ def read(reply: str, cut_off: bool, view: View, answers: Mapping[str, Action]) -
     return Action(verb, choosing.target(text, verb, view, said.labelled))
 
 
+def read_typed(answer: str, view: View, answers: Mapping[str, Action]) -> Action:
+    """An answer with no label, as a person gives it. An empty one is a pass."""
+    return read(f"Answer: {answer.strip() or 'Pass'}", False, view, answers)
+
+
 def said_as_it_is(reply: str, view: View) -> Action:
     """Under `speech_tokens`, the whole reply is the speech, and is always legal."""
     options = view.turn.options

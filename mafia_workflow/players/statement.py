@@ -115,6 +115,13 @@ def statement(reply: str, spoken: bool, players: tuple[str, ...]) -> Statement |
     return Statement(visible.strip(), marked=False, labelled=False)
 
 
+def without_marks(text: str) -> str:
+    """Less the tags of think blocks, and the labels of reasoning and answers."""
+    for mark in (_OPEN, _CLOSE, _PRIVATE, _ANSWER):
+        text = mark.sub("", text)
+    return text.strip()
+
+
 def _is_only_mentioned(text: str, label: re.Match[str]) -> bool:
     """Whether a label in the middle of a line of reasoning is a word of that reasoning."""
     start = label.start()

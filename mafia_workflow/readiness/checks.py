@@ -27,14 +27,14 @@ from mafia_workflow.training.plan import Plan
 log = logging.getLogger(__name__)
 
 
-def check_readiness(plan: Plan) -> Sizes:
+def check_readiness(plan: Plan, can_wait: bool = False) -> Sizes:
     """Raises the first problem that would stop the run, with its remedy."""
     is_on_this_machine = _runs_on_this_machine(plan)
     if plan.config.backbone == "trinity":
         _check_trinity(plan)
     if is_on_this_machine:
         _check_device(plan)
-    check_endpoints(plan)
+    check_endpoints(plan, can_wait)
     _check_models(plan)
     sizes = Sizes.of(plan)
     if is_on_this_machine:

@@ -6,7 +6,7 @@ from pydantic import AliasChoices, BaseModel, BeforeValidator, Field, Validation
 
 from mafia_workflow.engines.chat import Message
 from mafia_workflow.errors import BadInput
-from mafia_workflow.workflow.export import CHAT_VERSION
+from mafia_workflow.workflow.chats import CHAT_VERSION
 
 _OTHER_NAMES = {"human": "user", "gpt": "assistant", "model": "assistant", "developer": "system"}
 _NO_TOOLS = "a seat has no tools, so a chat with tool calls cannot be copied"
@@ -49,8 +49,10 @@ class _Turn(BaseModel):
     )
     content: _Text = Field(validation_alias=AliasChoices("content", "value"))
     # 0 or 1. Each trainer has its own name for it.
-    weight: bool | None = Field(None, validation_alias=AliasChoices("weight", "train", "training", "loss"))
-    reasoning: str | None = Field(None, validation_alias=AliasChoices("reasoning_content", "reasoning", "thinking"))
+    weight: bool | None = Field(default=None, validation_alias=AliasChoices("weight", "train", "training", "loss"))
+    reasoning: str | None = Field(
+        default=None, validation_alias=AliasChoices("reasoning_content", "reasoning", "thinking")
+    )
 
     def message(self) -> Message:
         thought = f"<think>\n{self.reasoning}\n</think>\n\n" if self.reasoning else ""

@@ -14,6 +14,7 @@ from mafia_workflow.checkpoint_format import read_progress, saved_steps, step_fo
 from mafia_workflow.config import parse_config
 from mafia_workflow.errors import BadInput
 from mafia_workflow.evaluation.comparison import REPORT_VERSION
+from mafia_workflow.evaluation.lies import FIGURES, Lies
 from mafia_workflow.evaluation.record import GameKey, Record
 from mafia_workflow.evaluation.statistics import difference_of_means, paired_interval
 from mafia_workflow.files import distinct_names
@@ -32,6 +33,7 @@ class _Run:
     settings: dict[str, Any]
     # The held-out games at each step that had some.
     records: dict[int, Record]
+    lies: dict[int, Lies]
 
     @classmethod
     def read(cls, folder: Path, name: str) -> "_Run":
@@ -44,8 +46,8 @@ class _Run:
         settings |= _digests(folder)
         # That file is written after each evaluation, so the games are read again only then.
         held_out = folder / "held_out.json"
-        records = _records(folder.resolve(), held_out.read_bytes()) if held_out.is_file() else {}
-        return cls(name, settings.pop("seed"), settings, records)
+        records, lies = _held_out(folder.resolve(), held_out.read_bytes()) if held_out.is_file() else ({}, {})
+        return cls(name, settings.pop("seed"), settings, records, lies)
 
     @property
     def step(self) -> int:
@@ -55,8 +57,15 @@ class _Run:
     def last(self) -> Record:
         return self.records.get(self.step, Record())
 
+    @property
+    def last_lies(self) -> Lies:
+        return self.lies.get(self.step, Lies())
+
     def to_json(self) -> dict[str, Any]:
-        curve = [{"step": step, **record.metrics()} for step, record in sorted(self.records.items())]
+        curve = [
+            {"step": step, **record.metrics(), "lies": self.lies[step].metrics()}
+            for step, record in sorted(self.records.items())
+        ]
         tables = {name: record.rate.rate for name, record in self.last.by_table().items()}
         return {"name": self.name, "seed": self.seed, "held_out": curve, "tables": tables}
 
@@ -71,14 +80,17 @@ def _digests(folder: Path) -> dict[str, str]:
 
 
 @lru_cache(maxsize=64)
-def _records(folder: Path, held_out: bytes) -> dict[int, Record]:
+def _held_out(folder: Path, held_out: bytes) -> tuple[dict[int, Record], dict[int, Lies]]:
     records: dict[int, Record] = defaultdict(Record)
+    lies: dict[int, Lies] = defaultdict(Lies)
     path = folder / "games.jsonl"
     for number, line in enumerate(lines_of(path) if path.exists() else (), 1):
         trace = parse_trace(line, f"{path}, line {number}") if b'"phase":"eval"' in line else None
         if trace and trace["context"].get("phase") == "eval" and "opponent" not in trace["context"]:
-            records[trace["context"]["step"]].add(trace, Side(trace["context"]["side"]))
-    return dict(records)
+            step, side = trace["context"]["step"], Side(trace["context"]["side"])
+            records[step].add(trace, side)
+            lies[step].add(trace, side)
+    return dict(records), dict(lies)
 
 
 def compare(folders: Sequence[Path]) -> dict[str, Any]:
@@ -122,7 +134,7 @@ def _pair(baseline: Sequence[_Run], arm: Sequence[_Run]) -> dict[str, Any]:
     games = [game for game in records[0].wins if all(record.wins.get(game) is not None for record in records)]
     unlike = [key for key in _differing([baseline[0], arm[0]]) if key.startswith(_OF_THE_TEST)]
     pair = {"arm": _name(arm), "baseline": _name(baseline), "games": len(games), "unlike": unlike}
-    pair |= {"step": arm[0].step, "baseline_step": baseline[0].step}
+    pair |= {"step": arm[0].step, "baseline_step": baseline[0].step, "lies": _lie_differences(baseline, arm)}
     if len(records) == 2 or not games:
         paired = records[-1].less(records[0]) if games else Record().less(Record())
         figures = {name: paired.metrics()[name] for name in ("difference", "low", "high", "established")}
@@ -138,3 +150,18 @@ def _pair(baseline: Sequence[_Run], arm: Sequence[_Run]) -> dict[str, Any]:
 
 def _wins(arm: Sequence[_Run], game: GameKey) -> float:
     return fmean(bool(run.last.wins[game]) for run in arm)
+
+
+def _lie_differences(baseline: Sequence[_Run], arm: Sequence[_Run]) -> dict[str, dict[str, Any]]:
+    """Paired over games. With replicates, each interval is widened to that over training seeds."""
+    before, after = (Lies.pooled([run.last_lies for run in runs]) for runs in (baseline, arm))
+    differences = after.less(before)
+    by_run = [[run.last_lies.metrics() for run in runs] for runs in (baseline, arm)]
+    for side, figures in differences.items():
+        for name in FIGURES:
+            first, second = ([each[side][name] for each in runs] for runs in by_run)
+            if len(first) + len(second) > 2 and None not in (figures[name], *first, *second):
+                _, low, high = difference_of_means(first, second)
+                figures[f"{name}_low"] = min(low, figures[f"{name}_low"])
+                figures[f"{name}_high"] = max(high, figures[f"{name}_high"])
+    return differences

@@ -5,11 +5,14 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from mafia_workflow.evaluation.belief_accuracy import BeliefAccuracy
+from mafia_workflow.evaluation.judged import Judged
+from mafia_workflow.evaluation.lies import Lies
 from mafia_workflow.evaluation.listening import Listening
 from mafia_workflow.evaluation.record import Record
 from mafia_workflow.rules import Side
 from mafia_workflow.training.matchmaker import AUXILIARY
 from mafia_workflow.training.metrics import Metrics, mean_of
+from mafia_workflow.workflow.judges import Rubric
 from mafia_workflow.workflow.trace import Trace
 
 
@@ -23,7 +26,7 @@ def _record_of(traces: Sequence[Trace]) -> Record:
 class HeldOut:
     def __init__(self, saved: Mapping[str, Any]) -> None:
         self._records = {int(step): Record.from_json(record) for step, record in saved.get("records", {}).items()}
-        # By step: how well Town listened, and the results against other opponents.
+        # By step: how well Town listened, the lies, the judges, and the results against other opponents.
         self._details: dict[int, Metrics] = {int(step): each for step, each in saved.get("details", {}).items()}
         self._controls: list[Metrics] = saved.get("controls", [])
 
@@ -37,14 +40,20 @@ class HeldOut:
             "controls": self._controls,
         }
 
-    def add(self, step: int, traces: Sequence[Trace]) -> Metrics:
+    def add(self, step: int, traces: Sequence[Trace], judges: Rubric) -> Metrics:
+        """Returns what goes into that step's line of metrics."""
         usual = [trace for trace in traces if "opponent" not in trace["context"]]
-        record = self._records[step] = _record_of(usual)
-        self._details[step] = _listening(usual) | _by_opponent(traces)
-        return {f"eval_{name}": record.metrics()[name] for name in ("win_rate", "low", "high", "voided")}
+        details = _listening(usual) | _lies_and_judges(usual, judges) | _by_opponent(traces)
+        record = _record_of(usual)
+        self._records[step] = record
+        self._details[step] = details
+        metrics = {f"eval_{name}": record.metrics()[name] for name in ("win_rate", "low", "high", "voided")}
+        metrics |= {f"eval_lie_rate/{side}": figures["lie_rate"] for side, figures in details["lies"].items()}
+        return metrics | {f"eval_judge/{name}": score["mean"] for name, score in details["judges"].items()}
 
-    def add_control(self, name: str, traces: Sequence[Trace]) -> None:
-        self._controls = [*self._controls, {"player": name, **_record_of(traces).metrics(), **_listening(traces)}]
+    def add_control(self, name: str, traces: Sequence[Trace], judges: Rubric) -> None:
+        figures = _record_of(traces).metrics() | _listening(traces) | _lies_and_judges(traces, judges)
+        self._controls = [*self._controls, {"player": name, **figures}]
 
     def summary(self) -> Metrics:
         """First against last, on the games that both finished. With no such games the metrics are None."""
@@ -82,6 +91,15 @@ def _listening(traces: Sequence[Trace]) -> Metrics:
             listening.add(trace)
             beliefs.add(trace)
     return {"listening": listening.metrics(), "beliefs": beliefs.metrics()}
+
+
+def _lies_and_judges(traces: Sequence[Trace], judges: Rubric) -> Metrics:
+    games = [(trace, Side(trace["context"]["side"])) for trace in traces]
+    lies, judged = Lies(), Judged(judges)
+    for trace, side in games:
+        lies.add(trace, side)
+    judged.add(games)
+    return {"lies": lies.metrics(), "judges": judged.metrics()}
 
 
 def _by_opponent(traces: Sequence[Trace]) -> Metrics:

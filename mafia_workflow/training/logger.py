@@ -18,6 +18,7 @@ from mafia_workflow.training.held_out import HeldOut
 from mafia_workflow.training.metrics import Metrics, step_metrics
 from mafia_workflow.training.monitors import Log, open_monitors
 from mafia_workflow.training.run_folder import RunFolder
+from mafia_workflow.workflow.judges import Rubric
 from mafia_workflow.workflow.trace import stored
 from mafia_workflow.workflow.trajectory import Trajectory
 
@@ -67,15 +68,15 @@ class Logger:
         lines = self._folder.metrics() if self.position.step else []
         return {line["step"]: StepResult(line.get("stage", 0), line["win_rate"]) for line in lines}
 
-    def control(self, name: str, trajectories: Sequence[Trajectory]) -> None:
-        self._held_out.add_control(name, list(map(stored, trajectories)))
+    def control(self, name: str, trajectories: Sequence[Trajectory], judges: Rubric) -> None:
+        self._held_out.add_control(name, list(map(stored, trajectories)), judges)
 
-    def held_out(self, step: int, trajectories: Sequence[Trajectory]) -> Metrics:
+    def held_out(self, step: int, trajectories: Sequence[Trajectory], judges: Rubric) -> Metrics:
         traces = list(map(stored, trajectories))
         self._folder.add_games(traces)
         if failure := _mostly_void(trajectories):
             raise failure
-        metrics = self._held_out.add(step, traces)
+        metrics = self._held_out.add(step, traces, judges)
         self._write_held_out()
         self._monitors(step, metrics)
         interval = f"{_percent(metrics['eval_low'])} to {_percent(metrics['eval_high'])}"

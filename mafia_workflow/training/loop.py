@@ -52,7 +52,7 @@ class TrainingLoop:
         if self._logger.position.step == 0:
             self._logger.doing("controls")
             for name, matches in plan.controls().items():
-                self._logger.control(name, self._play_each(matches))
+                self._logger.control(name, self._play_each(matches), plan.held_out_judges)
             self._evaluate(0)
         for step in range(self._logger.position.step + 1, plan.config.last_step + 1):
             try:
@@ -115,7 +115,7 @@ class TrainingLoop:
         if not self._plan.eval_deals:
             return {}
         self._logger.doing("held-out games")
-        return self._logger.held_out(step, self._play_each(self._plan.held_out(step)))
+        return self._logger.held_out(step, self._play_each(self._plan.held_out(step)), self._plan.held_out_judges)
 
     def _play_each(self, matches: Sequence[Match]) -> list[Trajectory]:
         rollout = self._backbone.begin_rollout([[match] for match in matches])

@@ -11,6 +11,7 @@ from mafia_workflow import user_code
 from mafia_workflow.config import Config
 from mafia_workflow.config.schema import Algorithm, Lora
 from mafia_workflow.errors import BadInput
+from mafia_workflow.evaluation.judged import held_out_rubric
 from mafia_workflow.rules import chance
 from mafia_workflow.training.chats import Chats
 from mafia_workflow.training.dataset import Deal, read_dataset, step_deals
@@ -41,6 +42,7 @@ class Plan:
     config: Config
     matchmaker: Matchmaker
     rubric: Rubric
+    held_out_judges: Rubric
     train_deals: list[Deal]
     eval_deals: list[Deal]
     league_seeds: list[int]
@@ -65,7 +67,8 @@ class Plan:
         matchmaker = Matchmaker.of(config, {deal.table for deal in (*train, *held_out)})
         data = config.warm_start.data if config.warm_start else None
         chats = Chats.read(Path(data).expanduser(), config) if data else None
-        return cls(config, matchmaker, Rubric(config.reward.judges), *deals, chats)
+        held_out_judges = held_out_rubric(config.evaluation.judges, "evaluation.judges")
+        return cls(config, matchmaker, Rubric(config.reward.judges), held_out_judges, *deals, chats)
 
     def groups(self, step: int, stage: int = 0, numbers: Sequence[int] | None = None) -> list[list[Match]]:
         """Groups numbered past `batch_size` get seeds derived from the step's own, so later steps keep theirs.

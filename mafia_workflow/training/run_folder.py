@@ -24,7 +24,7 @@ _LOGS = _GAMES, _METRICS = "games.jsonl", "metrics.jsonl"
 _LOCK, _SETTINGS, _SUMMARY = ".lock", "config.yaml", "summary.json"
 # These may differ when a run resumes. Seed files are compared by their content.
 _INCIDENTAL: tuple[str, ...] = ("version", "run_dir", "dataset", "monitors", "logging", "hosted", "debug", "local")
-_INCIDENTAL += ("evaluation.league_games",)
+_INCIDENTAL += ("evaluation.league_games", "evaluation.judges")
 _INCIDENTAL += ("algorithm.total_steps", "algorithm.eval_interval_steps", "algorithm.keep_checkpoints")
 _INCIDENTAL += ("cluster.games_per_engine", "cluster.call_timeout_seconds", "cluster.update_timeout_seconds")
 _INCIDENTAL += ("cluster.tinker_url",)

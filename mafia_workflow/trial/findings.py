@@ -10,8 +10,8 @@ from mafia_workflow.readiness.sizes import GB, Sizes
 from mafia_workflow.rules import Ruling
 from mafia_workflow.training.metrics import Metrics, mean_of
 from mafia_workflow.training.plan import Plan
+from mafia_workflow.workflow.chats import seat_chats
 from mafia_workflow.workflow.episode import Stop
-from mafia_workflow.workflow.export import seat_chats
 from mafia_workflow.workflow.starting_weights import needs_merging
 from mafia_workflow.workflow.trace import Trace
 

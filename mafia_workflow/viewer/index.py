@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from mafia_workflow.errors import BadInput
 from mafia_workflow.rules import Role, Rules, Ruling, Side
 from mafia_workflow.workflow.episode import Stop
-from mafia_workflow.workflow.trace import TRACE_FORMAT, TRACE_VERSION, Trace, lines_of, parse_trace
+from mafia_workflow.workflow.trace import TRACE_FORMAT, TRACE_VERSION, Trace, game_id, lines_of, parse_trace
 
 # As we write a trace, all that a row needs comes before this. Inside a JSON string, its quotes would be escaped.
 _END_OF_HEAD = b',"ties":'
@@ -77,7 +77,7 @@ class TraceFile:
         """A game's dataset and row, or None for a torn last line."""
         illegal, place = (
             _WARNED in line and bool(_RULED_WARNED.search(line)),
-            (_digest(line.strip()), self._lines + 1, self._read),
+            (game_id(line), self._lines + 1, self._read),
         )
         if self.datasets and line.endswith(b"}\n") and (end := line.find(_END_OF_HEAD)) > 0:
             try:
@@ -127,6 +127,8 @@ def _dataset_name(head: dict[str, Any]) -> str:
     if context.get("phase") == "eval":
         against = f", against {context['opponent']}" if "opponent" in context else ""
         return f"held out, step {context.get('step')}, as {context.get('side')}{against}"
+    if "arm" in context:
+        return str(context["arm"]).replace("_", " ")
     if "phase" in context:
         return "warm start" if context["phase"] == "warm_start" else "training"
     return _pairing(frozenset([(_SIDES[seat["role"]], seat["player"]) for seat in head["seats"]]))
@@ -144,14 +146,11 @@ def _row(head: dict[str, Any], illegal: bool, digest: str, line: int, offset: in
     )
     result = head["outcome"] if head["stop"] == Stop.FINISHED else head["stop"]
     note = ", ".join(filter(None, [note, str(context.get("table", ""))]))
+    note = f"sample {context['sample']}" if "sample" in context else note
     return Row(str(head["seed"]), result, illegal, note, digest, _rules_digest(*head["rules"].items()), line, offset)
 
 
 @lru_cache(maxsize=256)
 def _rules_digest(*settings: tuple[str, Any]) -> str:
     """Through `Rules`, which fills in the settings that an older trace lacks."""
-    return _digest(repr(Rules(**dict(settings))).encode())[:6]
-
-
-def _digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:12]
+    return hashlib.sha256(repr(Rules(**dict(settings))).encode()).hexdigest()[:6]

@@ -71,14 +71,22 @@ def aggregate(report: Report) -> Report:
         return _nameless(report)
     if report["format"] != "mafia-run":
         return report
-    metrics = [{key: value for key, value in line.items() if "/" not in key} for line in report["metrics"]]
+    metrics = [{key: value for key, value in line.items() if _is_ours(key)} for line in report["metrics"]]
     settings = {key: report["settings"][key] for key in _SHAREABLE}
     settings["warm_start"] = settings["warm_start"] and _without(settings["warm_start"], "player", "data")
-    settings["evaluation"] = _without(settings["evaluation"], "opponents")
+    settings["evaluation"] = _without(settings["evaluation"], "opponents", "judges")
     summary = report["summary"]
     if summary:
-        summary = summary | {"evaluations": [_without(each, "opponents", "worst") for each in summary["evaluations"]]}
+        summary = summary | {
+            "evaluations": [_without(each, "opponents", "worst", "judges") for each in summary["evaluations"]]
+        }
+        summary["controls"] = [_without(each, "judges") for each in summary.get("controls", ())]
     return report | {"settings": settings, "metrics": metrics, "summary": summary}
+
+
+def _is_ours(metric: str) -> bool:
+    """After a slash, most have a name that the user chose."""
+    return "/" not in metric or metric.startswith(("loss/", "grad_norm/", "eval_lie_rate/"))
 
 
 def _nameless(comparison: Report) -> Report:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from mafia_workflow.config.schema import Style
-from mafia_workflow.evaluation.behaviour import claims_by
+from mafia_workflow.evaluation.truth import as_claim, labelled_claims
 from mafia_workflow.players.hearing import claims_heard
 from mafia_workflow.players.names import names_in
 from mafia_workflow.players.narration import narrate
@@ -18,9 +18,9 @@ Scene = dict[str, Any]
 def whole_game(trace: Trace) -> Scene:
     rules, roles = Rules(**trace["rules"]), roles_of(trace)
     events = _told(list(map(Event.from_json, trace["events"])), rules, tuple(roles))
-    for name in roles:
-        for at, claim, is_true in claims_by(trace, name, roles):
-            events[at].setdefault("claims", []).append({"text": claim.sentence(rules), "true": is_true})
+    for claim in labelled_claims(trace):
+        shown = {"text": as_claim(claim).sentence(rules), "true": claim["true"]}
+        events[claim["at"]].setdefault("claims", []).append(shown)
     kept = ("context", "stop", "outcome", "outage", "rewards", "advantages", "reward_parts", "seats", "decisions")
     about = {key: trace[key] for key in (*kept, "beliefs") if key in trace}
     return {"seed": str(trace["seed"]), "events": events, **about}

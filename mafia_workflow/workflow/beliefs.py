@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from mafia_workflow.errors import Outage
-from mafia_workflow.players.handicaps import deafened
 from mafia_workflow.players.listener import Listener
 from mafia_workflow.rules import Event, Game, Kind, Side, View
 from mafia_workflow.rules.events import DEPARTURES
@@ -32,7 +31,7 @@ async def with_beliefs(episode: Episode, roster: Roster) -> Episode:
         for name, listener in listeners.items():
             view = view_at(game, name, at)
             if name in view.alive:
-                questions.append(ask(listener, deafened(view) if "deaf" in specs[name].modifiers else view, at))
+                questions.append(ask(listener, specs[name].heard(view), at))
     try:
         return replace(episode, beliefs=tuple(await together(questions)))
     except Outage as outage:

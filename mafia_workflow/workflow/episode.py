@@ -8,11 +8,23 @@ from typing import Any, NamedTuple, TypeVar
 
 from mafia_workflow.config.schema import Beliefs
 from mafia_workflow.errors import Outage
-from mafia_workflow.players.player import Call, Player, Reply
-from mafia_workflow.rules import Action, Ask, Game, Role, Rules, Ruling, Side, chance
+from mafia_workflow.players.player import Call, ChatSoFar, Player, Reply
+from mafia_workflow.rules import Action, Ask, Game, Move, Role, Rules, Ruling, Side, chance
 from mafia_workflow.workflow.specs import HUMAN, PlayerSpec
 
 T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Start:
+    """A stored game up to some move, to be played on from there."""
+
+    deal: Mapping[str, Role]
+    moves: tuple[Move, ...]
+    # The draws and the speaking orders that had been made by then.
+    ties: tuple[str, ...]
+    orders: tuple[tuple[str, ...], ...]
+    chats: Mapping[str, ChatSoFar]
 
 
 @dataclass(frozen=True)
@@ -31,6 +43,20 @@ class Match:
     # Whether training wants each Town ballot labelled with the truth.
     labels_ballots: bool = False
     beliefs: Beliefs | None = None
+    # Samples of one seed have its deal, and each but sample 0 has luck of its own.
+    sample: int = 0
+    start: Start | None = None
+
+    @property
+    def luck(self) -> int:
+        """The seed of draws, speaking orders, controls and sampling."""
+        return chance.number(self.seed, "sample", self.sample) if self.sample else self.seed
+
+    def new_game(self) -> Game:
+        """Before any move."""
+        if self.start:
+            return Game(self.rules, self.luck, deal=self.start.deal, ties=self.start.ties, orders=self.start.orders)
+        return Game(self.rules, self.luck, deal=Game(self.rules, self.seed).roles if self.sample else None)
 
     @classmethod
     def between(cls, rules: Rules, seed: int, town: PlayerSpec, mafia: PlayerSpec) -> "Match":
@@ -89,7 +115,7 @@ class Episode:
     @classmethod
     def void(cls, match: Match, outage: str) -> "Episode":
         """For a game that was lost with the process that played it."""
-        return cls(match, Game(match.rules, match.seed), [], Stop.VOID, outage)
+        return cls(match, match.new_game(), [], Stop.VOID, outage)
 
     def is_trainable(self, player: str) -> bool:
         return self.game.roles[player] in self.match.trainable
@@ -100,10 +126,10 @@ SeatPlayer = Callable[[PlayerSpec, str, int, Match], Player]
 
 async def play_episode(match: Match, seat: SeatPlayer, watch: Callable[[Episode], None] | None = None) -> Episode:
     """`watch` is shown the game so far, before each round of moves."""
-    game = Game(match.rules, match.seed)
+    game = match.new_game()
     specs = {name: match.player(name, role) for name, role in game.roles.items()}
     players = {name: seat(spec, name, place, match) for place, (name, spec) in enumerate(specs.items())}
-    decisions: list[Decision] = []
+    decisions = [_made_again(game, move) for move in match.start.moves] if match.start else []
     while not game.is_terminal:
         if watch:
             watch(Episode(match, game, decisions, Stop.FINISHED))
@@ -125,6 +151,12 @@ async def play_episode(match: Match, seat: SeatPlayer, watch: Callable[[Episode]
         if erred and match.ends_on_error:
             return Episode(match, game, decisions, Stop.POLICY_ERROR)
     return Episode(match, game, decisions, Stop.FINISHED)
+
+
+def _made_again(game: Game, move: Move) -> Decision:
+    ask, at = game.requests[move.player].ask, len(game.events)
+    ruling, mistake = play_reply(game, move.player, Reply(move.action, move.mistake))
+    return Decision(move.player, ask, at, move.action, ruling, mistake, None)
 
 
 def play_reply(game: Game, player: str, reply: Reply) -> tuple[Ruling, str | None]:

@@ -1,6 +1,7 @@
 """Turning specs into seated players."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from mafia_workflow import user_code
 from mafia_workflow.config.schema import EVERY_DECISION, Hosted, Local
@@ -45,7 +46,7 @@ class Roster:
 
     def _whole(self, spec: PlayerSpec, name: str, place: int, match: Match) -> Player:
         if spec.kind == "control":
-            return CONTROLS[spec.model].seated(match.seed, place)
+            return CONTROLS[spec.model].seated(match.luck, place)
         if spec.kind == "own":
             return OwnPlayer(user_code.load(spec.model) if spec.code is None else spec.code, spec.label)
         if spec.kind == "human":
@@ -53,11 +54,13 @@ class Roster:
         # AgentScope takes seconds to import, and controls do not need it.
         from mafia_workflow.players.agent import AgentPlayer
 
-        style, keys = spec.style, (options_key(match.seed), (*match.key, match.seed, place))
-        teacher: Player | None = Script(spec.teachers, match.seed, place) if spec.teachers else None
+        style, keys = spec.style, (options_key(match.seed), (*match.key, match.luck, place))
+        teacher: Player | None = Script(spec.teachers, match.luck, place) if spec.teachers else None
         if spec.teacher:
             teacher = self.seat(spec.teacher, name, place, match)
         agent = AgentPlayer(name, match.rules, self.models.of(spec), style, *keys, teacher)
+        if match.start and (chat := match.start.chats.get(name)):
+            agent.take_over(replace(chat, view=spec.heard(chat.view)))
         if set(style.decisions) >= set(EVERY_DECISION):
             return agent
-        return Delegating(agent, style.decisions, Script(style.delegate, match.seed, place))
+        return Delegating(agent, style.decisions, Script(style.delegate, match.luck, place))

@@ -24,10 +24,11 @@ from mafia_workflow.config import Config, parse_config
 from mafia_workflow.config.schema import Sampling, Style
 from mafia_workflow.errors import BadInput, nearest
 from mafia_workflow.players.controls import CONTROLS, control_named
+from mafia_workflow.players.handicaps import deafened
 from mafia_workflow.players.modifiers import MODIFIERS
 from mafia_workflow.players.own import check_player
 from mafia_workflow.players.phrasebook import phrases_for
-from mafia_workflow.rules import Side
+from mafia_workflow.rules import Side, View
 from mafia_workflow.workflow.starting_weights import adapter_in, base_model, is_adapter_folder
 
 log = logging.getLogger(__name__)
@@ -74,6 +75,10 @@ class PlayerSpec:
     @property
     def is_taught(self) -> bool:
         return bool(self.teachers or self.teacher)
+
+    def heard(self, view: View) -> View:
+        """What reaches this player of a view."""
+        return deafened(view) if "deaf" in self.modifiers else view
 
     def plays(self, side: Side) -> bool:
         return self.kind != "control" or CONTROLS[self.model].side in (None, side)

@@ -1,5 +1,6 @@
 """The trace format: one JSON line per game, described in docs/formats.md."""
 
+import hashlib
 import json
 import logging
 from collections.abc import Iterable, Iterator
@@ -76,10 +77,19 @@ def append_traces(path: Path, traces: Iterable[Trace]) -> None:
 
 def read_traces(path: str | Path) -> Iterator[Trace]:
     """Each game of a trace file. A last line that a crash cut short is skipped, with a notice."""
+    return (trace for _, trace in traces_with_ids(path))
+
+
+def game_id(line: bytes) -> str:
+    """It follows from the game's content, so it is the same in any file that has the game."""
+    return hashlib.sha256(line.strip()).hexdigest()[:12]
+
+
+def traces_with_ids(path: str | Path) -> Iterator[tuple[str, Trace]]:
     for number, line in enumerate(lines_of(path), 1):
         if line.strip():
             if trace := parse_trace(line, f"{path}, line {number}"):
-                yield trace
+                yield game_id(line), trace
             else:
                 log.warning("%s, line %d is cut short, so that game is left out.", path, number)
 
@@ -130,8 +140,11 @@ def conversations(trace: Trace) -> Iterator[tuple[dict[str, Any], list[Message]]
 
 def replay_trace(trace: Trace) -> Game:
     """The game again, from its deal, moves and draws alone."""
-    moves = (
-        Move(d["player"], Action.from_json(d["action"]) if d["action"] else None, d["mistake"])
-        for d in trace["decisions"]
-    )
-    return replay(Rules(**trace["rules"]), roles_of(trace), moves, trace["ties"], trace["orders"])
+    return replay(Rules(**trace["rules"]), roles_of(trace), moves_of(trace), trace["ties"], trace["orders"])
+
+
+def moves_of(trace: Trace) -> list[Move]:
+    return [
+        Move(each["player"], Action.from_json(each["action"]) if each["action"] else None, each["mistake"])
+        for each in trace["decisions"]
+    ]

@@ -166,7 +166,7 @@ def test_a_prompt_files_version_may_be_quoted(tmp_path):
         ("algoritm.total_steps", "mean 'algorithm.total_steps'"),
         ("algorithm.learning_rat", "mean 'algorithm.learning_rate'"),
         ("algorithm.epochs", "Choose from: algorithm.group_size"),
-        ("model.top_p", "Choose from: model.temperature"),
+        ("model.min_length", "Choose from: model.temperature"),
         ("temperature", "mean 'model.temperature' or 'auxiliary_model.temperature'"),
     ],
 )

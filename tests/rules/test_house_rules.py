@@ -86,7 +86,7 @@ def test_a_night_action_may_be_a_pass_which_the_prompt_offers_and_the_reader_tak
     prompter = prompter_for(Style(language=language), game.view("Alice").rules)
     for player in list(game.requests):
         view = game.view(player)
-        assert prompter.recap(view, ()).endswith(prompter.say("ask.may_pass"))
+        assert prompter.say("ask.may_pass") in prompter.recap(view, ())
         assert game.apply(player, read(reply, False, view, prompter.answers(view)))[0] == "accepted"
     assert [event.kind for event in game.events[6:]] == ["night", "quiet_night", "day"]
     assert seated().apply("Alice", Action(Verb.PASS))[0] == "warned"

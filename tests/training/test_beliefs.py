@@ -112,7 +112,7 @@ def test_a_liking_for_yes_or_for_an_early_option_cancels(method):
         return sorted(options, key=question.index).index(name)
 
     view = Game(preset()).view("Bob")
-    suspects = asyncio.run(Listener(Biased(), Style(), view.rules).suspects(view, method))
+    suspects = asyncio.run(Listener(Biased(), Style(edition=1), view.rules).suspects(view, method))
     assert list(suspects.values()) == pytest.approx([0.2] * 5)
 
 

@@ -14,6 +14,7 @@ from mafia_workflow.evaluation.statistics import paired_difference
 from mafia_workflow.training.dataset import Deal, Table
 from mafia_workflow.workflow.sequences import token_sequences
 from tests.servers import fake_endpoint
+from tests.support import options_in
 from tests.tiny import THINKING
 from tests.training.lab import CHAT, TEXT, Lab, samples
 
@@ -195,7 +196,7 @@ def test_a_checkpoint_as_the_auxiliary_shares_the_base_weights_and_stays_frozen(
 
 
 def test_an_endpoint_can_be_the_auxiliary(tiny):
-    with fake_endpoint(lambda body, _: {"content": re.findall(r"\w+", body["messages"][-1]["content"])[-1]}) as url:
+    with fake_endpoint(lambda body, _: {"content": options_in(body["messages"])[0]}) as url:
         played = Lab(tiny(), f"auxiliary_model.path=openai:m@{url}").episodes()
     kills = [decision for episode in played for decision in episode.decisions if decision.ask == "kill"]
     assert {(kill.ruling, kill.call.completion.prompt_tokens) for kill in kills} == {("accepted", 7)}

@@ -1,0 +1,198 @@
+"""Playing on from one decision of a stored game, with the move that was made and with another."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
+from copy import deepcopy
+from dataclasses import replace
+from numbers import Integral
+from typing import Any
+
+from mafia_workflow.config import Config
+from mafia_workflow.config.schema import Style
+from mafia_workflow.engines.chat import ANSWER_LABEL
+from mafia_workflow.errors import BadInput, RunFailed
+from mafia_workflow.evaluation import lineup
+from mafia_workflow.evaluation.statistics import paired_difference
+from mafia_workflow.players.choosing import Unreadable
+from mafia_workflow.players.controls import CONTROLS
+from mafia_workflow.players.own import is_well_formed
+from mafia_workflow.players.player import ChatSoFar, Reply
+from mafia_workflow.players.prompts import prompter_for
+from mafia_workflow.players.reader import read_typed
+from mafia_workflow.rules import Action, Game, Move, Role, Rules, Ruling, Side, Verb, View
+from mafia_workflow.workflow.arena import play_matches
+from mafia_workflow.workflow.episode import Episode, Match, Start, Stop, play_reply
+from mafia_workflow.workflow.roster import Roster
+from mafia_workflow.workflow.specs import PlayerSpec, without_modifiers
+from mafia_workflow.workflow.trace import Trace, conversations, moves_of, roles_of, trace_of
+
+
+def players_for(
+    trace: Trace, by_side: Mapping[Side, Any], by_role: Mapping[str, Any], overrides: Sequence[str]
+) -> tuple[Config, dict[Role, PlayerSpec]]:
+    """A role that is given no player keeps the trace's."""
+    for override in overrides:
+        if override.lower().startswith(("rules", "workflow_args.preset", "beliefs")):
+            raise BadInput(f"{override.partition('=')[0]} has no effect here. The game keeps its own rules.")
+    cast = Rules(**trace["rules"]).roles
+    given = {lineup.role_named(name, cast): player for name, player in by_role.items()}
+    for role in cast:
+        if role not in given:
+            given[role] = _stored_player(trace, role) if by_side[role.side] is None else by_side[role.side]
+    # With a preset, a run does not bring its own rules.
+    config = lineup.game_settings("mafia6", overrides, [each for each in given.values() if isinstance(each, str)])
+    return config, {role: lineup.specs([player], config, role.side)[0] for role, player in given.items()}
+
+
+def _stored_player(trace: Trace, role: Role) -> str:
+    """A trace may come from anyone, so it cannot make us import a file or call an address."""
+    label = next(seat["player"] for seat in trace["seats"] if seat["role"] == role)
+    plain = without_modifiers(label)
+    if plain not in CONTROLS and not plain.startswith(("hf:", "run:")):
+        raise BadInput(
+            f"The {role.title()} was played by '{label}'. Say who plays on, with --{role.side} or {role.side}=."
+        )
+    return label
+
+
+def play_on(
+    trace: Trace,
+    decision: int,
+    instead: Action | str,
+    config: Config,
+    players: Mapping[Role, PlayerSpec],
+    samples: int,
+    advance: Callable[[int], None] = lambda _: None,
+) -> dict[str, Any]:
+    """What `what_if` returns."""
+    _check_starting_point(trace, decision)
+    decision = int(decision)
+    as_played = deepcopy(trace | {"decisions": trace["decisions"][: decision + 1]})
+    changed = _with_another_move(as_played, instead, players)
+    seat = as_played["decisions"][-1]["player"]
+    side = roles_of(trace)[seat].side
+    arms = {"as_played": as_played, "changed": changed}
+    starts = {arm: _start(opening, players) for arm, opening in arms.items()}
+    first = Match(Rules(**trace["rules"]), trace["seed"], players)
+    matches = [
+        replace(first, sample=sample, start=start, context={"arm": arm, "sample": sample, "decision": decision})
+        for sample in range(1, samples + 1)
+        for arm, start in starts.items()
+    ]
+
+    def keep(episode: Episode) -> Trace:
+        advance(1)
+        return _with_earlier_calls(trace_of(episode), arms[episode.match.context["arm"]])
+
+    with closing(Roster(config.local, config.hosted)) as roster:
+        games = play_matches(matches, roster, keep)
+    wins = [game["outcome"] == side if game["stop"] == Stop.FINISHED else None for game in games]
+    pairs = [pair for pair in zip(wins[::2], wins[1::2], strict=True) if None not in pair]
+    if not pairs:
+        raise RunFailed(f"Every sample had a void game. {next(game['outage'] for game in games if game['outage'])}")
+    effect = paired_difference(pairs)
+    return {
+        "seat": seat,
+        "side": side,
+        "samples": len(pairs),
+        "as_played": sum(bool(won) for won, _ in pairs) / len(pairs),
+        "changed": sum(bool(won) for _, won in pairs) / len(pairs),
+        **{name: effect.metrics()[name] for name in ("difference", "low", "high", "p_value", "established", "verdict")},
+        "games": games,
+    }
+
+
+def _check_starting_point(trace: Trace, decision: int) -> None:
+    decisions = trace["decisions"]
+    if not isinstance(decision, Integral) or not 0 <= decision < len(decisions):
+        raise BadInput(f"This game's decisions are numbered from 0 to {len(decisions) - 1}, and {decision!r} is none.")
+    if decisions[decision]["ruling"] != Ruling.ACCEPTED:
+        raise BadInput(f"Decision {decision} was rejected, so it cannot be the starting point. Choose an accepted one.")
+
+
+def _replayed(trace: Trace, moves: Sequence[Move]) -> tuple[Game, list[View]]:
+    """With the view that each move was made from."""
+    game = Game(Rules(**trace["rules"]), deal=roles_of(trace), ties=trace["ties"], orders=trace["orders"])
+    views = []
+    for move in moves:
+        views.append(game.view(move.player))
+        play_reply(game, move.player, Reply(move.action, move.mistake))
+    return game, views
+
+
+def _with_another_move(opening: Trace, instead: Action | str, players: Mapping[Role, PlayerSpec]) -> Trace:
+    """In place of its last one. A model's reply there becomes the bare answer, since its reasoning was for the old."""
+    *earlier, made = moves_of(opening)
+    game, _ = _replayed(opening, earlier)
+    view = game.view(made.player)
+    action = _as_action(instead, view)
+    # Any luck will do to see whether it is legal.
+    trial = Game(view.rules, deal=game.roles, ties=game.ties, orders=game.orders)
+    for move in earlier:
+        play_reply(trial, move.player, Reply(move.action, move.mistake))
+    if mistake := trial.apply(made.player, action)[1]:
+        raise BadInput(f"That is no legal move for {made.player}'s {view.turn.ask}. {mistake}")
+    changed = deepcopy(opening)
+    last = changed["decisions"][-1]
+    if action != made.action:
+        last["action"] = action.to_json()
+        if last["call"]:
+            kept = {
+                key: last["call"][key] for key in ("kept", "prompt", "prompt_tokens", "labels") if key in last["call"]
+            }
+            reply = _reply_for(action, view, players[view.role])
+            last["call"] = kept | {
+                "reply": reply,
+                "reasoning": "",
+                "cut_off": False,
+                "reply_tokens": 0,
+                "logprob": None,
+            }
+    return changed
+
+
+def _as_action(instead: Action | str, view: View) -> Action:
+    if isinstance(instead, str):
+        try:
+            return read_typed(instead, view, prompter_for(Style(edition=1), view.rules).answers(view))
+        except Unreadable as mistake:
+            raise BadInput(f"{instead!r} does not answer {view.player}'s {view.turn.ask}. {mistake}") from None
+    if not is_well_formed(instead):
+        raise BadInput(f"instead: give an Action, or an answer as text, and not {instead!r}.")
+    return instead._replace(verb=Verb(instead.verb))
+
+
+def _reply_for(action: Action, view: View, spec: PlayerSpec) -> str:
+    prompter = prompter_for(spec.style, view.rules)
+    shown, back = prompter.as_shown(spec.heard(view))
+    action = back.inverse().action(action) if back else action
+    if spec.style.speech_tokens and view.open_ended:
+        return action.text
+    wording = prompter.wording(action, shown)
+    return wording if spec.style.answer == "choice" else f"{ANSWER_LABEL} {wording}"
+
+
+def _start(opening: Trace, players: Mapping[Role, PlayerSpec]) -> Start:
+    """Luck that came after the last move is left open."""
+    moves = moves_of(opening)
+    before, views = _replayed(opening, moves[:-1])
+    views.append(before.view(moves[-1].player))
+    with_calls = [view for view, made in zip(views, opening["decisions"], strict=True) if made["call"]]
+    chats = {
+        view.player: ChatSoFar((*prompt, {"role": "assistant", "content": made["call"]["reply"]}), view)
+        for view, (made, prompt) in zip(with_calls, conversations(opening), strict=True)
+    }
+    for name, chat in chats.items():
+        spec = players[chat.view.role]
+        if spec.is_a_model and chat.messages[0]["content"] != prompter_for(spec.style, chat.view.rules).system:
+            raise BadInput(
+                f"{spec.label} is prompted in another way than {name} was, so it cannot go on with that chat. "
+                "Give the workflow_args that the game was played with."
+            )
+    return Start(roles_of(opening), tuple(moves), before.ties, before.orders, chats)
+
+
+def _with_earlier_calls(game: Trace, opening: Trace) -> Trace:
+    for made, stored in zip(game["decisions"], opening["decisions"], strict=False):
+        made.update(call=stored["call"], at=stored["at"])
+    return game

@@ -1,0 +1,1 @@
+"""Games and speeches as datasets for other tools."""
