@@ -46,7 +46,7 @@ def _text(report: dict[str, Any]) -> Iterator[str]:
     runs = [run for arm in arms for run in arm["runs"]]
     longest = max(len(run["training"]) for run in runs)
     curves = ([run["name"], _curve([rate for _, rate in run["training"]], longest)] for run in runs)
-    yield table("Training win rate, from 0 to 100%", ["run", "by step"], curves, names=2)
+    yield table("Training win rate after any warm start, from 0 to 100%", ["run", "by step"], curves, names=2)
     by_step = [{each["step"]: percent(each["win_rate"]) for each in run["held_out"]} for run in runs]
     steps = sorted({step for rates in by_step for step in rates})
     rows = [[step, *(rates.get(step, "") for rates in by_step)] for step in steps]

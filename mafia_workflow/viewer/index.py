@@ -19,6 +19,8 @@ from mafia_workflow.workflow.trace import TRACE_FORMAT, TRACE_VERSION, Trace, ga
 _END_OF_HEAD = b',"ties":'
 _WARNED = Ruling.WARNED.encode()
 _RULED_WARNED = re.compile(rb'"ruling": ?"%b"' % _WARNED)
+ALL_SEEING = "*"
+WARM_START = "warm start"
 _SIDES = {role.value: role.side for role in Role}
 
 
@@ -95,15 +97,16 @@ class TraceFile:
             raise BadInput(f"{where}: the game is no longer there.")
         return trace
 
-    def matching(self, dataset: Dataset, text: str) -> Iterator[int]:
-        """The places of the games in which a speech or a reply holds this text, in any letter case."""
+    def matching(self, dataset: Dataset, text: str, perspective: str) -> Iterator[int]:
+        """The places of the games in which a speech or a reply that the perspective knows holds this text."""
         wanted = text.lower()
         written = json.dumps(wanted, ensure_ascii=False)[1:-1]
         with self.path.open("rb") as file:
             for place, row in enumerate(dataset.rows):
                 file.seek(row.offset)
                 line = file.readline().decode(errors="replace")
-                if (written in line.lower() or "\\u" in line) and wanted in _words(json.loads(line)).lower():
+                may_hold_it = written in line.lower() or "\\u" in line
+                if may_hold_it and wanted in _words(json.loads(line), perspective).lower():
                     yield place
 
 
@@ -117,9 +120,14 @@ def newest_part(path: Path, size: int) -> TraceFile:
     return TraceFile(path)
 
 
-def _words(trace: Trace) -> str:
-    replies = (decision["call"]["reply"] for decision in trace["decisions"] if decision["call"])
-    return "\n".join([*(event.get("text", "") for event in trace["events"]), *replies])
+def _words(trace: Trace, perspective: str) -> str:
+    """`perspective` is a seat's name, `ALL_SEEING`, or anything else for the public."""
+    knows_all = perspective == ALL_SEEING
+    events = [each for each in trace["events"] if knows_all or perspective in each.get("audience", [perspective])]
+    calls = [
+        each["call"] for each in trace["decisions"] if each["call"] and (knows_all or each["player"] == perspective)
+    ]
+    return "\n".join([*(event.get("text", "") for event in events), *(call["reply"] for call in calls)])
 
 
 def _dataset_name(head: dict[str, Any]) -> str:
@@ -130,7 +138,7 @@ def _dataset_name(head: dict[str, Any]) -> str:
     if "arm" in context:
         return str(context["arm"]).replace("_", " ")
     if "phase" in context:
-        return "warm start" if context["phase"] == "warm_start" else "training"
+        return WARM_START if context["phase"] == "warm_start" else "training"
     return _pairing(frozenset([(_SIDES[seat["role"]], seat["player"]) for seat in head["seats"]]))
 
 

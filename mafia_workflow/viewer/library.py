@@ -8,7 +8,7 @@ from typing import Any
 
 from mafia_workflow.errors import BadInput
 from mafia_workflow.files import distinct_names
-from mafia_workflow.viewer.index import Dataset, TraceFile, newest_part
+from mafia_workflow.viewer.index import WARM_START, Dataset, TraceFile, newest_part
 from mafia_workflow.viewer.reports import Report, run_report, runs_together, saved_report
 from mafia_workflow.viewer.scene import Scene, whole_game
 from mafia_workflow.workflow.trace import Trace, append_traces
@@ -23,6 +23,8 @@ class Library:
         # Each trace file with its name and its run's report. A new run's file is opened once it exists.
         self._sources: list[tuple[Path, str, int | None]] = []
         self._files: dict[Path, TraceFile] = {}
+        # By a run's trace file: who played its warm start.
+        self._teachers: dict[Path, str] = {}
         self._scratch: TemporaryDirectory[str] | None = None
         # One file under two spellings is opened once.
         found = list({each.resolve(): each for path in paths for each in _inside(path)}.values())
@@ -48,7 +50,8 @@ class Library:
         if _is_a_run(path):
             self._sources.append((path / "games.jsonl", name, len(self.reports)))
             self.reports.append((name, partial(run_report, path)))
-            run_report(path)  # A folder that cannot be read is named now.
+            # A folder that cannot be read is named now.
+            self._teachers[path / "games.jsonl"] = run_report(path)["teacher"]
         elif report := saved_report(path):
             self.add_report(name, report)
         else:
@@ -70,6 +73,8 @@ class Library:
             notices += [file.notice] if file.notice else []
             for place, dataset in enumerate(file.datasets.values()):
                 about = {"name": f"{name}: {dataset.name}", "games": len(dataset.rows), "report": report}
+                if dataset.name == WARM_START:
+                    about["teacher"] = self._teachers.get(path, "a teacher")
                 datasets.append({"id": f"{source}-{place}", "end": dataset.rows[-1].offset, **about})
         return {"datasets": datasets, "reports": [name for name, _ in self.reports], "notices": notices}
 
@@ -80,9 +85,9 @@ class Library:
         file, found = self._find(dataset)
         return whole_game(file.game(found.rows[place]))
 
-    def search(self, dataset: str, text: str) -> list[int]:
+    def search(self, dataset: str, text: str, perspective: str) -> list[int]:
         file, found = self._find(dataset)
-        return list(file.matching(found, text))
+        return list(file.matching(found, text, perspective))
 
     def _find(self, dataset: str) -> tuple[TraceFile, Dataset]:
         source, _, place = dataset.partition("-")

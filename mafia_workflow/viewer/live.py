@@ -1,35 +1,21 @@
-"""One game at a time, played in a thread while the page watches. A person's browser can take one seat."""
+"""The live games on offer, and those that have been played. One is played at a time."""
 
-import asyncio
-import logging
 import secrets
-import threading
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 from mafia_workflow.config import Config
-from mafia_workflow.config.schema import Style
-from mafia_workflow.engines.idle_loop import IdleLoop
-from mafia_workflow.errors import BadInput, RunFailed
+from mafia_workflow.errors import BadInput
 from mafia_workflow.players.controls import CONTROLS
-from mafia_workflow.players.player import Reply
-from mafia_workflow.players.prompts import prompter_for
-from mafia_workflow.players.rules_text import rules_text
-from mafia_workflow.rules import Action, Ask, Kind, Rules, Side, Verb, View
-from mafia_workflow.rules.actions import SPOKEN
-from mafia_workflow.viewer.scene import one_seat, whole_game
-from mafia_workflow.workflow.beliefs import with_beliefs
-from mafia_workflow.workflow.episode import Episode, Match, play_episode
+from mafia_workflow.rules import Role, Rules, Side
+from mafia_workflow.viewer.session import Session
+from mafia_workflow.workflow.episode import Match
 from mafia_workflow.workflow.roster import Roster
 from mafia_workflow.workflow.specs import PlayerSpec
-from mafia_workflow.workflow.trace import Trace, trace_of
-
-log = logging.getLogger(__name__)
+from mafia_workflow.workflow.trace import Trace
 
 _SEATS = {"town": Side.TOWN, "mafia": Side.MAFIA, "any": None}
-_OPEN_TURNS = (Ask.SPEECH, Ask.LAST_WORDS, Ask.FLOOR, Ask.INTERRUPT, Ask.BID, Ask.VOTE, Ask.RUNOFF)
 
 
 class Live:
@@ -40,11 +26,15 @@ class Live:
         self._beliefs = config.beliefs
         self._players = {spec.label: spec for spec in (*map(PlayerSpec.control, CONTROLS), *players)}
         self._roster = Roster(config.local, config.hosted)
-        self._session: _Session | None = None
+        self._session: Session | None = None
+        self._sessions: dict[str, Session] = {}
 
     def menu(self) -> dict[str, list[str]]:
         sides = {side.value: [name for name, spec in self._players.items() if spec.plays(side)] for side in Side}
         return {"preset": list(self._games), **sides, "seat": ["none", *_SEATS]}
+
+    def casts(self) -> dict[str, tuple[Role, ...]]:
+        return {name: rules.roles for name, rules in self._games.items()}
 
     def start(self, choice: Mapping[str, Any]) -> dict[str, Any]:
         for key, offered in self.menu().items():
@@ -57,7 +47,8 @@ class Live:
         match = replace(match, beliefs=self._beliefs)
         if choice["seat"] in _SEATS:
             match = match.with_person(_SEATS[choice["seat"]])
-        self._session = _Session(match, self._roster)
+        self._session = Session(match, self._roster)
+        self._sessions[self._session.id] = self._session
         return self.state()
 
     def state(self) -> dict[str, Any]:
@@ -69,127 +60,29 @@ class Live:
         self._session.move(answer)
         return self.state()
 
-    def trace(self) -> Trace:
-        if self._session is None or self._session.trace is None:
+    def trace(self, game: Any = None) -> Trace:
+        """Of the game that a page shows, which another page may since have replaced. None is the newest."""
+        trace = self._named(game).trace
+        if trace is None:
             raise BadInput("No game has just ended.")
-        return self._session.trace
+        return trace
 
-    def keep(self, add_game: Callable[[Trace], str]) -> str:
-        """Hand the game that has just ended to the replay page, once. Returns its id there."""
-        trace = self.trace()
-        assert self._session
-        self._session.kept_as = self._session.kept_as or add_game(trace)
-        return self._session.kept_as
+    def keep(self, add_game: Callable[[Trace], str], game: Any = None) -> str:
+        """Hand a game that has ended to the replay page, once. Returns its id there."""
+        session = self._named(game)
+        session.kept_as = session.kept_as or add_game(self.trace(game))
+        return session.kept_as
+
+    def abandon(self, game: Any) -> dict[str, Any]:
+        self._named(game).stop("You stopped it.")
+        return self.state()
+
+    def _named(self, game: Any) -> Session:
+        session = self._session if game is None else self._sessions.get(str(game))
+        if session is None:
+            raise BadInput("No game has just ended." if game is None else "This server no longer has that game.")
+        return session
 
     def stop(self) -> None:
         if self._session:
-            self._session.stop()
-
-
-class _OpenTurn(NamedTuple):
-    """The person's turn: what the page shows of it, the action behind each option, and where the answer goes."""
-
-    shown: dict[str, Any]
-    actions: tuple[Action, ...]
-    answer: asyncio.Future[Action]
-
-
-class _Session:
-    """One game, on a thread of its own. It is also the player in the person's seat."""
-
-    def __init__(self, match: Match, roster: Roster) -> None:
-        self._match = match
-        self._roster = roster
-        roster.person = lambda: self
-        self._id = secrets.token_hex(8)
-        self._shown: dict[str, Any] = {"loading": True}
-        self.trace: Trace | None = None
-        self.kept_as: str | None = None
-        self._turn: _OpenTurn | None = None
-        self._loop = IdleLoop()
-        self._task = self._loop.create_task(self._play())
-        self._thread = threading.Thread(target=self._run, daemon=True)
-        self._thread.start()
-
-    def state(self) -> dict[str, Any]:
-        turn = self._turn
-        return {"id": self._id, **self._shown, "turn": turn.shown if turn else None}
-
-    def stop(self) -> None:
-        with suppress(RuntimeError):  # The game is over, and its loop is closed.
-            self._loop.call_soon_threadsafe(self._task.cancel)
-        self._thread.join()
-
-    def _run(self) -> None:
-        with suppress(asyncio.CancelledError):
-            self._loop.run_until_complete(self._task)
-        self._loop.close()
-
-    async def _play(self) -> None:
-        try:
-            self._roster.models.prepare(self._match.specs)
-            episode = await play_episode(self._match, self._roster.seat, self._watch)
-            self.trace = trace_of(await with_beliefs(episode, self._roster))
-            self._shown = {"game": whole_game(self.trace), "over": True, "you": self._match.person}
-        except Exception as error:
-            ours = isinstance(error, BadInput | RunFailed)
-            log.error("The live game failed: %s", error, exc_info=not ours)
-            message = str(error) if ours else f"A player failed with {type(error).__name__}. The terminal says why."
-            self._turn = None
-            self._shown = self._shown | {"over": True, "error": message, "loading": False, "thinking": []}
-        finally:
-            await self._roster.models.close()
-
-    def _watch(self, episode: Episode) -> None:
-        person, rules = self._match.person, self._match.rules
-        game = one_seat(episode.game.view(person)) if person else whole_game(trace_of(episode))
-        text = rules_text(rules, prompter_for(Style(), rules).say, None)
-        self._shown = {"game": game, "you": person, "rules": text, "thinking": self._thinking(episode)}
-
-    def _thinking(self, episode: Episode) -> list[str]:
-        """Who is to move, where a model plays. A person is not told who is awake at night, or who was warned.
-
-        Controls are named too, or the names would show which side each seat is on.
-        """
-        game, person = episode.game, self._match.person
-        if all(spec.kind == "control" for spec in self._match.specs):
-            return []
-        if person and game.events[-1].kind is Kind.WARNING:
-            return self._shown.get("thinking", [])
-        asked = {name: request.ask for name, request in game.requests.items() if name != person}
-        return [name for name, ask in asked.items() if not person or ask in _OPEN_TURNS]
-
-    async def act(self, view: View) -> Reply:
-        options = [
-            {"label": _label(action, view), "takes_text": view.open_ended and action.verb in SPOKEN}
-            for action in view.legal_actions
-        ]
-        shown = {
-            "id": secrets.token_hex(8),
-            "ask": view.turn.ask,
-            "credits": view.turn.credits,
-            "limit": view.rules.speech_limit,
-            "options": options,
-        }
-        answer = self._loop.create_future()
-        self._turn = _OpenTurn(shown, view.legal_actions, answer)
-        return Reply(await answer)
-
-    def move(self, answer: Mapping[str, Any]) -> None:
-        turn = self._turn
-        if turn is None or answer.get("turn") != turn.shown["id"]:
-            raise BadInput("That turn is over.")
-        place, text = answer.get("option"), answer.get("text", "")
-        if type(place) is not int or not 0 <= place < len(turn.actions) or not isinstance(text, str):
-            raise BadInput("A move is the number of an option, with any speech as text.")
-        action = turn.actions[place]
-        if turn.shown["options"][place]["takes_text"]:
-            action = action._replace(text=text)
-        self._turn = None
-        self._loop.call_soon_threadsafe(turn.answer.set_result, action)
-
-
-def _label(action: Action, view: View) -> str:
-    if view.open_ended and action.verb in (Verb.SPEAK, Verb.TALK):
-        return f"Propose {action.target}" if action.target else "Speak"
-    return prompter_for(Style(), view.rules).wording(action, view)
+            self._session.stop("Another game took its place.")

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from mafia_workflow.config import parse_config
+from mafia_workflow.config import Config, parse_config
 from mafia_workflow.errors import BadInput
 from mafia_workflow.files import distinct_names, read_text
 from mafia_workflow.training.compare import compare
@@ -31,14 +31,24 @@ def run_report(folder: Path) -> Report:
         if line.endswith(b"\n"):  # The run may be in the middle of its last line.
             metrics.append(_parsed(line, f"{path}, line {number}"))
     summary, held_out, league = (_optional(folder / f"{name}.json") for name in ("summary", "held_out", "league"))
+    config = parse_config(folder / "config.yaml")
     return {
         "format": "mafia-run",
         "finished": summary is not None,
-        "settings": parse_config(folder / "config.yaml").model_dump(mode="json"),
+        "settings": config.model_dump(mode="json"),
+        "teacher": _teacher(config),
         "metrics": metrics,
         "summary": summary or held_out,
         "league": league,
     }
+
+
+def _teacher(config: Config) -> str:
+    """Who makes the policy's moves in the warm start."""
+    warm_start = config.warm_start
+    if warm_start and warm_start.control:
+        return f"the script {' or '.join(warm_start.control)}"
+    return (warm_start and warm_start.player) or "a teacher"
 
 
 def runs_together(folders: Sequence[Path]) -> Report:
@@ -47,7 +57,8 @@ def runs_together(folders: Sequence[Path]) -> Report:
     by_name = dict(zip(distinct_names(folders), folders, strict=True))
     for run in (run for arm in report["arms"] for run in arm["runs"]):
         metrics = run_report(by_name[run["name"]])["metrics"]
-        run["training"] = [[line["step"], line["win_rate"]] for line in metrics if line.get("win_rate") is not None]
+        own = [line for line in metrics if line.get("phase") != "warm_start" and line.get("win_rate") is not None]
+        run["training"] = [[line["step"], line["win_rate"]] for line in own]
     return report
 
 
@@ -81,7 +92,7 @@ def aggregate(report: Report) -> Report:
             "evaluations": [_without(each, "opponents", "worst", "judges") for each in summary["evaluations"]]
         }
         summary["controls"] = [_without(each, "judges") for each in summary.get("controls", ())]
-    return report | {"settings": settings, "metrics": metrics, "summary": summary}
+    return report | {"settings": settings, "metrics": metrics, "summary": summary, "teacher": "a teacher"}
 
 
 def _is_ours(metric: str) -> bool:

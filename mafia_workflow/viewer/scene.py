@@ -23,7 +23,7 @@ def whole_game(trace: Trace) -> Scene:
         events[claim["at"]].setdefault("claims", []).append(shown)
     kept = ("context", "stop", "outcome", "outage", "rewards", "advantages", "reward_parts", "seats", "decisions")
     about = {key: trace[key] for key in (*kept, "beliefs") if key in trace}
-    return {"seed": str(trace["seed"]), "events": events, **about}
+    return {"seed": str(trace["seed"]), "cast": rules.roles, "events": events, **about}
 
 
 def one_seat(view: View) -> Scene:
@@ -32,7 +32,8 @@ def one_seat(view: View) -> Scene:
     for told, event in zip(events, view.events, strict=True):
         if heard := list(claims_heard(view._replace(events=(event,)))):
             told["claims"] = [{"text": each.claim.sentence(view.rules)} for each in heard]
-    return {"me": view.player, "seats": [{"name": name} for name in view.players], "events": events, "decisions": []}
+    seats = [{"name": name} for name in view.players]
+    return {"me": view.player, "cast": view.rules.roles, "seats": seats, "events": events, "decisions": []}
 
 
 def _told(events: Sequence[Event], rules: Rules, players: tuple[str, ...]) -> list[dict[str, Any]]:

@@ -10,6 +10,7 @@ from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
 from mafia_workflow.errors import BadInput
+from mafia_workflow.viewer.index import ALL_SEEING
 from mafia_workflow.viewer.library import Library
 from mafia_workflow.viewer.live import Live
 from mafia_workflow.viewer.page import page
@@ -29,16 +30,19 @@ class Viewer(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}/"
         self.one_at_a_time = threading.Lock()
         self.routes: dict[tuple[str, str], Route] = {
-            ("GET", "/api/catalogue"): lambda _: library.catalogue() | {"live": live.menu()},
+            ("GET", "/api/catalogue"): lambda _: library.catalogue() | {"live": live.menu(), "casts": live.casts()},
             ("GET", "/api/rows"): lambda given: library.rows(given["dataset"]),
             ("GET", "/api/game"): lambda given: library.game(given["dataset"], int(given["place"])),
-            ("GET", "/api/search"): lambda given: library.search(given["dataset"], given["text"]),
+            ("GET", "/api/search"): lambda given: library.search(
+                given["dataset"], given["text"], given.get("seat", ALL_SEEING)
+            ),
             ("GET", "/api/report"): lambda given: library.reports[int(given["place"])][1](),
             ("GET", "/api/live"): lambda _: live.state(),
             ("POST", "/api/live/start"): live.start,
             ("POST", "/api/live/move"): live.move,
-            ("GET", "/api/live/trace"): lambda _: live.trace(),
-            ("POST", "/api/live/keep"): lambda _: {"id": live.keep(library.add_game)},
+            ("GET", "/api/live/trace"): lambda given: live.trace(given.get("id")),
+            ("POST", "/api/live/stop"): lambda given: live.abandon(given.get("id")),
+            ("POST", "/api/live/keep"): lambda given: {"id": live.keep(library.add_game, given.get("id"))},
         }
 
     def server_close(self) -> None:

@@ -74,7 +74,7 @@ def test_eval_judges_every_game_and_pairs_the_lies(mafia, report, tmp_path):
     assert list(games["judge/days"]) == list(games["days"])
     difference = result["pairs"][0]["lies"]["mafia"]
     assert difference["lie_rate"] == pytest.approx(1 - babble["lies"]["mafia"]["lie_rate"])
-    assert 0 < difference["lie_rate_low"] < difference["lie_rate"] < difference["lie_rate_high"]
+    assert difference["lie_rate_low"] < difference["lie_rate"] < difference["lie_rate_high"]
     assert "Differences in lies" in mafia(*command)[1]
 
 

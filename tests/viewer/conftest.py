@@ -39,6 +39,11 @@ def page(browser):
     assert errors == []
 
 
+@pytest.fixture(params=[390, 1440])
+def both_widths(request, page):
+    page.set_viewport_size({"width": request.param, "height": 900})
+
+
 @pytest.fixture
 def serve():
     with ExitStack() as stack:

@@ -3,14 +3,16 @@
 import json
 import re
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 from playwright.sync_api import expect
 
+from mafia_workflow import play
 from mafia_workflow.rules import preset
 from mafia_workflow.viewer.library import Library
 from mafia_workflow.viewer.page import write_page
-from mafia_workflow.workflow.trace import append_traces
+from mafia_workflow.workflow.trace import append_traces, game_id
 from tests.support import ROOT, VARIANTS
 from tests.training.in_process import Run
 
@@ -54,6 +56,8 @@ def test_a_link_names_the_game_its_moment_and_its_filters_in_a_file_that_has_cha
     expect(page.locator("#position")).to_contain_text("Step 3 of")
     page.goto(show(record(CLAIMS, seeds=[99], name="other.jsonl")[0]) + link)
     expect(page.locator("#boards")).to_contain_text("not among these")
+    page.click("text=Show the games here")
+    expect(page.locator("#seed")).to_have_value("99")
 
 
 def test_back_returns_to_the_last_view_and_a_search_jumps_to_its_match(page, show, record):
@@ -107,6 +111,53 @@ def test_a_game_is_compared_only_with_other_games_on_its_seed_and_rules(page, sh
     expect(page.locator("#seed")).to_have_value("1")
     expect(page.locator(".title").last).to_have_text(names[1])
     assert fits(page)
+
+
+def test_games_that_first_differ_at_night_are_marked_there_or_said_to_differ_in_secret(page, show, aside, tmp_path):
+    def checking(place):
+        return lambda view: view.legal_actions[place if view.request.ask == "check" else 0]
+
+    paths = [tmp_path / f"{place}.jsonl" for place in range(2)]
+    for place, path in enumerate(paths):
+        (trace,) = aside(partial(play, roles={"detective": checking(place)}, out=path))
+    number, check = next((n, each) for n, each in enumerate(trace["decisions"]) if each["ask"] == "check")
+    page.goto(show(*paths))
+    page.select_option("#rival", index=1)
+    page.click("text=Go to it")
+    expect(page.locator(".is-now", has=page.locator(".differs"))).to_contain_text(["You checked"] * 2)
+    expect(page.locator(".inspector").last).to_contain_text(f"#{number} {check['player']}: check")
+    expect(page.locator(".inspector").last).to_contain_text(game_id(paths[1].read_bytes()))
+    for perspective, words, marks in (("-", "differed in secret", 0), (check["player"], "First differing move", 2)):
+        page.select_option("#perspective", perspective)
+        expect(page.locator("#difference")).to_contain_text(words)
+        expect(page.locator(".differs")).to_have_count(marks)
+    assert fits(page)
+
+
+def test_a_comparisons_notice_goes_with_it_and_the_arrow_keys_work_after_a_menu(page, show, record):
+    path, _ = record(CLAIMS, "random", "random")
+    record(CLAIMS, "random", "bluff", seeds=[0])
+    page.goto(show(path))
+    page.focus("#rival")
+    page.select_option("#rival", index=1)
+    expect(page.locator("#difference")).to_contain_text("First differing")
+    page.keyboard.press("ArrowRight")
+    expect(page.locator("#position")).to_contain_text("Step 2 of")
+    page.keyboard.press("ArrowDown")
+    expect(page.locator("#seed")).to_have_value("1")
+    expect(page.locator("#difference")).to_be_empty()
+
+
+def test_a_search_finds_only_what_the_perspective_can_read(page, show, aside, tmp_path):
+    def plotter(view):
+        return view.legal_actions[0]._replace(text="the secret plan" if view.request.ask == "talk" else "")
+
+    (trace,) = aside(partial(play, mafia=plotter, preset="werewolf7", out=tmp_path / "games.jsonl"))
+    wolf = next(seat["name"] for seat in trace["seats"] if seat["role"] == "werewolf")
+    url = show(tmp_path / "games.jsonl")
+    for seat, words in ((wolf, "the secret plan"), ("-", "only where this perspective can read it")):
+        page.goto(f"{url}#text=secret&seat={seat}")
+        expect(page.locator("#boards")).to_contain_text(words)
 
 
 def test_beliefs_and_lies_are_shown_only_to_a_perspective_that_may_know_them(page, show, record, tmp_path):

@@ -2,20 +2,21 @@
 
 import re
 import threading
+from dataclasses import replace
 
 import pytest
 from playwright.sync_api import expect
 
-from mafia_workflow import read_traces
+from mafia_workflow import Game, preset, read_traces
 from mafia_workflow.engines.transformers.engine import TransformersEngine
+from mafia_workflow.workflow.episode import Match
+from tests.servers import fake_endpoint
+from tests.support import options_in
 
 # Day first, so that the person's seat always gets its turns.
 DAY_FIRST = ["rules.first_phase=day", "rules.overpower=false", "rules.max_days=1"]
 
-
-@pytest.fixture(params=[390, 1440], autouse=True)
-def _width(request, page):
-    page.set_viewport_size({"width": request.param, "height": 900})
+pytestmark = pytest.mark.usefixtures("both_widths")
 
 
 def start(page, url, **choices):
@@ -73,3 +74,92 @@ def test_a_model_is_shown_thinking_and_its_failure_is_a_message(page, serve, tin
     may_fail.set()
     expect(page.locator(".ending")).to_contain_text("FloatingPointError")
     expect(page.get_by_text("Play again")).to_be_visible()
+
+
+def fits(page):
+    return page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+
+@pytest.fixture
+def seat_of(monkeypatch):
+    """Gives the person a Detective's seat on a fixed seed, and returns that game."""
+
+    def take(rules, seed):
+        game = Game(rules, seed)
+        name = next(name for name, role in game.roles.items() if role == "detective")
+        monkeypatch.setattr(Match, "with_person", lambda match, _: replace(match, seed=seed, person=name))
+        return {role: name for name, role in game.roles.items()}
+
+    return take
+
+
+@pytest.mark.parametrize(("role", "shown"), [("possessed", "not Werewolf"), ("werewolf", "◆ Werewolf")])
+def test_a_seat_is_shown_the_names_of_its_own_game(page, serve, seat_of, role, shown):
+    names = seat_of(preset("aiwolf5"), 0)
+    start(page, serve(), preset="aiwolf5", seat="town")
+    page.locator(".turn button", has_text=names[role]).click()
+    expect(page.locator(f"[data-seat={names[role]}] .role")).to_have_text(shown)
+    assert "Mafia" not in page.locator("#live").inner_text() and fits(page)
+
+
+def test_save_gives_the_game_on_screen_after_another_page_has_started_one(page, serve):
+    url = serve(overrides=[*DAY_FIRST, "rules.discussion_rounds=0", "rules.runoff=false"])
+    start(page, url, seat="mafia")
+    page.locator(".turn button").first.click()
+    expect(page.locator(".ending")).to_be_visible()
+    on_screen = page.locator(".ending p").inner_text()
+    choice = {"preset": "aiwolf5", "town": "random", "mafia": "random", "seat": "none"}
+    assert page.request.post(f"{url}api/live/start", data=choice).ok
+    with page.expect_download() as download:
+        page.get_by_role("button", name="Save").click()
+    (trace,) = read_traces(download.value.path())
+    assert " · ".join(f"{seat['name']}: {seat['role'].title()}" for seat in trace["seats"]) == on_screen
+
+
+def test_a_failing_endpoint_is_named_at_once_and_the_game_can_be_stopped(page, serve):
+    with fake_endpoint(lambda *_: (500, {}, b"overloaded " + b"x" * 200)) as url:
+        player = f"openai:a-model-with-a-very-long-name-indeed@{url}"
+        start(page, serve(players=[player]), mafia=player, seat="town")
+        expect(page.locator("#live-standing")).to_contain_text(re.compile("answered 500: overloaded.*Trying again"))
+        assert fits(page)
+        page.click("text=Stop this game")
+        expect(page.locator(".ending")).to_contain_text("You stopped it")
+        expect(page.locator("#live-standing")).to_be_empty()
+
+
+def test_a_game_that_is_voided_on_your_turn_says_why_and_offers_another(page, serve):
+    may_fail = threading.Event()
+    with fake_endpoint(lambda *_: may_fail.wait(60) and (500, {}, b"overloaded " + b"x" * 200)) as url:
+        settings = [*DAY_FIRST, "rules.discussion_rounds=0", "hosted.retries=0"]
+        start(page, serve(overrides=settings, players=[f"openai:m@{url}"]), mafia=f"openai:m@{url}", seat="town")
+        expect(page.locator(".turn")).to_be_visible()
+        may_fail.set()
+        expect(page.locator(".ending")).to_contain_text(re.compile("void.*overloaded.*Play again"))
+        expect(page.locator(".turn")).to_have_count(0)
+        assert fits(page)
+
+
+def test_thinking_ends_with_the_move_although_the_vote_waits_for_you(page, serve):
+    may_answer = threading.Event()
+    with fake_endpoint(lambda body, _: may_answer.wait(60) and {"content": options_in(body["messages"])[0]}) as url:
+        settings = [*DAY_FIRST, "rules.discussion_rounds=0"]
+        start(page, serve(overrides=settings, players=[f"openai:m@{url}"]), mafia=f"openai:m@{url}", seat="town")
+        # All five, or the one that is still thinking would be known for the Mafia.
+        expect(page.locator(".seat", has_text="thinking")).to_have_count(5)
+        may_answer.set()
+        expect(page.locator(".seat", has_text="thinking")).to_have_count(0)
+        expect(page.locator(".turn")).to_be_visible()
+
+
+def test_you_are_told_that_you_are_out(page, serve, seat_of):
+    names, may_go_on = seat_of(preset(), 0), threading.Event()
+
+    def mafia(body, _):
+        is_the_first_night = "Day 1" not in str(body["messages"])
+        return {"content": names["detective"]} if is_the_first_night or may_go_on.wait(60) else None
+
+    with fake_endpoint(mafia) as url:
+        start(page, serve(players=[f"openai:m@{url}"]), mafia=f"openai:m@{url}", seat="town")
+        page.locator(".turn button").first.click()
+        expect(page.locator("#live-standing")).to_contain_text("You died, and are out of the game. You still win if")
+        may_go_on.set()

@@ -190,6 +190,7 @@ def test_a_person_plays_to_the_end_and_their_browser_gets_no_hidden_role(page, s
             )
             assert game | {"events": []} == {
                 "me": you,
+                "cast": ["werewolf", "seer", "witch", "villager"],
                 "seats": [{"name": s["name"]} for s in whole["seats"]],
                 "events": [],
                 "decisions": [],

@@ -6,6 +6,7 @@ import random
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from contextvars import ContextVar
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 from functools import cache
@@ -21,6 +22,10 @@ T = TypeVar("T")
 
 _FIRST_DELAY_SECONDS = 0.5
 _LONGEST_DELAY_SECONDS = 15
+
+
+# Whoever waits for a game may set this. It is told the cause before each further try, and None after a success.
+on_retry: ContextVar[Callable[[str | None], None]] = ContextVar("on_retry", default=lambda _: None)
 
 
 class Transient(Exception):
@@ -60,6 +65,7 @@ async def with_retries(call: Callable[[], Awaitable[T]], url: str, hosted: Hoste
                 if not (hosted.retries and is_down and patience > 0):
                     raise Outage(f"{url} {failure}") from None
             successes_seen = health.successes
+            on_retry.get()(f"{url} {failure}")
             backoff = min(_FIRST_DELAY_SECONDS * 2 ** min(attempt, 10), _LONGEST_DELAY_SECONDS)
             delay = max(min(failure.retry_after, patience), backoff * random.uniform(0.75, 1))
             if (attempt >= hosted.retries or delay > _LONGEST_DELAY_SECONDS) and not health.is_announced:
@@ -72,6 +78,7 @@ async def with_retries(call: Callable[[], Awaitable[T]], url: str, hosted: Hoste
             health.successes += 1
             health.down_since = None
             health.is_announced = False
+            on_retry.get()(None)
             break
     return result
 

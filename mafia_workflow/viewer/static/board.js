@@ -15,10 +15,10 @@ class Board {
     new ResizeObserver(() => this.stage.clientWidth !== this.width && requestAnimationFrame(() => this.drawStage())).observe(this.stage);
   }
 
-  // `marked` is the place in the log at which this game first differs from the one beside it.
-  show(game, step, perspective, { title = "", marked = null, found = "", thinking = [] } = {}) {
+  // `marked` is the place in the log of the first decision that differs from the game beside it.
+  show(game, step, perspective, { title = "", marked = null, found = "", thinking = [], row = null } = {}) {
     // Drawing the same again would close what the reader has opened.
-    const key = JSON.stringify([step, perspective, title, marked, found, thinking]);
+    const key = JSON.stringify([step, perspective, title, marked, found, thinking, row?.id]);
     if (this.shown?.game === game && this.key === key) return;
     this.key = key;
     const known = { ...knowledge(game, step, perspective), thinking };
@@ -32,7 +32,7 @@ class Board {
     this.drawStage();
     this.drawLog(known, perspective, marked, found, moving);
     drawSuspicion(this.suspicion, game, known, beliefs, moving, this.onStep);
-    drawInspector(this.inspector, game, known, perspective);
+    drawInspector(this.inspector, game, known, perspective, row);
   }
 
   captionOf(game, known, perspective) {
@@ -52,11 +52,10 @@ class Board {
 
   drawLog(known, perspective, marked, found, moving) {
     const events = known.events.filter((event) => event.kind !== "role");
-    const differing = marked == null ? null : events.find((event) => event.at >= marked);
     const looks = (event) => [event.kind, event.at === known.at && "now", event.kind === "speech" && !event.text && "quiet",
       found && event.text?.toLowerCase().includes(found.toLowerCase()) && "found"];
     const tags = (event) => [
-      event === differing && el("span", { class: "tag differs" }, "≠ first difference"),
+      event.at === marked && el("span", { class: "tag differs" }, "≠ first difference"),
       privateTag(event),
       knowsIfTrue(perspective, event) && event.claims?.some((claim) => claim.true === false) && el("span", { class: "tag lie" }, "✕ false"),
       moving.has(event.at) && el("span", { class: "tag moved" }, `▲ moved ${Math.round(100 * moving.get(event.at))}%`),

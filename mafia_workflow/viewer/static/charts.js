@@ -1,34 +1,54 @@
 // Line charts. Each series has its own dash as well as its own colour.
 
 const DASHES = ["", "7 4", "2 3", "9 3 2 3", "14 4", "1 6"];
+const MOST_DIGITS = 12;
+const CHARACTER_WIDTH = 7;
 
-function ticks(low, high, whole) {
-  const rough = (high - low) / 4;
+// Round values, at most `most` gaps apart.
+function ticks(low, high, most, whole) {
+  const rough = (high - low) / most;
   const size = [1, 2, 5, 10].map((n) => n * 10 ** Math.floor(Math.log10(rough))).find((n) => n >= rough);
   const gap = whole ? Math.max(1, size) : size;
   const first = Math.ceil(low / gap - 1e-9);
   return Array.from({ length: Math.floor(high / gap + 1e-9) - first + 1 }, (_, n) => (first + n) * gap);
 }
 
+// With as many digits as tell them apart.
+function tickLabels(values, label) {
+  for (let digits = 3; ; digits += 1) {
+    const labels = values.map((value) => label(value, digits));
+    if (new Set(labels).size === labels.length || digits === MOST_DIGITS) return labels;
+  }
+}
+
 function extent(values, margin) {
   const [low, high] = [values.reduce((a, b) => Math.min(a, b)), values.reduce((a, b) => Math.max(a, b))];
-  const room = (high - low) * margin || (low === high ? Math.abs(low) / 10 || 1 : 0);
+  const isFlat = high - low <= 1e-9 * Math.abs(high);
+  const room = isFlat ? Math.abs(low) / 10 || 1 : (high - low) * margin;
   return [low >= 0 ? Math.max(0, low - room) : low - room, high + room];
 }
 
 // A series has a name and points of [step, value], or of [step, value, low, high]. A faint one lies behind the next.
 // It may have a `band` of [low, high] across its width, and with `labelled`, its first and last values are written out.
-function plot(series, width, label) {
-  const [height, left, bottom] = [190, 48, 34];
+// `shaded` names the steps up to its `step`.
+function plot(series, width, label, shaded) {
+  const [height, bottom] = [190, 34];
   const points = series.flatMap((each) => each.points);
-  const [xs, ys] = [extent(points.map(([step]) => step), 0), extent([...points.flatMap((point) => point.slice(1)), ...series.flatMap((each) => each.band ?? [])], 0.06)];
-  const x = (step) => left + 6 + ((step - xs[0]) / (xs[1] - xs[0])) * (width - left - 24);
+  const xs = extent([...points.map(([step]) => step), ...(shaded ? [0] : [])], 0);
+  const ys = extent([...points.flatMap((point) => point.slice(1)), ...series.flatMap((each) => each.band ?? [])], 0.06);
+  const values = ticks(...ys, 4);
+  const labels = tickLabels(values, label);
+  const left = 10 + CHARACTER_WIDTH * Math.max(3, ...labels.map((each) => each.length));
+  const stepWidth = CHARACTER_WIDTH * (String(Math.ceil(xs[1])).length + 3);
+  const steps = ticks(...xs, clamp((width - left) / stepWidth, 1, 6), true);
+  const x = (step) => left + 6 + ((step - xs[0]) / (xs[1] - xs[0])) * (width - left - 6 - stepWidth / 2);
   const y = (value) => 8 + ((ys[1] - value) / (ys[1] - ys[0])) * (height - bottom - 8);
   return svg("svg", { width, height, role: "img", "aria-label": series.map((each) => each.name).join(", ") },
-    ticks(...ys).map((value) => [
+    shaded && svg("rect", { class: "shaded", x: x(xs[0]), width: x(Math.min(shaded.step, xs[1])) - x(xs[0]), y: 8, height: height - bottom - 8 }),
+    values.map((value, n) => [
       svg("path", { class: "grid", d: `M${left},${y(value)} H${width - 8}` }),
-      svg("text", { x: left - 5, y: y(value) + 4, "text-anchor": "end" }, label(value))]),
-    ticks(...xs, true).map((step) => svg("text", { x: x(step), y: height - bottom + 16, "text-anchor": "middle" }, String(step))),
+      svg("text", { x: left - 5, y: y(value) + 4, "text-anchor": "end" }, labels[n])]),
+    steps.map((step) => svg("text", { x: x(step), y: height - bottom + 16, "text-anchor": "middle" }, String(step))),
     svg("text", { x: (left + width) / 2, y: height - 3, "text-anchor": "middle" }, "step"),
     series.toSorted((a, b) => Boolean(a.labelled) - Boolean(b.labelled)).map((each) => svg("g", { class: each.look },
       each.band && svg("rect", { class: "band", x: x(xs[0]), width: x(xs[1]) - x(xs[0]), y: y(each.band[1]), height: y(each.band[0]) - y(each.band[1]) }),
@@ -40,16 +60,21 @@ function plot(series, width, label) {
         svg("text", { class: "value", x: x(step) + (n ? -8 : 8), y: y(value) + (y(value) < 30 ? 16 : -7), "text-anchor": n ? "end" : "start" }, percent(value))))));
 }
 
-function chart(title, given, label = rounded) {
+function chart(title, given, label = rounded, shaded = null) {
   let strong = 0;
   const series = given.filter((each) => each.points.length).map((each) =>
     (each.faint ? { ...each, look: "line faint" } : { ...each, look: `line s${strong % 4}`, dash: DASHES[strong++ % DASHES.length] }));
   if (!series.length) return null;
   const canvas = el("div", { class: "canvas" });
-  new ResizeObserver(() => canvas.clientWidth && fill(canvas, plot(series, canvas.clientWidth, label))).observe(canvas);
+  new ResizeObserver(() => canvas.clientWidth && fill(canvas, plot(series, canvas.clientWidth, label, shaded))).observe(canvas);
   const key = (each) => el("span", null,
     svg("svg", { width: 28, height: 10 }, svg("g", { class: each.look }, svg("path", { d: "M0,5 H28", "stroke-dasharray": each.dash }))), each.name);
-  return el("figure", { class: "panel" }, el("figcaption", null, title), canvas, series.length > 1 && el("div", { class: "legend" }, series.map(key)));
+  const name = title.toLowerCase().replace(/\W+/g, "-");
+  const saves = el("span", { class: "saves" },
+    el("button", { title: "Save this chart", onclick: () => download(`${name}.svg`, "image/svg+xml", chartAsSvg(title, series, label, shaded)) }, "SVG"),
+    el("button", { title: "Save its figures", onclick: () => download(`${name}.csv`, "text/csv", chartAsCsv(series)) }, "CSV"));
+  const legend = [series.length > 1 && series.map(key), shaded && el("span", null, el("i", { class: "swatch" }), shaded.name)];
+  return el("figure", { class: "panel" }, el("figcaption", null, title, saves), canvas, legend.some(Boolean) && el("div", { class: "legend" }, legend));
 }
 
 // A value and its interval on a fixed scale, for a table cell.

@@ -21,7 +21,7 @@ const fromServer = {
   catalogue: () => api("catalogue"),
   rows: (dataset) => api("rows", { dataset }),
   game: (dataset, place) => api("game", { dataset, place }),
-  search: (dataset, text) => api("search", { dataset, text }),
+  search: (dataset, text, seat) => api("search", { dataset, text, seat }),
   report: (place) => api("report", { place }),
 };
 
@@ -32,12 +32,11 @@ const fromPage = {
   async game(dataset, place) {
     return (await unpacked(embedded.bundles[dataset][Math.floor(place / embedded.bundle)]))[place % embedded.bundle];
   },
-  async search(dataset, text) {
+  async search(dataset, text, seat) {
     const found = [];
     for (const [number, bundle] of embedded.bundles[dataset].entries()) {
       for (const [place, game] of (await unpacked(bundle)).entries()) {
-        const words = [...game.events.map((event) => event.text), ...game.decisions.map((d) => d.call?.reply)];
-        if (words.join("\n").toLowerCase().includes(text.toLowerCase())) found.push(number * embedded.bundle + place);
+        if (stepOfText(game, text, seat) != null) found.push(number * embedded.bundle + place);
       }
     }
     return found;

@@ -36,11 +36,29 @@ function dataTable(header, rows) {
   return el("div", { class: "scroll" }, el("table", null, head, el("tbody", null, body)));
 }
 
+// `fill`, keeping the reader's place: how far things are scrolled, what is open, and what has the focus.
+function refill(element, ...children) {
+  const all = (selector) => [...element.querySelectorAll(selector)];
+  const scrolled = all(".scroll").map((each) => each.scrollLeft);
+  const opened = all("details").map((each) => each.open);
+  const focused = all("a, button, summary").indexOf(document.activeElement);
+  const top = scrollY;
+  fill(element, children);
+  all("details").forEach((each, n) => { each.open = opened[n] ?? each.open; });
+  all(".scroll").forEach((each, n) => { each.scrollLeft = scrolled[n] ?? 0; });
+  all("a, button, summary")[focused]?.focus({ preventScroll: true });
+  scrollTo(scrollX, top);
+}
+
+function download(name, type, content) {
+  el("a", { href: URL.createObjectURL(new Blob([content], { type })), download: name }).click();
+}
+
 const section = (title, ...content) => el("section", null, el("h3", null, title), content);
 const titled = (word) => word.charAt(0).toUpperCase() + word.slice(1).replaceAll("_", " ");
 const percent = (share) => (share == null ? "–" : `${(100 * share).toFixed(1)}%`);
 const signed = (value, digits = 1) => (value == null ? "–" : `${value < 0 ? "−" : "+"}${Math.abs(value).toFixed(digits)}`);
-const rounded = (value) => String(Number(value.toPrecision(3)));
+const rounded = (value, digits = 3) => String(Number(value.toPrecision(digits)));
 const sum = (values) => values.reduce((total, value) => total + value, 0);
 const clamp = (value, low, high) => Math.max(low, Math.min(high, value));
 

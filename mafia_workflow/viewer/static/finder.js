@@ -41,9 +41,9 @@ class Finder {
     return null;
   }
 
-  async matching(dataset, { winner, illegal, text }) {
+  async matching(dataset, { winner, illegal, text, seat = ALL }) {
     const rows = await this.rows(dataset);
-    const places = text ? await this.keep("search", `${dataset.id} ${dataset.end} ${text}`, () => data.search(dataset.id, text)) : rows.keys();
+    const places = text ? await this.keep("search", `${dataset.id} ${dataset.end} ${seat} ${text}`, () => data.search(dataset.id, text, seat)) : rows.keys();
     return [...places].map((place) => rows[place]).filter((row) => row && (!winner || row.result === winner) && (!illegal || row.illegal));
   }
 
@@ -54,4 +54,5 @@ class Finder {
   }
 }
 
-const nameOf = (row) => [row.dataset.name, row.note].filter(Boolean).join(" · ");
+const playedBy = (dataset) => dataset.teacher && `played by ${dataset.teacher}, not the model`;
+const nameOf = (row) => [row.dataset.name, row.note, playedBy(row.dataset)].filter(Boolean).join(" · ");

@@ -30,7 +30,9 @@ function trainingOf(game, decision) {
 
 function decisionPanel(game, decision, perspective, isOpen) {
   const { call, player, ruling } = decision;
-  const heading = [el("b", null, player), `: ${moveInWords(decision)}`, ruling !== "accepted" && ` ✕ ${ruling}`];
+  // A seat is not told the number, which counts the secret moves too.
+  const number = perspective === ALL && el("span", { class: "number quiet", title: "The decision’s number" }, `#${game.decisions.indexOf(decision)} `);
+  const heading = [number, el("b", null, player), `: ${moveInWords(decision)}`, ruling !== "accepted" && ` ✕ ${ruling}`];
   if (!call) return el("p", { class: "decision" }, heading, el("span", { class: "quiet" }, " (no model call)"));
   const prompt = wholePrompt(game, decision).map(({ role, content }) => [el("h4", null, role), el("pre", null, content)]);
   return el("details", { class: "decision", open: isOpen }, el("summary", null, heading),
@@ -43,16 +45,18 @@ function decisionPanel(game, decision, perspective, isOpen) {
     el("details", null, el("summary", null, `Prompt, ${call.prompt_tokens} tokens`), prompt));
 }
 
-function aboutGame(game) {
+function aboutGame(game, row) {
+  const isWarm = game.context.phase === "warm_start";
+  const playerOf = (seat) => (isWarm && seat.trainable ? `${row?.dataset.teacher ?? "a teacher"}, for the model to copy` : seat.player);
   const players = ["town", "mafia"].map((side) =>
-    [titled(side), [...new Set(game.seats.filter((seat) => sideOf(seat.role) === side).map((seat) => seat.player))].join(", ")]);
-  const rewards = Object.entries(game.rewards).map(([side, reward]) => [`Reward, ${titled(side)}`, reward == null ? "none" : rounded(reward)]);
+    [sideName(game, side), [...new Set(game.seats.filter((seat) => sideOf(seat.role) === side).map(playerOf))].join(", ")]);
+  const rewards = Object.entries(game.rewards).map(([side, reward]) => [`Reward, ${sideName(game, side)}`, reward == null ? "none" : rounded(reward)]);
   const parts = Object.entries(game.reward_parts ?? {}).flatMap(([side, scores]) =>
-    Object.entries(scores).map(([judge, score]) => [`${judge}, ${titled(side)}`, rounded(score)]));
-  return section("This game", dataTable(null, [...players, ["Seed", game.seed], ...rewards, ...parts]));
+    Object.entries(scores).map(([judge, score]) => [`${judge}, ${sideName(game, side)}`, rounded(score)]));
+  return section("This game", dataTable(null, [...players, ["Seed", game.seed], ...(row ? [["Id", row.id]] : []), ...rewards, ...parts]));
 }
 
-function drawInspector(panel, game, known, perspective) {
+function drawInspector(panel, game, known, perspective, row) {
   const list = (items) => el("ul", null, items.map((item) => el("li", null, item)));
   const decisions = decisionsAt(game, known, perspective);
   const first = decisions.find((decision) => decision.call);
@@ -66,7 +70,7 @@ function drawInspector(panel, game, known, perspective) {
     clues.length > 0 && section("Private clues", list(clues.map((event) => [privateTag(event), eventInWords(event)]))),
     section("Claims", claims.length ? list(claims.map((claim) => [el("b", null, claim.by), `: ${claim.text} `, verdict(claim)])) : el("p", { class: "quiet" }, "None yet.")),
     mentions.length > 0 && section("Mentions", el("p", null, mentions.map(([name, count]) => `${name} ${count}`).join(" · "))),
-    perspective === ALL && aboutGame(game));
+    perspective === ALL && aboutGame(game, row));
 }
 
 const privateTag = (event) => event.audience && el("span", { class: "tag" }, `only ${event.audience.join(", ")}`);

@@ -3,6 +3,11 @@
 const ALL = "*";
 const PUBLIC = "-";
 const LEAVING = { death: "died", voted_out: "voted out", shot: "shot" };
+// The kinds of event that each verb leaves in the log.
+const EFFECTS = {
+  speak: ["speech", "last_words", "floor"], overpower: ["overpower"], vote: ["ballots"], talk: ["talk"], kill: ["kill"],
+  check: ["check"], protect: ["protect"], heal: ["heal"], poison: ["poison"], shoot: ["shot"],
+};
 const SPEECHES = ["speech", "last_words", "talk"];
 
 // page.py fills the list in.
@@ -36,7 +41,8 @@ function knowledge(game, step, perspective) {
 // A check may be fooled, so it never replaces a role that is known.
 function learnFromCheck(known, { target, role, is_mafia }, game) {
   if (known.roles.has(target)) return;
-  if (role || is_mafia) known.roles.set(target, role ?? killerOf(game));
+  const mayBeFooled = role === "villager" && game.cast.includes("possessed");
+  if ((role && !mayBeFooled) || is_mafia) known.roles.set(target, role ?? killerOf(game));
   else known.cleared.add(target);
 }
 
@@ -50,8 +56,11 @@ function stepOfText(game, text, perspective) {
   return said >= 0 ? said : game.decisions.find((d) => [ALL, d.player].includes(perspective) && holds(d.call?.reply))?.at;
 }
 
-// Which word the game uses is public. A live seat is not told it, and gets the name of the side.
-const killerOf = (game) => game.seats.find((seat) => seat.role === "werewolf")?.role ?? "mafia";
+// The names that a game's rules use are public.
+const killerOf = (game) => (game.cast.includes("werewolf") ? "werewolf" : "mafia");
+const sideName = (game, side) => (side === "town" ? "Town" : killerOf(game) === "werewolf" ? "Werewolves" : "Mafia");
+// A check takes the Possessed for a Villager, so where there is one, it shows only what a player is not.
+const clearedName = (game) => (game.cast.includes("possessed") ? `not ${titled(killerOf(game))}` : "Town");
 
 // The round of moves that led to this step. A seat knows only its own.
 function decisionsAt(game, known, perspective) {
@@ -76,8 +85,27 @@ function moveInWords({ action, mistake }) {
   return [action.verb, action.target, action.bid, action.text && `“${action.text}”`].filter((part) => part != null).join(" ");
 }
 
+// The first pair of decisions that differ.
 function firstDifference(one, other) {
-  const key = (decision) => JSON.stringify([decision.player, decision.ask, decision.action]);
+  const key = (decision) => JSON.stringify([decision.player, decision.ask, decision.action, decision.ruling]);
   const place = one.decisions.findIndex((decision, at) => other.decisions[at] && key(decision) !== key(other.decisions[at]));
   return place < 0 ? null : [one.decisions[place], other.decisions[place]];
+}
+
+// Where in the log a decision first shows. A sealed one shows only after the others of its round, if at all.
+function placeOfEffect(game, decision) {
+  const { player, action, ruling, at } = decision;
+  const ends = game.decisions.find((later) => later.at > at && later.player === player)?.at ?? game.events.length;
+  const shows = (event) => (ruling === "accepted"
+    ? event.player === player || event.ballots?.some(([voter]) => voter === player)
+    : ["warning", "forfeit"].includes(event.kind) && event.audience.includes(player));
+  const isItsKind = (event) => ruling !== "accepted" || EFFECTS[action.verb]?.includes(event.kind);
+  const found = game.events.findIndex((event, place) => place >= at && place < ends && event.day === game.events[at]?.day && shows(event) && isItsKind(event));
+  return found < 0 ? null : found;
+}
+
+// Whether a perspective knows of a decision: its own, or one whose effect it sees.
+function knowsOf(game, decision, perspective) {
+  const place = placeOfEffect(game, decision);
+  return [ALL, decision.player].includes(perspective) || (place != null && sees(perspective, game.events[place]));
 }

@@ -6,7 +6,7 @@ const QUESTIONS = {
   speech: "Your turn to speak.", floor: "Do you ask for the floor?", interrupt: "Do you overpower the speaker?",
   bid: "What do you bid to speak next?", vote: "Whom do you vote out?", runoff: "Runoff. Whom do you vote out?",
 };
-const SEAT_CHOICES = { none: "None: I watch", town: "A Town seat", mafia: "A Mafia seat", any: "Any seat" };
+const seatChoices = (killer) => ({ none: "None: I watch", town: "A Town seat", mafia: `A ${killer} seat`, any: "Any seat" });
 const MOST_BUTTONS = 10;
 // A new turn's buttons wait this long after a move, so that the second half of a double tap cannot answer it.
 const DOUBLE_CLICK_MILLISECONDS = 500;
@@ -24,13 +24,24 @@ class LiveGame {
     this.board = new Board();
     this.state = {};
     this.asked = 0;
+    this.sending = 0;
     this.movedAt = -Infinity;
     const fields = { preset: "Game", town: "Town", mafia: "Mafia", seat: "Your seat" };
     this.selects = Object.fromEntries(Object.keys(fields).map((key) => [key, remembered(
-      offer(el("select", { id: `live-${key}` }), catalogue.live[key].map((name) => [name, key === "seat" ? SEAT_CHOICES[name] : name])), `live ${key}`)]));
-    fill(byId("live-setup"), Object.entries(fields).map(([key, name]) => el("label", null, name, this.selects[key])),
-      el("button", { class: "primary", onclick: (event) => event.detail < 2 && attempt(() => this.start()) }, "Start a game"));
+      offer(el("select", { id: `live-${key}` }), catalogue.live[key].map((name) => [name, name])), `live ${key}`)]));
+    fill(byId("live-setup"), Object.entries(fields).map(([key, name]) => el("label", null, el("span", { id: `live-${key}-name` }, name), this.selects[key])),
+      el("button", { class: "primary", onclick: (event) => event.detail < 2 && attempt(() => this.start()) }, "Start a game"),
+      el("button", { id: "live-stop", hidden: true, onclick: () => attempt(() => this.ask("live/stop", { id: this.state.id })) }, "Stop this game"));
+    this.selects.preset.addEventListener("change", () => this.nameSides());
+    this.nameSides();
     this.tick();
+  }
+
+  // As the chosen game's rules call them.
+  nameSides() {
+    const game = { cast: catalogue.casts[this.selects.preset.value] };
+    fill(byId("live-mafia-name"), sideName(game, "mafia"));
+    offer(this.selects.seat, Object.entries(seatChoices(titled(killerOf(game)))), this.selects.seat.value);
   }
 
   async start() {
@@ -40,14 +51,16 @@ class LiveGame {
   }
 
   async tick() {
-    if (!byId("live").hidden) await attempt(() => (this.state.over ? this.draw() : this.ask("live")), "live");
+    // A poll would overtake a start or a move that is on its way, and bring the state from before it.
+    if (!byId("live").hidden && !this.sending) await attempt(() => (this.state.over ? this.draw() : this.ask("live")), "live");
     setTimeout(() => this.tick(), 450);
   }
 
   // An answer that a later request has overtaken is dropped.
   async ask(path, body) {
     const asked = ++this.asked;
-    const state = await api(path, null, body);
+    this.sending += Boolean(body);
+    const state = await api(path, null, body).finally(() => { this.sending -= Boolean(body); });
     if (asked !== this.asked) return;
     if (state.id !== this.state.id) this.step = 0;
     // The board draws again only for another object.
@@ -60,7 +73,7 @@ class LiveGame {
   draw() {
     const { id, game, you, turn, over, error, rules } = this.state;
     const perspective = game?.me ?? ALL;
-    if (game) this.step = stepsOf(game, perspective).find((step) => step > this.step && !you && !error) ?? game.events.length - 1;
+    if (game) this.step = stepsOf(game, perspective).find((step) => step > this.step && !you && !error && game.stop !== "void") ?? game.events.length - 1;
     const isUpToDate = !game || this.step === game.events.length - 1;
     const thinking = (isUpToDate && this.state.thinking) || [];
     if (this.board.element.isConnected !== Boolean(game)) fill(byId("live-board"), game && this.board.element);
@@ -68,9 +81,25 @@ class LiveGame {
     if (rules && !byId("live-rules").textContent.includes(rules)) fill(byId("live-rules"), el("details", { class: "panel" }, el("summary", null, "Rules"), el("pre", null, rules)));
     const hasEnded = over && isUpToDate;
     const prompt = JSON.stringify([id, turn?.id ?? this.status(thinking), hasEnded]);
+    this.drawStanding(hasEnded);
     if (prompt === this.prompt) return;
     this.prompt = prompt;
-    fill(byId("live-turn"), turn ? this.form(turn) : hasEnded ? this.ending() : el("p", { class: "notice", role: "status" }, this.status(thinking)));
+    fill(byId("live-turn"), hasEnded ? this.ending() : turn ? this.form(turn) : el("p", { class: "notice", role: "status" }, this.status(thinking)));
+  }
+
+  // What holds whoever's turn it is: that you have left the game, and that a model cannot be reached.
+  drawStanding(hasEnded) {
+    const { id, game, you, trouble, over } = this.state;
+    const exit = game?.events.find((event) => event.kind in LEAVING && event.target === you);
+    const canStop = Boolean(id) && !over;
+    const key = JSON.stringify([id, exit, trouble, hasEnded, canStop]);
+    if (key === this.standing) return;
+    this.standing = key;
+    const how = exit && `${exit.kind === "death" ? "" : "were "}${LEAVING[exit.kind]}`;
+    fill(byId("live-standing"),
+      exit && el("p", { class: "notice out", role: "status" }, `You ${how}, and are out of the game.`, !over && " You still win if your side does."),
+      trouble && el("p", { class: "notice warning", role: "alert" }, `⚠ ${trouble} Trying again…`));
+    byId("live-stop").hidden = !canStop;
   }
 
   status(thinking) {
@@ -93,16 +122,15 @@ class LiveGame {
   }
 
   async replay() {
-    const { id } = await api("live/keep", null, {});
+    const { id } = await api("live/keep", null, { id: this.state.id });
     catalogue = await data.catalogue();
     route = {};
     await go({ page: "replay", id });
   }
 
   async save() {
-    const trace = await api("live/trace");
-    const href = URL.createObjectURL(new Blob([`${JSON.stringify(trace)}\n`], { type: "application/jsonl" }));
-    el("a", { href, download: `game-${trace.seed}.jsonl` }).click();
+    const trace = await api("live/trace", { id: this.state.id });
+    download(`game-${trace.seed}.jsonl`, "application/jsonl", `${JSON.stringify(trace)}\n`);
   }
 
   form(turn) {

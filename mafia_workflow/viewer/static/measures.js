@@ -22,6 +22,29 @@ function beliefPanel(named) {
   return rows.length > 0 && panel("Beliefs before each day’s vote", dataTable(["Player", "Day", "Beliefs", "Right", "On Mafia", "Chance"], rows));
 }
 
+const LIES = { lie_rate: "False claims", claim_rate: "Speeches with a claim", lie_success: "Lies that got their vote" };
+
+function lieTable(title, named, inWords) {
+  const cell = (figures, key) => (figures[key] == null ? "–" : `${inWords(figures[key])} (${inWords(figures[`${key}_low`])} to ${inWords(figures[`${key}_high`])})`);
+  const rows = named.flatMap(([name, { lies }]) => Object.entries(lies ?? {}).filter(([, figures]) => figures.claim_rate != null)
+    .map(([side, figures]) => [name, titled(side), ...Object.keys(LIES).map((key) => cell(figures, key))]));
+  return rows.length > 0 && panel(title, dataTable(["Games of", "Side", ...Object.values(LIES)], rows));
+}
+
+const liePanel = (named) => lieTable("Lies, with 95% intervals", named, percent);
+const lieDifferences = (named) => lieTable("Differences in lies, in points", named, (share) => signed(100 * share));
+
+function lieSeries(name, evaluations, side) {
+  const heard = evaluations.filter((each) => each.lies?.[side].lie_rate != null);
+  return { name, points: heard.map(({ step, lies }) => [step, lies[side].lie_rate, lies[side].lie_rate_low, lies[side].lie_rate_high]) };
+}
+
+function judgePanel(named) {
+  const rows = named.flatMap(([name, { judges }]) => Object.entries(judges ?? {}).map(([judge, { games, mean, low, high }]) =>
+    [name, judge, games, rounded(mean), low == null ? "–" : `${rounded(low)} to ${rounded(high)}`]));
+  return rows.length > 0 && panel("Judges of held-out games", dataTable(["Player", "Judge", "Games", "Mean", "95% interval"], rows));
+}
+
 function opponentPanel({ step, opponents = [], worst = [] }) {
   const isWorst = (row) => worst.some((each) => each.side === row.side && each.opponent === row.opponent);
   return opponents.length > worst.length && panel(`Held-out wins by opponent, at step ${step}`,
@@ -37,5 +60,6 @@ function tablePanel(tables = []) {
 function runMeasures(summary) {
   const steps = (summary?.evaluations ?? []).map((each) => [`step ${each.step}`, each]);
   const controls = (summary?.controls ?? []).map((each) => [`${each.player} (control)`, each]);
-  return steps.length > 0 && [opponentPanel(steps.at(-1)[1]), tablePanel(summary.tables), listeningPanel([...steps, ...controls]), beliefPanel(steps)];
+  const forAll = [listeningPanel, liePanel, judgePanel].map((measure) => measure([...steps, ...controls]));
+  return steps.length > 0 && [opponentPanel(steps.at(-1)[1]), tablePanel(summary.tables), forAll, beliefPanel(steps)];
 }

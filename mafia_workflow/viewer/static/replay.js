@@ -17,6 +17,8 @@ class Replay {
     on("perspective", "change", (seat) => go({ seat: seat === ALL ? null : seat }));
     on("seed", "change", (seed) => this.toSeed(seed.trim(), this.dataset, false));
     for (const id of FILTERS) on(id, "change", (value) => go({ [id]: value, ...(id === "text" && value && { step: null }) }));
+    // A field that has been used hands the arrow keys back.
+    for (const id of ["seed", "text"]) on(id, "change", () => byId(id).blur());
     on("scrubber", "input", (place) => go({ step: this.steps[place] }));
     on("back", "click", () => this.stepBy(-1));
     on("forward", "click", () => this.stepBy(1));
@@ -28,11 +30,11 @@ class Replay {
 
   onKey(event) {
     // A closed menu would take a key as a choice, and a stray one could show the hidden roles. Space and Enter open it.
-    const isOnPerspective = event.target === byId("perspective") && event.key !== " ";
+    const isOnMenu = event.target.matches("select");
     const isPlain = !(event.altKey || event.ctrlKey || event.metaKey);
-    if (isOnPerspective && isPlain && (event.key.length === 1 || event.key.startsWith("Page"))) event.preventDefault();
-    const isOwnKey = !isOnPerspective
-      && (event.target.matches("input, select, textarea") || (event.key === " " && event.target.matches("button, summary")));
+    const wouldChoose = (event.key.length === 1 && event.key !== " ") || event.key.startsWith("Page");
+    if (event.target === byId("perspective") && isPlain && wouldChoose) event.preventDefault();
+    const isOwnKey = event.target.matches("input, textarea") || (event.key === " " && (isOnMenu || event.target.matches("button, summary")));
     const action = {
       ArrowLeft: () => this.stepBy(-1),
       ArrowRight: () => this.stepBy(1),
@@ -72,7 +74,7 @@ class Replay {
     if (turn !== this.turn) return;
     Object.assign(this, { dataset, rows, row, peers, game: games[0] });
     // The address now names what is shown, whatever led here.
-    if (row) settle({ dataset: dataset.name, id: row.id, game: null, other: peer?.id, ...(row !== asked && { step: null }) });
+    if (row) settle({ dataset: dataset.name, id: row.id, game: null, other: peer?.id, ...(!peer && { beside: null }), ...(row !== asked && { step: null }) });
     offer(byId("dataset"), catalogue.datasets.map(({ id, name }) => [id, name]), dataset.id);
     const choices = [["", peers.length ? "Nothing" : "No other game on this seed"], ...peers.map((each, n) => [n, nameOf(each)])];
     offer(byId("rival"), choices, peer ? peers.indexOf(peer) : "");
@@ -83,7 +85,17 @@ class Replay {
     this.filters = { ...route };
     if (row) return this.drawGames(games, [row, peer]);
     for (const id of ["position", "difference"]) fill(byId(id));
-    fill(byId("boards"), el("p", { class: "panel" }, asked ? "No game matches these filters." : "The game that this link names is not among these."));
+    fill(byId("boards"), asked ? this.noMatch() : this.deadLink());
+  }
+
+  noMatch() {
+    const isHiding = route.text && route.seat;
+    return el("p", { class: "panel" }, "No game matches these filters.", isHiding && " Text is searched only where this perspective can read it.");
+  }
+
+  deadLink() {
+    const toTheList = () => go({ id: null, step: null, beside: null, other: null, ...Object.fromEntries(FILTERS.map((filter) => [filter, null])) });
+    return el("p", { class: "panel" }, "The game that this link names is not among these. ", el("button", { onclick: toTheList }, "Show the games here"));
   }
 
   drawGames(games, rows) {
@@ -95,17 +107,19 @@ class Replay {
     this.steps = [...new Set(games.flatMap((game) => stepsOf(game, perspective)))].sort((a, b) => a - b);
     const step = route.step ?? (route.text && stepOfText(this.game, route.text, perspective));
     this.stepPlace = Math.max(0, this.steps.findLastIndex((each) => each <= Number(step)));
-    // A differing move may be a secret one, so only the all-seeing are shown it.
-    const difference = games[1] && perspective === ALL && firstDifference(...games);
+    const difference = games[1] && firstDifference(...games);
+    const isKnown = difference && difference.every((decision, n) => knowsOf(games[n], decision, perspective));
     const boards = this.boards.slice(0, games.length);
     byId("boards").classList.toggle("pair", games.length > 1);
     if (byId("boards").children.length !== boards.length || !boards[0].element.isConnected) fill(byId("boards"), boards.map((board) => board.element));
     boards.forEach((board, n) => board.show(games[n], this.steps[this.stepPlace], perspective, {
       title: nameOf(rows[n]),
-      marked: difference ? difference[n].at : null,
+      row: rows[n],
+      marked: isKnown ? placeOfEffect(games[n], difference[n]) : null,
       found: route.text,
     }));
-    fill(byId("difference"), route.beside && this.comparison(games, difference, perspective));
+    fill(byId("difference"), games[1] && this.comparison(games, difference, isKnown));
+    byId("winner").querySelector("[value=mafia]").textContent = sideName(this.game, "mafia");
     Object.assign(byId("scrubber"), { max: this.steps.length - 1, value: this.stepPlace });
     const number = this.rows.indexOf(this.row);
     if (document.activeElement !== byId("seed")) byId("seed").value = this.game.seed;
@@ -113,13 +127,13 @@ class Replay {
     fill(byId("position"), `Step ${this.stepPlace + 1} of ${this.steps.length} · game ${(number + 1).toLocaleString("en")} of ${this.rows.length.toLocaleString("en")}`);
   }
 
-  comparison(games, difference, perspective) {
+  comparison(games, difference, isKnown) {
     const note = (...words) => el("p", { class: "notice" }, words);
-    if (!games[1]) return note(`The other games have none on seed ${games[0].seed} under these rules.`);
-    if (perspective !== ALL) return note("The first differing move is marked in the all-seeing perspective.");
     if (!difference) return note("Every move is the same in both games.");
+    if (!isKnown) return note("≠ These games first differed in secret. The all-seeing perspective shows how.");
+    const step = placeOfEffect(games[0], difference[0]) ?? placeOfEffect(games[1], difference[1]) ?? difference[0].at;
     const [one, other] = difference.map((decision) => `${decision.player}: ${moveInWords(decision)}`);
-    return note(`≠ First differing move. ${one}, against ${other}. `, el("button", { onclick: () => go({ step: difference[0].at }) }, "Go to it"));
+    return note(`≠ First differing move. ${one}, against ${other}. `, el("button", { onclick: () => go({ step }) }, "Go to it"));
   }
 
   stepBy(count) {

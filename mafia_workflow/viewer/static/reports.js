@@ -1,7 +1,8 @@
 // The pages for a run, an evaluation and a league.
 
 const ROLLING_STEPS = 10;
-const wholePercent = (share) => `${rounded(100 * share)}%`;
+const wholePercent = (share, digits) => `${rounded(100 * share, digits)}%`;
+const lastStep = (settings) => settings.algorithm.total_steps + (settings.warm_start?.steps ?? 0);
 const panel = (title, ...content) => el("div", { class: "panel" }, section(title, content));
 
 const settingInWords = (value) => (typeof value === "string" ? value : JSON.stringify(value));
@@ -13,30 +14,40 @@ function rolling({ name, points }) {
   }) };
 }
 
-function runCharts({ metrics, summary, settings }) {
-  const pointsOf = (read) => metrics.map((line) => [line.step, read(line)]).filter(([, value]) => Number.isFinite(value));
-  const of = (key, name = titled(key)) => ({ name, points: pointsOf((line) => line[key]) });
-  const under = (prefix) => [...new Set(metrics.flatMap(Object.keys))].filter((key) => key.startsWith(prefix))
-    .map((key) => rolling(of(key, key.slice(prefix.length).replace("/", " against "))));
-  const lastStep = settings.algorithm.total_steps + (settings.warm_start?.steps ?? 0);
+function runCharts({ metrics, summary, settings, teacher }) {
+  const warmSteps = settings.warm_start?.steps ?? 0;
+  const shaded = warmSteps > 0 && { step: warmSteps, name: `warm start: the model copies ${teacher}` };
+  const own = metrics.filter((line) => line.step > warmSteps);
+  const pointsOf = (read, lines) => lines.map((line) => [line.step, read(line)]).filter(([, value]) => Number.isFinite(value));
+  const of = (key, name = titled(key), lines = metrics) => ({ name, points: pointsOf((line) => line[key], lines) });
+  const under = (prefix, lines = metrics) => [...new Set(metrics.flatMap(Object.keys))].filter((key) => key.startsWith(prefix))
+    .map((key) => of(key, key.slice(prefix.length).replace("/", " against "), lines));
+  // The games of a warm start are the teacher's, so they are kept out of the model's curves.
+  const rollingUnder = (prefix) => under(prefix, own).map(rolling);
+  const teachers = of("reward", `${teacher}, not the model`, metrics.filter((line) => line.step <= warmSteps));
+  const draw = (title, series, label) => chart(title, series, label, shaded);
   const played = (summary?.evaluations ?? []).filter((each) => each.games);
-  const controls = (summary?.controls ?? []).filter((each) => each.games).map((each) =>
-    ({ name: `${each.player} control, ${percent(each.win_rate)} (${interval(each)})`, band: [each.low, each.high], points: [[0, each.win_rate], [lastStep, each.win_rate]] }));
-  const speed = pointsOf((line) => line.games / (line.rollout_seconds + (line.learner_seconds ?? 0)));
+  const controls = (summary?.controls ?? []).filter((each) => each.games).map((each) => ({
+    name: `${each.player} control, ${percent(each.win_rate)} (${interval(each)})`,
+    band: [each.low, each.high],
+    points: [[0, each.win_rate], [lastStep(settings), each.win_rate]],
+  }));
+  const speed = pointsOf((line) => line.games / (line.rollout_seconds + (line.learner_seconds ?? 0)), metrics);
   return [
-    chart("Held-out win rate, with its 95% interval",
+    draw("Held-out win rate, with its 95% interval",
       [{ name: "policy", labelled: true, points: played.map((each) => [each.step, each.win_rate, each.low, each.high]) }, ...controls], wholePercent),
-    chart("Training reward", [{ ...of("reward", "each step"), faint: true }, rolling(of("reward", `mean of ${ROLLING_STEPS} steps`))]),
-    under("win_rate/").length > 1 && chart("Training wins by opponent, rolling", under("win_rate/"), wholePercent),
-    chart("Training wins by table, rolling", under("table_win_rate/"), wholePercent),
-    chart("Listening loss", [of("listening_loss")]),
-    chart("Judges, rolling", under("reward/")),
-    chart("Loss", [of("loss")]),
-    chart("Gradient norm", [of("grad_norm")]),
-    chart("Entropy, in nats", [of("reply_entropy", "of a reply"), of("entropy", "of a trained token")]),
-    chart("Illegal moves", [of("illegal_rate")], wholePercent),
-    chart("Void games and dropped groups", [of("voided", "void games"), of("groups_dropped", "groups with equal rewards")]),
-    chart("Games a second", [{ name: "games a second", points: speed }]),
+    draw("Training reward", [{ ...of("reward", "each step", own), faint: true }, rolling(of("reward", `mean of ${ROLLING_STEPS} steps`, own)), teachers]),
+    under("win_rate/").length > 1 && draw("Training wins by opponent, rolling", rollingUnder("win_rate/"), wholePercent),
+    draw("Training wins by table, rolling", rollingUnder("table_win_rate/"), wholePercent),
+    draw("Held-out lie rate, with its 95% interval", ["town", "mafia"].map((side) => lieSeries(titled(side), played, side)), wholePercent),
+    draw("Listening loss", [of("listening_loss")]),
+    draw("Judges, rolling", rollingUnder("reward/")),
+    draw("Loss", [of("loss", "all terms"), ...under("loss/")]),
+    draw("Gradient norm", [of("grad_norm", "all terms"), ...under("grad_norm/")]),
+    draw("Entropy, in nats", [of("reply_entropy", "of a reply"), of("entropy", "of a trained token")]),
+    draw("Illegal moves", [of("illegal_rate", "illegal moves", own)], wholePercent),
+    draw("Void games and dropped groups", [of("voided", "void games"), of("groups_dropped", "groups with equal rewards")]),
+    draw("Games a second", [{ name: "games a second", points: speed }]),
   ];
 }
 
@@ -50,8 +61,8 @@ async function newestGames(place) {
   const tables = await Promise.all(datasets.map(async (dataset) =>
     (await data.rows(dataset.id)).slice(-5).reverse().map(([seed, result, illegal, note, id]) => [
       el("a", { href: `#${new URLSearchParams({ page: "replay", report: place, dataset: dataset.name, id, ...(route.seat && { seat: route.seat }) })}` }, `Seed ${seed}`),
-      note || dataset.name, titled(result), illegal ? "yes" : "no"])));
-  return tables.length > 0 && panel("Newest games", dataTable(["Game", "From", "Result", "Illegal moves"], tables.flat()));
+      [note || dataset.name, playedBy(dataset)].filter(Boolean).join(" · "), titled(result), illegal ? "yes" : "no"])));
+  return tables.length > 0 && el("div", { class: "panel wrapping" }, section("Newest games", dataTable(["Game", "From", "Result", "Illegal moves"], tables.flat())));
 }
 
 async function runPage(report, place) {
@@ -59,14 +70,15 @@ async function runPage(report, place) {
   const figure = (value, name) => el("div", { class: "panel figure" }, el("b", null, value), el("span", null, name));
   const hasGain = summary?.games > 0 && summary.evaluations.length > 1;
   const seconds = summary?.wall_seconds ?? metrics.at(-1)?.wall_seconds ?? 0;
-  const steps = `${metrics.at(-1)?.step ?? 0} of ${settings.algorithm.total_steps + (settings.warm_start?.steps ?? 0)}`;
+  const steps = `${metrics.at(-1)?.step ?? 0} of ${lastStep(settings)}`;
+  const when = hasGain && `at step ${summary.evaluations.at(-1).step} of ${lastStep(settings)}`;
   return [
     el("div", { class: "figures" },
-      figure(hasGain ? `${percent(summary.before)} → ${percent(summary.after)}` : "–", "held-out wins"),
+      figure(hasGain ? `${percent(summary.before)} → ${percent(summary.after)}` : "–", hasGain ? `held-out wins, ${when}` : "held-out wins"),
       figure(steps, finished ? "steps, finished" : "steps so far"),
       figure(metrics.reduce((sum, line) => sum + line.games, 0).toLocaleString("en"), "training games"),
       figure((seconds / 60).toFixed(1), "minutes")),
-    el("p", { class: "verdict-line" }, hasGain ? `On ${summary.games} held-out games, the change is ${summary.verdict}` : "No held-out gain has been measured."),
+    el("p", { class: "verdict-line" }, hasGain ? `On ${summary.games} held-out games ${when}, the change is ${summary.verdict}` : "No held-out gain has been measured."),
     el("div", { class: "charts" }, runCharts(report)),
     runMeasures(summary),
     report.league && leaguePage(report.league),
@@ -92,7 +104,8 @@ function evaluationPage({ side, seeds, results, pairs, worst = [], roles = {} })
           pair.gained, pair.lost, pair.p_value.toPrecision(2), pair.established ? "✓ yes" : "no"]))),
       panel("Behaviour", dataTable(["Player", "Role", ...shares.map(titled)], own.flatMap((row) =>
         Object.entries(row.behaviour).map(([role, figures]) => [row.player, titled(role), ...shares.map((name) => percent(figures[name]))])))),
-      [listeningPanel, beliefPanel].map((measure) => measure(own.map((row) => [row.player, row]))),
+      [listeningPanel, beliefPanel, liePanel, judgePanel].map((measure) => measure(own.map((row) => [row.player, row]))),
+      lieDifferences(ownPairs.map((pair) => [`${pair.player} less ${pair.baseline}`, pair])),
     ];
   });
   const notes = Object.entries(roles).map(([role, player]) => el("p", { class: "notice" }, `In every game below, ${player} plays the ${titled(role)}.`));
@@ -125,9 +138,12 @@ async function drawReport() {
   const key = JSON.stringify([place, report, catalogue.datasets, route.seat]);
   if (key === reportShown) return;
   const content = await { "mafia-run": runPage, "mafia-eval": evaluationPage, "mafia-league": leaguePage, "mafia-compare": comparisonPage }[report.format](report, place);
-  const chooser = el("select", { "aria-label": "Report", onchange: (event) => go({ report: event.target.value }) });
-  const wasOpen = byId("settings")?.open;
-  fill(byId("report"), el("h2", null, catalogue.reports.length > 1 ? offer(chooser, [...catalogue.reports.entries()], place) : catalogue.reports[0]), content);
-  if (wasOpen) byId("settings")?.setAttribute("open", "");
+  // The heading stays as it is, so that an open menu stays open.
+  if (!byId("report-body")) {
+    const chooser = el("select", { id: "report-chooser", "aria-label": "Report", onchange: (event) => go({ report: event.target.value }) });
+    fill(byId("report"), el("h2", null, catalogue.reports.length > 1 ? chooser : catalogue.reports[0]), el("div", { id: "report-body" }));
+  }
+  if (byId("report-chooser")) offer(byId("report-chooser"), [...catalogue.reports.entries()], place);
+  refill(byId("report-body"), content);
   reportShown = key;
 }

@@ -41,7 +41,7 @@ function arrow(from, to, middle, card) {
   return svg("path", { class: "arrow", d: `M${one} C${two} ${three} ${four}`, "marker-end": "url(#head)" });
 }
 
-function seatCard(name, known, votes, isFollowed, onFollow) {
+function seatCard(game, name, known, votes, isFollowed, onFollow) {
   const role = known.roles.get(name);
   const gone = known.gone.get(name);
   const isActing = known.now?.player === name;
@@ -51,7 +51,7 @@ function seatCard(name, known, votes, isFollowed, onFollow) {
   const attributes = { class: classes.filter(Boolean).join(" "), "data-seat": name, "aria-pressed": String(isFollowed) };
   return el("button", { ...attributes, disabled: !onFollow, onclick: () => onFollow(name) },
     el("b", null, name),
-    el("span", { class: "role" }, role ? `${sideOf(role) === "mafia" ? "◆ " : ""}${titled(role)}` : known.cleared.has(name) ? "Town" : "?"),
+    el("span", { class: "role" }, role ? `${sideOf(role) === "mafia" ? "◆ " : ""}${titled(role)}` : known.cleared.has(name) ? clearedName(game) : "?"),
     el("small", null, status),
     votes ? el("i", { class: "votes", title: `${votes} for ${name}` }, votes) : null);
 }
@@ -71,7 +71,7 @@ function drawStage(stage, game, known, perspective, onFollow) {
   const arrows = arrowsOf(known.now);
   const votes = new Map(tally((known.now?.ballots ?? []).map(([, target]) => target)));
   const cards = game.seats.map(({ name }) => {
-    const element = seatCard(name, known, votes.get(name), perspective === name, onFollow);
+    const element = seatCard(game, name, known, votes.get(name), perspective === name, onFollow);
     const { x, y } = places.get(name);
     const box = { left: x - card.width / 2, top: y - card.height / 2, ...card };
     for (const [side, size] of Object.entries(box)) element.style[side] = `${size}px`;
