@@ -1,30 +1,14 @@
 # Town's votes learn from the true roles alone, against four kinds of Mafia. See docs/results.md.
-version: 1
+extends: bases/small_model.yaml
 run_dir: runs/learn_listening
 
 workflow_args:
   trainable_target: town
   decisions: [vote]
   delegate: coordinated
-  prompt: compact
-  answer: choice
-  labels: relative
-  prompt_file: configs/prompts/brief.yaml
-
-rules:
-  discussion_rounds: 1
-  speech: claims
-
-model:
-  path: HuggingFaceTB/SmolLM2-135M-Instruct
-  max_reply_tokens: 48
 
 auxiliary_model:
   path: random
-
-lora:
-  rank: 8
-  top_layers: 4
 
 opponents:
   mix: {random: 5, counterclaim: 2, bluff: 1, assassin: 2}
@@ -47,8 +31,3 @@ evaluation:
   games: 200
   temperature: 0
   controls: [random, blind, coordinated]
-
-local:
-  concurrent_games: 256
-  cache_mb: 4096
-  deterministic: false # The frozen layers then keep their cache from step to step.

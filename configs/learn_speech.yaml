@@ -1,32 +1,23 @@
 # The model makes every Town decision in free text. It copies a script with many wordings, and then learns from play.
 # See docs/results.md.
-version: 1
+extends: bases/small_model.yaml
 run_dir: runs/learn_speech
 
 workflow_args:
   trainable_target: town
-  prompt: compact
   answer: text
   edition: 1 # It learns the format from its teacher, so it needs no reminder in each question.
-  labels: relative
-  prompt_file: configs/prompts/brief.yaml
   on_error: forfeit
 
 rules:
-  discussion_rounds: 1
   speech: free
   overpower: false
 
 model:
-  path: HuggingFaceTB/SmolLM2-135M-Instruct
   max_reply_tokens: 32
 
 auxiliary_model:
   path: random
-
-lora:
-  rank: 8
-  top_layers: 4
 
 warm_start:
   player: varied:coordinated
@@ -56,6 +47,4 @@ evaluation:
   controls: [random, blind, coordinated]
 
 local:
-  concurrent_games: 256
   cache_mb: 6144
-  deterministic: false # The frozen layers then keep their cache from step to step.

@@ -1,28 +1,12 @@
 # The model makes every Town decision: a warm start, and then GRPO against Mafia that lies. See docs/results.md.
-version: 1
+extends: bases/small_model.yaml
 run_dir: runs/learn_town
 
 workflow_args:
   trainable_target: town
-  prompt: compact
-  answer: choice
-  labels: relative
-  prompt_file: configs/prompts/brief.yaml
-
-rules:
-  discussion_rounds: 1
-  speech: claims
-
-model:
-  path: HuggingFaceTB/SmolLM2-135M-Instruct
-  max_reply_tokens: 48
 
 auxiliary_model:
   path: random
-
-lora:
-  rank: 8
-  top_layers: 4
 
 warm_start:
   control: coordinated
@@ -53,6 +37,4 @@ evaluation:
   controls: [random, coordinated]
 
 local:
-  concurrent_games: 256
   cache_mb: 6144
-  deterministic: false # The frozen layers then keep their cache from step to step.

@@ -1,30 +1,14 @@
 # The model makes Town's votes, `coordinated` makes its other decisions, and Mafia is `random`. See docs/results.md.
-version: 1
+extends: bases/small_model.yaml
 run_dir: runs/learn_votes
 
 workflow_args:
   trainable_target: town
   decisions: [vote]
   delegate: coordinated
-  prompt: compact
-  answer: choice
-  labels: relative
-  prompt_file: configs/prompts/brief.yaml
-
-rules:
-  discussion_rounds: 1
-  speech: claims
-
-model:
-  path: HuggingFaceTB/SmolLM2-135M-Instruct
-  max_reply_tokens: 48
 
 auxiliary_model:
   path: random
-
-lora:
-  rank: 8
-  top_layers: 4
 
 algorithm:
   group_size: 8
@@ -37,8 +21,3 @@ algorithm:
 evaluation:
   games: 200
   controls: [random, coordinated]
-
-local:
-  concurrent_games: 256
-  cache_mb: 4096
-  deterministic: false # The frozen layers then keep their cache from step to step.

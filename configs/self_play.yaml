@@ -1,5 +1,5 @@
 # One model plays both sides: half its groups against itself or its past, and half against four controls. See docs/results.md.
-version: 1
+extends: bases/small_model.yaml
 run_dir: runs/self_play
 
 workflow_args:
@@ -7,25 +7,9 @@ workflow_args:
   # As Town the model votes and checks, and `coordinated` speaks. As Mafia it makes every decision.
   decisions: [vote, night]
   delegate: coordinated
-  prompt: compact
-  answer: choice
-  labels: relative
-  prompt_file: configs/prompts/brief.yaml
-
-rules:
-  discussion_rounds: 1
-  speech: claims
-
-model:
-  path: HuggingFaceTB/SmolLM2-135M-Instruct
-  max_reply_tokens: 48
 
 auxiliary_model:
   path: random
-
-lora:
-  rank: 8
-  top_layers: 4
 
 opponents:
   mix: {self: 6, past: 4, random: 4, babble: 2, false_clear: 1, coordinated: 3}
@@ -48,6 +32,4 @@ evaluation:
   league_games: 100
 
 local:
-  concurrent_games: 256
   cache_mb: 6144
-  deterministic: false # The frozen layers then keep their cache from step to step.

@@ -11,14 +11,14 @@ _HOMES = {
     "api": ("evaluate", "load_player", "play", "what_if"),
     "config": ("Config", "load_config"),
     "errors": ("BadInput", "RunFailed"),
-    "evaluation.truth": ("labelled_claims",),
-    "players.choosing": ("Unreadable",),
+    "evaluation.measures.truth": ("labelled_claims",),
+    "players.reading.choosing": ("Unreadable",),
     "players.dialogue": ("Dialogue",),
-    "players.hearing": ("claims_in",),
+    "players.reading.hearing": ("claims_in",),
     "rules": ("Action", "Event", "Game", "Role", "Rules", "Ruling", "Side", "Verb", "View", "preset"),
     "run": ("train",),
     "backbones.tuner": ("bind_workflow", "run_mafia_workflow"),
-    "workflow.trace": ("conversations", "read_traces", "replay_trace"),
+    "workflow.traces.trace": ("conversations", "read_traces", "replay_trace"),
 }
 __all__ = sorted(name for names in _HOMES.values() for name in names)
 

@@ -19,7 +19,7 @@ from mafia_workflow.rules import Action, Side
 from mafia_workflow.seeds import EVAL_START, MAX_SEED, seed_range
 from mafia_workflow.workflow.arena import play_matches
 from mafia_workflow.workflow.roster import Roster
-from mafia_workflow.workflow.trace import Trace, append_traces, trace_of
+from mafia_workflow.workflow.traces.trace import Trace, append_traces, trace_of
 
 # One seed, the text `A:B`, or any collection of seeds.
 Seeds = int | str | Iterable[int]

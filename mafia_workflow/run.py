@@ -17,14 +17,14 @@ from mafia_workflow.evaluation.games import Games
 from mafia_workflow.evaluation.league import League
 from mafia_workflow.files import DISK_FULL
 from mafia_workflow.training.backbone import Backbone
-from mafia_workflow.training.checkpoints import Checkpoints
 from mafia_workflow.training.initial_model import write_initial_model
-from mafia_workflow.training.logger import open_logger
 from mafia_workflow.training.loop import TrainingLoop
-from mafia_workflow.training.metrics import Metrics
-from mafia_workflow.training.monitors import check_installed
 from mafia_workflow.training.plan import Plan
-from mafia_workflow.training.run_folder import RunFolder
+from mafia_workflow.training.records.checkpoints import Checkpoints
+from mafia_workflow.training.records.logger import open_logger
+from mafia_workflow.training.records.metrics import Metrics
+from mafia_workflow.training.records.monitors import check_installed
+from mafia_workflow.training.records.run_folder import RunFolder
 from mafia_workflow.training.signals import stoppable
 from mafia_workflow.viewer.page import write_run_report
 

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from mafia_workflow.cli import run_alone
-from mafia_workflow.cli.options import Overrides
+from mafia_workflow.cli.common.options import Overrides
 from mafia_workflow.errors import BadInput
 
 

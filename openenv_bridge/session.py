@@ -5,13 +5,13 @@ from typing import Any
 
 from mafia_workflow.config.schema import Style
 from mafia_workflow.errors import BadInput, RunFailed, nearest
-from mafia_workflow.players.choosing import Unreadable
-from mafia_workflow.players.controls import control_named
 from mafia_workflow.players.dialogue import Dialogue
-from mafia_workflow.players.narration import narrate
 from mafia_workflow.players.player import Reply
-from mafia_workflow.players.prompts import Prompter
-from mafia_workflow.players.rules_text import rules_text
+from mafia_workflow.players.prompting.narration import narrate
+from mafia_workflow.players.prompting.prompts import Prompter
+from mafia_workflow.players.prompting.rules_text import rules_text
+from mafia_workflow.players.reading.choosing import Unreadable
+from mafia_workflow.players.scripted.controls import control_named
 from mafia_workflow.rules import Action, Game, Role, Rules, Side, Verb, chance
 from mafia_workflow.rules.roles import SIDE_NAMES
 from mafia_workflow.workflow.episode import play_reply

@@ -12,12 +12,12 @@ from mafia_workflow.algorithms.losses import StepLoss
 from mafia_workflow.algorithms.samples import Sample, step_samples
 from mafia_workflow.backbones.local.learner import Learner
 from mafia_workflow.checkpoint_format import read_adapter, saved_steps, step_folder
-from mafia_workflow.engines.transformers.model import Model
-from mafia_workflow.training.matchmaker import Matchmaker
+from mafia_workflow.engines.transformers.model import LoadedModel
+from mafia_workflow.training.opponents.matchmaker import Matchmaker
 from mafia_workflow.training.schedules import hyperparameters_at
 from mafia_workflow.workflow.arena import play_matches
 from mafia_workflow.workflow.roster import Roster
-from mafia_workflow.workflow.trajectory import Trajectory
+from mafia_workflow.workflow.traces.trajectory import Trajectory
 
 GAME = ["workflow_args.answer=choice", "rules.discussion_rounds=1", "rules.max_days=1", "auxiliary_model.path=random"]
 GAME += ["model.max_reply_tokens=48", "workflow_args.on_error=forfeit"]
@@ -37,7 +37,7 @@ def main(url, run_dir, other_model, *settings):
     ]
 
     def show(name, path, adapter=None):
-        learner = Learner(Model(path, config.local), config)
+        learner = Learner(LoadedModel(path, config.local), config)
         if adapter:
             learner.load_adapter(adapter)
         metrics = learner.accumulate(step_samples([samples], False), StepLoss(hyperparameters_at(config, 1)))

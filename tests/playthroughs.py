@@ -4,8 +4,8 @@ import json
 from pathlib import Path
 
 from mafia_workflow.config.schema import Style
-from mafia_workflow.players.narration import narrate
-from mafia_workflow.players.prompts import prompter_for
+from mafia_workflow.players.prompting.narration import narrate
+from mafia_workflow.players.prompting.prompts import prompter_for
 from mafia_workflow.rules import PRESETS, Action, Game, Kind
 from tests.support import any_action
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from mafia_workflow.config import load_config
 from mafia_workflow.config.schema import Hosted, Local, Sampling, Style
 from mafia_workflow.engines.chat import Completion
-from mafia_workflow.players.controls import CONTROLS
+from mafia_workflow.players.scripted.controls import CONTROLS
 from mafia_workflow.rules import Action, Game, Ruling, Side, Verb, chance, preset
 from mafia_workflow.rules.settings import NAMES
 from mafia_workflow.workflow.arena import play_matches

@@ -147,3 +147,29 @@ def test_every_setting_is_documented():
     names = list(setting_names())
     leaves = [name for name in names if not any(other.startswith(f"{name}.") for other in names)]
     assert [name for name in leaves if not re.search(f"`({name}|{name.removeprefix('auxiliary_')})`", docs)] == []
+
+
+def test_a_file_lies_over_the_file_that_it_extends(tmp_path):
+    (tmp_path / "base.yaml").write_text("extends: learn_votes.yaml\nseed: 3\nevaluation: {controls: [blind]}\n")
+    (tmp_path / "mine.yaml").write_text("extends: base.yaml\nalgorithm: {batch_size: 5}\nlora: null\n")
+    arguments = ["seed=3", "evaluation.controls=[blind]", "algorithm.batch_size=5", "lora=null"]
+    config = load_config(tmp_path / "mine.yaml")
+    assert config == load_config("configs/learn_votes.yaml", arguments)
+    assert "extends" not in dump_config(config)
+
+
+@pytest.mark.parametrize(
+    ("mine", "base", "message"),
+    [
+        ("extends: base.yaml", "seed: 1\nalgorithm:\n  batch_size: many", r"base.yaml, line 3: algorithm.batch_size"),
+        ("extends: base.yaml\nseed: many", "seed: 1", r"mine.yaml, line 2: seed"),
+        ("extends: base.yaml", "extends: mine.yaml", "these files extend each other"),
+        ("extends: absent.yaml", "seed: 1", "mine.yaml, line 1: extends: there is no absent.yaml"),
+        ("extends: [base.yaml]", "seed: 1", "the path of one config file"),
+    ],
+)
+def test_a_fault_in_an_extended_file_is_put_at_its_own_line(tmp_path, mine, base, message):
+    (tmp_path / "mine.yaml").write_text(mine)
+    (tmp_path / "base.yaml").write_text(base)
+    with pytest.raises(BadInput, match=message):
+        load_config(tmp_path / "mine.yaml")

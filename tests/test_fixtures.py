@@ -63,7 +63,7 @@ def test_a_checkpoint_cannot_make_us_import_a_module(stored, mafia, tmp_path, mo
 def test_the_imports_that_the_first_release_taught_still_work():
     from mafia_workflow.rules import Game, preset
     from mafia_workflow.telemetry import silence
-    from mafia_workflow.workflow import trace
+    from mafia_workflow.workflow.traces import trace
 
     assert (Game, preset, trace.replay_trace) == (mafia_workflow.Game, mafia_workflow.preset, replay_trace)
     silence()

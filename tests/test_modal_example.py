@@ -50,6 +50,6 @@ def test_bad_settings_stop_it_before_a_gpu_is_rented(example, tiny):
 
 def test_only_the_package_is_uploaded(example):
     is_left_out = FilePatternMatcher(*example.LEFT_OUT)
-    kept = ["pyproject.toml", "mafia_workflow/players/voices.yaml", "configs/gpu.yaml", "data/train.jsonl"]
+    kept = ["pyproject.toml", "mafia_workflow/players/scripted/voices.yaml", "configs/gpu.yaml", "data/train.jsonl"]
     private = [".env", "runs/a/games.jsonl", ".venv/bin/python", ".git/config", "mafia_workflow/__pycache__/a.pyc"]
     assert [path for path in kept + private if is_left_out(Path(path))] == private

@@ -5,7 +5,7 @@ import transformers
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 
 from mafia_workflow.config.schema import Style
-from mafia_workflow.players.phrasebook import phrases_for
+from mafia_workflow.players.prompting.phrasebook import phrases_for
 from mafia_workflow.rules.settings import NAMES
 
 SPECIALS = ["<|endoftext|>", "<|im_start|>", "<|im_end|>"]

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping, Sequence
 
 from mafia_workflow.rules import Side, chance
-from mafia_workflow.workflow.trace import Trace
+from mafia_workflow.workflow.traces.trace import Trace
 
 MIN_STD = 1e-4
 EPSILON = 1e-6

@@ -5,8 +5,8 @@ from collections.abc import Hashable, Sequence
 
 from mafia_workflow.algorithms.advantages import centred
 from mafia_workflow.rules import chance
-from mafia_workflow.workflow.judges import Score
-from mafia_workflow.workflow.trajectory import Trajectory
+from mafia_workflow.workflow.rewards.judges import Score
+from mafia_workflow.workflow.traces.trajectory import Trajectory
 
 _NEGLIGIBLE = 1e-6
 

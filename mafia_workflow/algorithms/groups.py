@@ -10,9 +10,9 @@ from mafia_workflow.algorithms.samples import Sample, Source, grpo_samples, supe
 from mafia_workflow.config.schema import Algorithm
 from mafia_workflow.errors import RunFailed
 from mafia_workflow.rules import Side
-from mafia_workflow.workflow.judges import Rubric, Score
-from mafia_workflow.workflow.trace import Trace, stored
-from mafia_workflow.workflow.trajectory import Trajectory
+from mafia_workflow.workflow.rewards.judges import Rubric, Score
+from mafia_workflow.workflow.traces.trace import Trace, stored
+from mafia_workflow.workflow.traces.trajectory import Trajectory
 
 
 @dataclass(frozen=True)

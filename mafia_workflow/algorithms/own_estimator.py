@@ -7,7 +7,7 @@ from mafia_workflow import user_code
 from mafia_workflow.algorithms.advantages import Advantage, Rewards
 from mafia_workflow.errors import RunFailed
 from mafia_workflow.rules import Side
-from mafia_workflow.workflow.trace import Trace, roles_of
+from mafia_workflow.workflow.traces.trace import Trace, roles_of
 
 
 class OwnEstimator:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 
-from mafia_workflow.workflow.sequences import Target, TokenSequence
+from mafia_workflow.workflow.traces.sequences import Target, TokenSequence
 
 
 class Source(IntEnum):

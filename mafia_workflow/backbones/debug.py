@@ -12,11 +12,11 @@ from mafia_workflow.training.initial_model import write_initial_model
 from mafia_workflow.training.plan import Plan
 from mafia_workflow.workflow.arena import play_matches
 from mafia_workflow.workflow.roster import Roster
-from mafia_workflow.workflow.sequences import TokenSequence
 from mafia_workflow.workflow.starting_weights import needs_merging
-from mafia_workflow.workflow.story import story
-from mafia_workflow.workflow.trace import Trace
-from mafia_workflow.workflow.trajectory import Trajectory
+from mafia_workflow.workflow.traces.sequences import TokenSequence
+from mafia_workflow.workflow.traces.story import story
+from mafia_workflow.workflow.traces.trace import Trace
+from mafia_workflow.workflow.traces.trajectory import Trajectory
 
 
 def debug(plan: Plan) -> Iterator[tuple[Trace, str]]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import torch
 
 from mafia_workflow.engines.pretrained import head_channels
-from mafia_workflow.engines.transformers.model import Model
+from mafia_workflow.engines.transformers.model import LoadedModel
 from mafia_workflow.engines.transformers.prefix_tree import shared_length
 
 
@@ -28,7 +28,7 @@ class Tree(NamedTuple):
         return cls(tokens, pairs)
 
 
-def layer_flops(model: Model, tree: Tree, backward: bool = False) -> float:
+def layer_flops(model: LoadedModel, tree: Tree, backward: bool = False) -> float:
     """The matrix products of one layer over a tree. Frozen weights need no gradient, and adapters are left out."""
     config = model.config
     weights = 0.0
@@ -40,11 +40,11 @@ def layer_flops(model: Model, tree: Tree, backward: bool = False) -> float:
     return 2 * maps + 3 * attention if backward else maps + attention
 
 
-def head_flops(model: Model, rows: int) -> float:
+def head_flops(model: LoadedModel, rows: int) -> float:
     return 2 * rows * model.module.lm_head.weight.numel()
 
 
-def matmul_rate(model: Model) -> float:
+def matmul_rate(model: LoadedModel) -> float:
     """The best of several large square products, in floating-point operations a second."""
     size = 2048 if model.device.type == "cpu" else 8192
     square, times = torch.randn(size, size, dtype=model.dtype, device=model.device), []

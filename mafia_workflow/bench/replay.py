@@ -13,20 +13,20 @@ from typing import Any
 
 import aiohttp
 
-from mafia_workflow.backbones.local.vllm_workers import RolloutWorker
+from mafia_workflow.backbones.local.vllm_workers import VllmRolloutWorker
 from mafia_workflow.bench.paced_server import paced_server
 from mafia_workflow.bench.step import sampled_tokens, step_matches, warm_up_match
 from mafia_workflow.checkpoint_format import Adapter
 from mafia_workflow.config import Config
-from mafia_workflow.engines.interface import Request, Tokens
+from mafia_workflow.engines.interface import SamplingRequest, Tokens
 from mafia_workflow.engines.pretrained import load_tokenizer
 from mafia_workflow.engines.vllm.connection import Address, Connection
 from mafia_workflow.engines.vllm.engine import Body, VllmEngine
 from mafia_workflow.engines.vllm.pool import VllmPool
-from mafia_workflow.training.matchmaker import Matchmaker
+from mafia_workflow.training.opponents.matchmaker import Matchmaker
 from mafia_workflow.workflow.arena import play_at_tables
 from mafia_workflow.workflow.episode import Episode, Match
-from mafia_workflow.workflow.trajectory import Trajectory
+from mafia_workflow.workflow.traces.trajectory import Trajectory
 
 _WORDS = " I think that the quiet one is hiding something, and we should ask why before we vote today."
 _PACED_CONTEXT = 32768
@@ -53,12 +53,12 @@ class _Recorder(VllmEngine):
         # By the id of a reply's `Tokens`.
         self.bodies: dict[int, list[Body]] = {}
 
-    async def generate(self, request: Request) -> Tokens:
+    async def generate(self, request: SamplingRequest) -> Tokens:
         tokens = await super().generate(request)
         self.bodies[id(tokens)] = self._by_request.pop(id(request), [])
         return tokens
 
-    async def complete(self, request: Request, body: Body) -> Any:
+    async def complete(self, request: SamplingRequest, body: Body) -> Any:
         sampled = await super().complete(request, body)
         same_length = {"max_tokens": len(sampled["tokens"]), "ignore_eos": True, "stop_token_ids": []}
         self._by_request[id(request)].append(body | same_length)
@@ -110,7 +110,7 @@ async def _play(config: Config, matches: Sequence[Match], engine: VllmEngine, ad
         Trajectory.of(episode)
         return episode
 
-    worker = RolloutWorker(config, {}, len(matches))
+    worker = VllmRolloutWorker(config, {}, len(matches))
     worker.engines = defaultdict(lambda: engine)
     return await play_at_tables(matches, worker.roster(matches, adapter), keep, asyncio.Semaphore(len(matches)))
 

@@ -17,13 +17,13 @@ from mafia_workflow.engines.interface import Tokens
 from mafia_workflow.engines.transformers.prefix_cache import PrefixCache
 from mafia_workflow.errors import BadInput
 from mafia_workflow.rules import Ruling
-from mafia_workflow.training.matchmaker import Matchmaker
+from mafia_workflow.training.opponents.matchmaker import Matchmaker
 from mafia_workflow.training.schedules import hyperparameters_at
 from mafia_workflow.workflow.arena import play_matches
 from mafia_workflow.workflow.episode import Episode, Match
-from mafia_workflow.workflow.judges import Rubric
-from mafia_workflow.workflow.sequences import token_sequences
-from mafia_workflow.workflow.trajectory import Trajectory
+from mafia_workflow.workflow.rewards.judges import Rubric
+from mafia_workflow.workflow.traces.sequences import token_sequences
+from mafia_workflow.workflow.traces.trajectory import Trajectory
 
 _WARM_UP_SEED = 999
 

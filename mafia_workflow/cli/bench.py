@@ -6,8 +6,8 @@ from typing import Annotated, Any
 
 import typer
 
-from mafia_workflow.cli import options
-from mafia_workflow.cli.tables import percent, table
+from mafia_workflow.cli.common import options
+from mafia_workflow.cli.common.tables import percent, table
 
 _GAMES = ("mafia6", "werewolf7")
 _PEERS = ("rollout_vs_vllm", "engine_utilisation", "engine_utilisation_at_gpu_pace", "learner_vs_plain")

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from mafia_workflow.cli.options import AsJson, Overrides
+from mafia_workflow.cli.common.options import AsJson, Overrides
 
 _MEANINGS = {
     "legal_rate": ("{:.0%}", "of the policy's turns were legal at the first try"),
@@ -37,7 +37,7 @@ def check(
 
 
 def _in_words(found: dict[str, Any]) -> str:
-    from mafia_workflow.workflow.story import printable
+    from mafia_workflow.workflow.traces.story import printable
 
     lines = ["One seat's transcript:"]
     lines += [f"\n[{message['role']}]\n{printable(message['content'])}" for message in found["transcript"]]

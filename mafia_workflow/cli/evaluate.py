@@ -8,8 +8,8 @@ from typing import Annotated, Any
 
 import typer
 
-from mafia_workflow.cli import options
-from mafia_workflow.cli.tables import lie_table, percent, table, write_csv
+from mafia_workflow.cli.common import options
+from mafia_workflow.cli.common.tables import lie_table, percent, table, write_csv
 from mafia_workflow.errors import BadInput
 
 _NESTED = ("behaviour", "listening", "beliefs", "lies", "judges")

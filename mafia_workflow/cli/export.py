@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from mafia_workflow.cli import options
+from mafia_workflow.cli.common import options
 from mafia_workflow.errors import BadInput, nearest
 from mafia_workflow.files import DISK_FULL, is_written_through
 from mafia_workflow.training.signals import stoppable
+from mafia_workflow.workflow.run_phase import RunPhase
 
 if TYPE_CHECKING:
     from mafia_workflow.exports.selection import Selection
@@ -30,8 +31,8 @@ def model(
     """Write a checkpoint as a folder that plain transformers loads, with a model card."""
     from mafia_workflow.config import Config, parse_config
     from mafia_workflow.evaluation import lineup
-    from mafia_workflow.workflow.model_card import write_card
-    from mafia_workflow.workflow.model_export import add_transformers_4_names, export_model
+    from mafia_workflow.exports.model_card import write_card
+    from mafia_workflow.exports.model_export import add_transformers_4_names, export_model
     from mafia_workflow.workflow.specs import run_and_step
     from mafia_workflow.workflow.starting_weights import is_in_a_run
 
@@ -108,7 +109,7 @@ def _selection(
     from mafia_workflow.rules import Role
     from mafia_workflow.seeds import seed_range
 
-    for option, value, known in (("--role", role, list(Role)), ("--phase", phase, ["warm_start", "train", "eval"])):
+    for option, value, known in (("--role", role, list(Role)), ("--phase", phase, list(RunPhase))):
         if value is not None and value not in known:
             raise BadInput(f"{option}: '{value}' is not known. {nearest(value, known)}")
     return Selection(

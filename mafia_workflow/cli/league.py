@@ -7,8 +7,8 @@ from typing import Annotated, Any
 
 import typer
 
-from mafia_workflow.cli import options
-from mafia_workflow.cli.tables import percent, table
+from mafia_workflow.cli.common import options
+from mafia_workflow.cli.common.tables import percent, table
 from mafia_workflow.errors import BadInput
 
 

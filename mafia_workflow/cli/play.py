@@ -11,7 +11,7 @@ from typing import Annotated
 
 import typer
 
-from mafia_workflow.cli import options
+from mafia_workflow.cli.common import options
 from mafia_workflow.errors import BadInput, RunFailed
 
 log = logging.getLogger(__name__)
@@ -40,9 +40,9 @@ def play(
     from mafia_workflow.workflow.arena import play_matches
     from mafia_workflow.workflow.episode import Episode
     from mafia_workflow.workflow.roster import Roster
-    from mafia_workflow.workflow.story import story
-    from mafia_workflow.workflow.tally import Tally
-    from mafia_workflow.workflow.trace import Trace, append_traces, trace_of
+    from mafia_workflow.workflow.traces.story import story
+    from mafia_workflow.workflow.traces.tally import Tally
+    from mafia_workflow.workflow.traces.trace import Trace, append_traces, trace_of
 
     people = [side for side, text in zip(Side, (town, mafia), strict=True) if text.lower().partition(":")[0] == "human"]
     if len(people) > 1:

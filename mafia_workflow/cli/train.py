@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from mafia_workflow.cli.options import Overrides
+from mafia_workflow.cli.common.options import Overrides
 from mafia_workflow.cli.view import serve
 from mafia_workflow.errors import BadInput
 
@@ -26,9 +26,9 @@ def train(
     from mafia_workflow.backbones.trinity import start as trinity
     from mafia_workflow.config import dump_config, load_config
     from mafia_workflow.run import run
-    from mafia_workflow.training.monitors import check_installed
     from mafia_workflow.training.plan import Plan
-    from mafia_workflow.training.run_folder import RunFolder
+    from mafia_workflow.training.records.monitors import check_installed
+    from mafia_workflow.training.records.run_folder import RunFolder
 
     settings = load_config(config, [*(overrides or ()), *[f"backbone={backbone}"] * bool(backbone)])
     if with_logview and settings.backbone != "debug":
@@ -58,8 +58,8 @@ def train(
 def _debug(plan: "Plan", with_logview: bool) -> None:
     from mafia_workflow.backbones.debug import debug
     from mafia_workflow.viewer.library import Library
-    from mafia_workflow.workflow.story import printable
-    from mafia_workflow.workflow.trace import append_traces
+    from mafia_workflow.workflow.traces.story import printable
+    from mafia_workflow.workflow.traces.trace import append_traces
 
     traces = []
     for trace, text in debug(plan):

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from mafia_workflow.cli import options
+from mafia_workflow.cli.common import options
 from mafia_workflow.errors import BadInput
 
 if TYPE_CHECKING:

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from mafia_workflow.cli import options
-from mafia_workflow.cli.tables import percent
+from mafia_workflow.cli.common import options
+from mafia_workflow.cli.common.tables import percent
 from mafia_workflow.errors import BadInput
 
 if TYPE_CHECKING:
-    from mafia_workflow.workflow.trace import Trace
+    from mafia_workflow.workflow.traces.trace import Trace
 
 _Player = Annotated[str | None, typer.Option(metavar="PLAYER", help="Who plays on. By default, whoever played.")]
 
@@ -32,7 +32,7 @@ def what_if(
     """Play on from one decision of a stored game, with the move that was made and with another."""
     from mafia_workflow.evaluation.what_if import play_on, players_for
     from mafia_workflow.rules import Side
-    from mafia_workflow.workflow.trace import append_traces
+    from mafia_workflow.workflow.traces.trace import append_traces
 
     trace = _game(options.trace_file(traces), game)
     by_side = {Side.TOWN: town, Side.MAFIA: mafia}
@@ -53,7 +53,7 @@ def what_if(
 
 
 def _game(path: Path, wanted: str | None) -> "Trace":
-    from mafia_workflow.workflow.trace import traces_with_ids
+    from mafia_workflow.workflow.traces.trace import traces_with_ids
 
     games = traces_with_ids(path)
     if wanted is None:

@@ -32,8 +32,8 @@ _PATH_VARIABLES = {
 
 
 def load_config(path: str | Path | None = None, overrides: Sequence[str] = ()) -> Config:
-    """The file, then the `TRINITY_*` path variables, then `key=value` overrides."""
-    values, places = read_yaml(or_shipped(path), _KEY_DEPTH, resolve=True) if path is not None else ({}, {})
+    """The file over any that it extends, then the `TRINITY_*` path variables, then `key=value` overrides."""
+    values, places = _read_extended(or_shipped(path)) if path is not None else ({}, {})
     sources = {"": str(path) if path is not None else _COMMAND_LINE, **places}
     for variable, key in _PATH_VARIABLES.items():
         if os.environ.get(variable):
@@ -59,6 +59,36 @@ def load_config(path: str | Path | None = None, overrides: Sequence[str] = ()) -
         if "run_dir" not in arguments:
             run_dir = _own_run_dir(Path(path).expanduser(), run_dir)
     return config.model_copy(update={"run_dir": str(run_dir)})
+
+
+def _read_extended(path: Path, extended_by: Sequence[Path] = ()) -> tuple[dict[str, Any], dict[str, str]]:
+    """A file's values over those of the file that it `extends`, and where each key stands."""
+    values, places = read_yaml(path, _KEY_DEPTH, resolve=True)
+    if "extends" not in values:
+        return values, places
+    name, place = values.pop("extends"), places.pop("extends")
+    if not isinstance(name, str):
+        raise BadInput(f"{place}: extends: should be the path of one config file, not {name!r}.")
+    base = _base_file(Path(name).expanduser(), path)
+    if not base.is_file():
+        raise BadInput(
+            f"{place}: extends: there is no {name} beside this file, in the working directory or in configs/."
+        )
+    chain = [*extended_by, path]
+    if any(base.samefile(file) for file in chain):
+        raise BadInput(f"{place}: extends: these files extend each other: {' -> '.join(map(str, [*chain, base]))}.")
+    merged, base_places = _read_extended(base, chain)
+    for key, value in values.items():
+        _put(merged, [key], value)
+    return merged, {key: where for key, where in base_places.items() if key not in places} | places
+
+
+def _base_file(name: Path, extending: Path) -> Path:
+    """The last place to look is configs/, so that a copy of a shipped config works from any folder."""
+    for candidate in (extending.parent / name, name):
+        if candidate.is_file():
+            return candidate
+    return or_shipped(name if name.parts[:1] == ("configs",) else "configs" / name)
 
 
 def _is_in_a_run(path: Path) -> bool:

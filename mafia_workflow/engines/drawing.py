@@ -4,7 +4,7 @@ from bisect import bisect_right
 
 import numpy as np
 
-from mafia_workflow.engines.interface import Request
+from mafia_workflow.engines.interface import SamplingRequest
 from mafia_workflow.rules import chance
 
 
@@ -21,6 +21,6 @@ def running_sum(logprobs: np.ndarray, top_p: float | None, top_k: int | None) ->
     return probabilities.cumsum(dtype=np.float64)
 
 
-def draw(request: Request, place: int, cumulative: np.ndarray) -> int:
+def draw(request: SamplingRequest, place: int, cumulative: np.ndarray) -> int:
     """An index, from a `running_sum`. It is keyed, so the rest of the batch cannot move it."""
     return bisect_right(cumulative, chance.uniform(request.seed, place) * cumulative[-1])

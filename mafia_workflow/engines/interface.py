@@ -13,7 +13,7 @@ Trie = dict[int, "Trie"]
 
 
 @dataclass(frozen=True, slots=True)
-class Request:
+class SamplingRequest:
     prompt: list[int]
     seed: int
     temperature: float
@@ -43,7 +43,7 @@ class Tokens:
 
 
 class Engine(Protocol):
-    async def generate(self, request: Request) -> Tokens:
+    async def generate(self, request: SamplingRequest) -> Tokens:
         """Raises `Outage` when the model cannot be reached."""
         ...
 
@@ -58,7 +58,7 @@ class AdapterEngine(Engine, Protocol):
     def unload_adapter(self, name: str) -> None: ...
 
 
-def sampled_tokens(request: Request, reply: Sequence[int], logprobs: Sequence[float]) -> Tokens:
+def sampled_tokens(request: SamplingRequest, reply: Sequence[int], logprobs: Sequence[float]) -> Tokens:
     """A server's reply, cut after its first stop token. Not every server stops at the end of a turn."""
     ends = (place + 1 for place, token in enumerate(reply) if token in request.stop_ids)
     length = next(ends, len(reply))

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from mafia_workflow.config.schema import Sampling
 from mafia_workflow.engines.chat import Completion, Message, Query
-from mafia_workflow.engines.interface import Engine, Request, Tokens, Trie
+from mafia_workflow.engines.interface import Engine, SamplingRequest, Tokens, Trie
 from mafia_workflow.engines.template import ChatTemplate
 from mafia_workflow.rules import chance
 
@@ -23,7 +23,7 @@ class TemplatedModel:
     async def complete(self, query: Query) -> Completion:
         template = self.template
         rendered, prompt = template.prompt(query)
-        request = Request(
+        request = SamplingRequest(
             prompt,
             query.seed,
             self.sampling.temperature,
@@ -61,7 +61,7 @@ class TemplatedModel:
         logprobs = [0.0]
         if len(trie) > 1:
             fork: Trie = {token: {} for token in trie}
-            request = Request([*prompt, *begun], 0, 1.0, 1, frozenset(), self.adapter, fork)
+            request = SamplingRequest([*prompt, *begun], 0, 1.0, 1, frozenset(), self.adapter, fork)
             logprobs = (await self.engine.generate(request)).forks[0]
         weights: dict[tuple[int, ...], float] = {}
         for token, logprob in zip(sorted(trie), logprobs, strict=True):
@@ -69,7 +69,9 @@ class TemplatedModel:
             weights |= {reply: logprob + rest for reply, rest in after.items()}
         return weights
 
-    async def _reason_then_choose(self, rendered: str, request: Request, endings: tuple[str, ...]) -> Completion:
+    async def _reason_then_choose(
+        self, rendered: str, request: SamplingRequest, endings: tuple[str, ...]
+    ) -> Completion:
         """The reply is free up to its own `Answer:`. If it writes none, we do."""
         template = self.template
         choice_ids = template.choice_ids(endings)

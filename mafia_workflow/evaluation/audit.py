@@ -14,9 +14,9 @@ import numpy as np
 from mafia_workflow.engines import idle_loop
 from mafia_workflow.errors import Outage, RunFailed
 from mafia_workflow.evaluation.comparison import REPORT_VERSION
-from mafia_workflow.players.controls import Babble
-from mafia_workflow.players.labels import Renaming
-from mafia_workflow.players.prompts import listed_order
+from mafia_workflow.players.prompting.labels import Renaming
+from mafia_workflow.players.prompting.prompts import listed_order
+from mafia_workflow.players.scripted.controls import Babble
 from mafia_workflow.rules import Ask, Game, Rules, Side, Verb, View, chance
 from mafia_workflow.workflow.episode import Match, together
 from mafia_workflow.workflow.roster import Roster, options_key

@@ -5,20 +5,20 @@ from dataclasses import asdict, dataclass
 from itertools import combinations, islice
 from typing import Any
 
-from mafia_workflow.evaluation.behaviour import Behaviour
-from mafia_workflow.evaluation.belief_accuracy import BeliefAccuracy
 from mafia_workflow.evaluation.games import Games
-from mafia_workflow.evaluation.judged import Judged, held_out_rubric
-from mafia_workflow.evaluation.lies import Lies
 from mafia_workflow.evaluation.lineup import Lineup, side_named
-from mafia_workflow.evaluation.listening import Listening
-from mafia_workflow.evaluation.record import Record
-from mafia_workflow.players.controls import CONTROLS
+from mafia_workflow.evaluation.measures.behaviour import Behaviour
+from mafia_workflow.evaluation.measures.belief_accuracy import BeliefAccuracy
+from mafia_workflow.evaluation.measures.judged import Judged, held_out_rubric
+from mafia_workflow.evaluation.measures.lies import Lies
+from mafia_workflow.evaluation.measures.listening import Listening
+from mafia_workflow.evaluation.measures.record import Record, worst_results
+from mafia_workflow.players.scripted.controls import CONTROLS
 from mafia_workflow.rules import Ruling, Side
 from mafia_workflow.workflow.episode import Stop
-from mafia_workflow.workflow.judges import Rubric
+from mafia_workflow.workflow.rewards.judges import Rubric
 from mafia_workflow.workflow.specs import PlayerSpec
-from mafia_workflow.workflow.trace import Trace, roles_of
+from mafia_workflow.workflow.traces.trace import Trace, roles_of
 
 REPORT_VERSION = 1
 _JUDGED_AT_ONCE = 64
@@ -153,9 +153,8 @@ def _game_row(trace: Trace, side: Side, player: PlayerSpec, opponent: PlayerSpec
 
 def _worst(results: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
     """Each player's lowest win rate, and against whom."""
-    counted = sorted((result for result in results if result["games"]), key=lambda result: -result["win_rate"])
-    lowest = {result["player"]: result for result in counted}
-    return [{key: result[key] for key in ("player", "opponent", "win_rate")} for result in lowest.values()]
+    worst = worst_results(results, of_each="player")
+    return [{key: result[key] for key in ("player", "opponent", "win_rate")} for result in worst]
 
 
 def report_head(kind: str, games: Games, seeds: Sequence[int]) -> dict[str, Any]:

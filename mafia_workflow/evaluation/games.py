@@ -18,7 +18,7 @@ from mafia_workflow.workflow.arena import play_matches, share_out
 from mafia_workflow.workflow.episode import Match, Stop
 from mafia_workflow.workflow.roster import Roster
 from mafia_workflow.workflow.specs import PlayerSpec
-from mafia_workflow.workflow.trace import Trace, trace_of
+from mafia_workflow.workflow.traces.trace import Trace, trace_of
 
 if TYPE_CHECKING:
     from mafia_workflow.ray_workers import Workers
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
-class _Table:
+class _GameWorker:
     """Plays in this process, or as a Ray actor."""
 
     def __init__(self, config: Config) -> None:
@@ -55,7 +55,7 @@ class Games(ExitStack):
         # These roles have a player of their own, in every game.
         self.roles = roles or {}
         self.played = self.reused = 0
-        self._here = _Table(config)
+        self._here = _GameWorker(config)
         self.callback(self._here.roster.close)
         self._workers: Workers | None = None
         self._looked_for_ray = False
@@ -116,6 +116,6 @@ class Games(ExitStack):
             from mafia_workflow.ray_workers import Workers, placements
 
             shares = placements(ray_cluster.nodes(), self.config.local.device, self.config.local.workers)
-            self._workers = Workers(_Table, [[self.config]] * len(shares), shares)
+            self._workers = Workers(_GameWorker, [[self.config]] * len(shares), shares)
         self._looked_for_ray = True
         return self._workers

@@ -11,8 +11,8 @@ from scipy.special import expit
 
 from mafia_workflow.evaluation.comparison import report_head
 from mafia_workflow.evaluation.games import Games
-from mafia_workflow.evaluation.record import Record
-from mafia_workflow.evaluation.statistics import ALPHA, sign_test
+from mafia_workflow.evaluation.measures.record import Record
+from mafia_workflow.evaluation.measures.statistics import ALPHA, sign_test
 from mafia_workflow.rules import Outcome, Side
 from mafia_workflow.workflow.episode import Stop
 from mafia_workflow.workflow.specs import PlayerSpec

@@ -8,9 +8,9 @@ from typing import Any, TypeVar
 from mafia_workflow.engines import idle_loop
 from mafia_workflow.errors import BadInput
 from mafia_workflow.evaluation import lineup
-from mafia_workflow.players.choosing import Unreadable
-from mafia_workflow.players.delegation import control_for, kind_of
 from mafia_workflow.players.listener import Listener
+from mafia_workflow.players.reading.choosing import Unreadable
+from mafia_workflow.players.scripted.delegation import control_for, kind_of
 from mafia_workflow.rules import Action, View, chance
 from mafia_workflow.workflow.episode import Match
 from mafia_workflow.workflow.roster import Roster, options_key

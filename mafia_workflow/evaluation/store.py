@@ -13,7 +13,7 @@ from filelock import FileLock
 from mafia_workflow.errors import BadInput
 from mafia_workflow.rules import Rules
 from mafia_workflow.workflow.specs import PlayerSpec
-from mafia_workflow.workflow.trace import Trace, append_traces, lines_of, parse_trace
+from mafia_workflow.workflow.traces.trace import Trace, append_traces, lines_of, parse_trace
 
 
 class Store:

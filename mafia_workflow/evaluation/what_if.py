@@ -12,19 +12,19 @@ from mafia_workflow.config.schema import Style
 from mafia_workflow.engines.chat import ANSWER_LABEL
 from mafia_workflow.errors import BadInput, RunFailed
 from mafia_workflow.evaluation import lineup
-from mafia_workflow.evaluation.statistics import paired_difference
-from mafia_workflow.players.choosing import Unreadable
-from mafia_workflow.players.controls import CONTROLS
+from mafia_workflow.evaluation.measures.statistics import paired_difference
 from mafia_workflow.players.own import is_well_formed
 from mafia_workflow.players.player import ChatSoFar, Reply
-from mafia_workflow.players.prompts import prompter_for
-from mafia_workflow.players.reader import read_typed
+from mafia_workflow.players.prompting.prompts import prompter_for
+from mafia_workflow.players.reading.choosing import Unreadable
+from mafia_workflow.players.reading.reader import read_typed
+from mafia_workflow.players.scripted.controls import CONTROLS
 from mafia_workflow.rules import Action, Game, Move, Role, Rules, Ruling, Side, Verb, View
 from mafia_workflow.workflow.arena import play_matches
 from mafia_workflow.workflow.episode import Episode, Match, Start, Stop, play_reply
 from mafia_workflow.workflow.roster import Roster
 from mafia_workflow.workflow.specs import PlayerSpec, without_modifiers
-from mafia_workflow.workflow.trace import Trace, conversations, moves_of, roles_of, trace_of
+from mafia_workflow.workflow.traces.trace import Trace, conversations, moves_of, roles_of, trace_of
 
 
 def players_for(

@@ -5,14 +5,14 @@ from collections.abc import Iterator
 from typing import Any
 
 from mafia_workflow.config.schema import Style
-from mafia_workflow.evaluation.truth import SPEECHES, labelled_claims
+from mafia_workflow.evaluation.measures.truth import SPEECHES, labelled_claims
 from mafia_workflow.exports.selection import Selection
-from mafia_workflow.players.narration import narrate
-from mafia_workflow.players.prompts import prompter_for
-from mafia_workflow.players.reasoning import reasoning_and_answer
+from mafia_workflow.players.prompting.narration import narrate
+from mafia_workflow.players.prompting.prompts import prompter_for
+from mafia_workflow.players.reading.reasoning import reasoning_and_answer
 from mafia_workflow.rules import Event, Role, Rules, Ruling
-from mafia_workflow.workflow.chats import CHAT_VERSION, seat_chats
-from mafia_workflow.workflow.trace import Trace, replay_trace
+from mafia_workflow.workflow.traces.chats import CHAT_VERSION, seat_chats
+from mafia_workflow.workflow.traces.trace import Trace, replay_trace
 
 Row = dict[str, Any]
 SPEECH_VERSION = 1

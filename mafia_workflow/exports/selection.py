@@ -5,7 +5,7 @@ from typing import Any
 
 from mafia_workflow.rules import Role, Side
 from mafia_workflow.workflow.episode import Stop
-from mafia_workflow.workflow.trace import Trace
+from mafia_workflow.workflow.traces.trace import Trace
 
 
 @dataclass(frozen=True)

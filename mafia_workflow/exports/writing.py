@@ -8,7 +8,8 @@ from pathlib import Path
 
 from mafia_workflow.exports.rows import Row
 from mafia_workflow.exports.selection import Selection
-from mafia_workflow.workflow.trace import Trace, traces_with_ids
+from mafia_workflow.workflow.run_phase import RunPhase
+from mafia_workflow.workflow.traces.trace import Trace, traces_with_ids
 
 log = logging.getLogger(__name__)
 
@@ -23,11 +24,11 @@ def write_rows(sources: Sequence[Path], rows_of: RowsOf, selection: Selection, p
         for row in (row for game_id, trace in games for row in rows_of(game_id, trace, selection)):
             file.write(json.dumps(row, ensure_ascii=False) + "\n")
             phases[row["phase"]] += 1
-    if phases["eval"] and selection.phase is None:
+    if phases[RunPhase.EVAL] and selection.phase is None:
         log.warning(
             "%d of these %d rows are from held-out games, and have the phase `eval`. Do not train on those. "
             "--phase picks one kind.",
-            phases["eval"],
+            phases[RunPhase.EVAL],
             phases.total(),
         )
     return phases.total()

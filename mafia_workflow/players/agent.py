@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Iterable
+from contextlib import suppress
 
 from agentscope.agent import ReActAgent
 from agentscope.memory import InMemoryMemory
@@ -10,11 +11,11 @@ from agentscope.message import Msg
 from mafia_workflow.config.schema import Style
 from mafia_workflow.engines.chat import ANSWER_LABEL, ChatModel, Completion, Message, Query, TooLong
 from mafia_workflow.errors import BadInput
-from mafia_workflow.players.choosing import Unreadable
-from mafia_workflow.players.labels import Renaming
 from mafia_workflow.players.player import Call, ChatSoFar, Player, Reply
-from mafia_workflow.players.prompts import chatter_count, prompter_for
-from mafia_workflow.players.reader import read, said_as_it_is
+from mafia_workflow.players.prompting.labels import Renaming
+from mafia_workflow.players.prompting.prompts import chatter_to_drop, prompter_for
+from mafia_workflow.players.reading.choosing import Unreadable
+from mafia_workflow.players.reading.reader import read, said_as_it_is
 from mafia_workflow.players.seat_model import PlainFormatter, SeatModel
 from mafia_workflow.rules import Action, Rules, View, chance
 
@@ -123,23 +124,22 @@ class AgentPlayer:
             return Reply(None, str(mistake), call)
 
     async def _ask(self, view: View) -> Completion:
-        """When the chat outgrows the context, a recap replaces it, with half of the chatter, then a quarter..."""
-        chatter = kept = chatter_count(view)
-        continuing = self._calls > 0 and self._prompter.style.prompt == "chat"
-        while True:
-            try:
-                if continuing:
-                    return await self._send(self._prompter.update(view, self._seen, self._order_key))
-                await self.agent.memory.clear()
-                self._model.completion = None
-                return await self._send(self._prompter.recap(view, self._order_key, chatter - kept))
-            except TooLong:
-                if kept == 0 and not continuing:
-                    raise BadInput(
-                        "The rules and one seat's clues do not fit in the model's context with room for a reply. "
-                        "Raise context_tokens or local.cache_mb, or lower max_reply_tokens."
-                    ) from None
-                continuing, kept = False, kept // 2
+        """When the chat outgrows the context, a recap with less of the chatter replaces it."""
+        tries = list(chatter_to_drop(view))
+        if self._calls > 0 and self._prompter.style.prompt == "chat":
+            with suppress(TooLong):
+                return await self._send(self._prompter.update(view, self._seen, self._order_key))
+            # A recap of everything would soon be too long again.
+            tries = tries[1:] or tries
+        for dropped in tries:
+            await self.agent.memory.clear()
+            self._model.completion = None
+            with suppress(TooLong):
+                return await self._send(self._prompter.recap(view, self._order_key, dropped))
+        raise BadInput(
+            "The rules and one seat's clues do not fit in the model's context with room for a reply. "
+            "Raise context_tokens or local.cache_mb, or lower max_reply_tokens."
+        )
 
     async def _send(self, text: str) -> Completion:
         await self.agent(Msg("moderator", text, "user"))

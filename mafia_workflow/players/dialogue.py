@@ -3,8 +3,8 @@
 from mafia_workflow.config.schema import Style
 from mafia_workflow.engines.chat import Message
 from mafia_workflow.errors import BadInput
-from mafia_workflow.players.prompts import prompter_for
-from mafia_workflow.players.reader import read
+from mafia_workflow.players.prompting.prompts import prompter_for
+from mafia_workflow.players.reading.reader import read
 from mafia_workflow.rules import Action, View
 
 

@@ -3,13 +3,14 @@
 import asyncio
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from statistics import fmean
 
 from mafia_workflow.config.schema import Style
 from mafia_workflow.engines.chat import TooLong
 from mafia_workflow.engines.templated import TemplatedModel
 from mafia_workflow.errors import BadInput
-from mafia_workflow.players.prompts import chatter_count, prompter_for
+from mafia_workflow.players.prompting.prompts import chatter_to_drop, prompter_for
 from mafia_workflow.rules import Action, Ask, Request, Rules, Verb, View, chance
 from mafia_workflow.rules.actions import aimed
 
@@ -55,17 +56,10 @@ class Listener:
         return fmean([is_killer - not_killer, not_town - is_town])
 
     async def _weigh(self, view: View, question: str, options: tuple[str, ...]) -> Sequence[float]:
-        """A history that is too long loses half of its chatter, and then half of the rest."""
         prompter = self._prompter
-        chatter = kept = chatter_count(view)
-        while True:
-            text = f"{prompter.history(view, chatter - kept)}\n{question}"
+        for dropped in chatter_to_drop(view):
+            text = f"{prompter.history(view, dropped)}\n{question}"
             messages = [{"role": "system", "content": prompter.system}, {"role": "user", "content": text}]
-            try:
+            with suppress(TooLong):
                 return await self._model.weigh(messages, options, labelled=prompter.style.answer != "choice")
-            except TooLong:
-                if not kept:
-                    raise BadInput(
-                        "beliefs: the question does not fit in the model's context. Raise context_tokens."
-                    ) from None
-                kept //= 2
+        raise BadInput("beliefs: the question does not fit in the model's context. Raise context_tokens.")

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from functools import partial
 
-from mafia_workflow.players.handicaps import Deaf, Mute
 from mafia_workflow.players.player import Player
-from mafia_workflow.players.voices import Voiced
+from mafia_workflow.players.scripted.handicaps import Deaf, Mute
+from mafia_workflow.players.scripted.voices import Voiced
 
 MODIFIERS: dict[str, Callable[[Player], Player]] = {
     "deaf": Deaf,

@@ -6,8 +6,8 @@ from numbers import Integral
 from typing import Any
 
 from mafia_workflow.errors import BadInput, RunFailed
-from mafia_workflow.players.choosing import Unreadable
 from mafia_workflow.players.player import Reply
+from mafia_workflow.players.reading.choosing import Unreadable
 from mafia_workflow.rules import Action, Verb, View
 
 

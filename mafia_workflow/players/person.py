@@ -4,11 +4,11 @@ import sys
 
 from mafia_workflow.config.schema import Style
 from mafia_workflow.errors import RunFailed
-from mafia_workflow.players.choosing import Unreadable
 from mafia_workflow.players.player import Reply
-from mafia_workflow.players.prompts import prompter_for
-from mafia_workflow.players.reader import read_typed
-from mafia_workflow.players.rules_text import rules_text
+from mafia_workflow.players.prompting.prompts import prompter_for
+from mafia_workflow.players.prompting.rules_text import rules_text
+from mafia_workflow.players.reading.choosing import Unreadable
+from mafia_workflow.players.reading.reader import read_typed
 from mafia_workflow.rules import View
 
 

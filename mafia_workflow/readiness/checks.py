@@ -12,16 +12,16 @@ import torch
 from huggingface_hub.constants import HF_HUB_CACHE
 
 from mafia_workflow import ray_cluster
-from mafia_workflow.backbones.trinity import preflight
-from mafia_workflow.backbones.trinity.budget import Budget
-from mafia_workflow.backbones.trinity.translation import translate
+from mafia_workflow.backbones.trinity.settings import preflight
+from mafia_workflow.backbones.trinity.settings.budget import Budget
+from mafia_workflow.backbones.trinity.settings.translation import translate
 from mafia_workflow.engines import pretrained
 from mafia_workflow.engines.devices import nvidia_driver, pick_device, why_no_cuda
 from mafia_workflow.engines.selection import uses_vllm
 from mafia_workflow.errors import BadInput, RunFailed
 from mafia_workflow.readiness.endpoints import check_endpoints
 from mafia_workflow.readiness.sizes import GB, Sizes, base_model_of
-from mafia_workflow.training.matchmaker import starting_player
+from mafia_workflow.training.opponents.matchmaker import starting_player
 from mafia_workflow.training.plan import Plan
 
 log = logging.getLogger(__name__)

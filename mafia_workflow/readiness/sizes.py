@@ -9,7 +9,7 @@ from huggingface_hub import try_to_load_from_cache
 
 from mafia_workflow.config.schema import Lora
 from mafia_workflow.engines import lora, pretrained
-from mafia_workflow.training.matchmaker import starting_player
+from mafia_workflow.training.opponents.matchmaker import starting_player
 from mafia_workflow.training.plan import Plan
 from mafia_workflow.workflow.specs import PlayerSpec
 from mafia_workflow.workflow.starting_weights import needs_merging

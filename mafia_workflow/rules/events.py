@@ -1,5 +1,6 @@
 """The event log. Every view, prompt and observation is a filter over it."""
 
+from collections.abc import Iterable
 from enum import StrEnum
 from typing import Any, NamedTuple
 
@@ -62,3 +63,7 @@ class Event(NamedTuple):
         readers: dict[str, Any] = {"kind": Kind, "role": Role, "outcome": Outcome, "players": tuple}
         readers |= {"audience": tuple, "ballots": lambda pairs: tuple(map(tuple, pairs))}
         return cls(**{name: readers[name](value) if name in readers else value for name, value in data.items()})
+
+
+def seen_by(player: str, events: Iterable[Event]) -> tuple[Event, ...]:
+    return tuple([event for event in events if event.audience is None or player in event.audience])

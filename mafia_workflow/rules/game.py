@@ -8,12 +8,12 @@ from mafia_workflow.errors import BadInput
 from mafia_workflow.rules import chance
 from mafia_workflow.rules.actions import Action, Request, Ruling, Verb
 from mafia_workflow.rules.discussion import discuss
-from mafia_workflow.rules.events import Event, Kind
+from mafia_workflow.rules.events import Event, Kind, seen_by
 from mafia_workflow.rules.legality import mistake, one_line
 from mafia_workflow.rules.night import night
 from mafia_workflow.rules.roles import KILLERS, Outcome, Role
 from mafia_workflow.rules.settings import NAMES, Rules
-from mafia_workflow.rules.table import Table
+from mafia_workflow.rules.state import GameState
 from mafia_workflow.rules.view import View
 from mafia_workflow.rules.vote import vote
 
@@ -44,59 +44,59 @@ class Game:
     ) -> None:
         roles = _dealt(rules, seed) if deal is None else _checked(rules, deal)
         players = tuple(roles)
-        table = Table(rules, seed, roles, players, players, tuple(ties), tuple(map(tuple, orders)))
-        pack = table.living(*KILLERS)
+        state = GameState(rules, seed, roles, players, players, tuple(ties), tuple(map(tuple, orders)))
+        pack = state.living(*KILLERS)
         for name, role in roles.items():
             partners = tuple([other for other in pack if other != name]) if name in pack else ()
-            table.tell(Event(Kind.ROLE, 0, name, role=role, players=partners, audience=(name,)))
-        table.then(discuss, vote, _dusk)
+            state.tell(Event(Kind.ROLE, 0, name, role=role, players=partners, audience=(name,)))
+        state.then(discuss, vote, _dusk)
         if rules.first_phase == "night":
-            table.then(night)
-        self._table = table
+            state.then(night)
+        self._state = state
         self._warned: tuple[str, ...] = ()
         self._advance()
 
     @property
     def roles(self) -> Mapping[str, Role]:
-        return self._table.roles
+        return self._state.roles
 
     @property
     def alive(self) -> tuple[str, ...]:
-        return self._table.alive
+        return self._state.alive
 
     @property
     def events(self) -> Sequence[Event]:
-        return self._table.events
+        return self._state.events
 
     @property
     def ties(self) -> tuple[str, ...]:
-        return self._table.ties
+        return self._state.ties
 
     @property
     def orders(self) -> tuple[tuple[str, ...], ...]:
-        return self._table.orders
+        return self._state.orders
 
     @property
     def heard_at(self) -> Mapping[int, int]:
         """By the number of the attempt that wrote a speech: its place in `events`. An overpower is heard later."""
-        return self._table.heard_at
+        return self._state.heard_at
 
     @property
     def outcome(self) -> Outcome | None:
-        return self._table.outcome
+        return self._state.outcome
 
     @property
     def is_terminal(self) -> bool:
-        return self._table.outcome is not None
+        return self._state.outcome is not None
 
     @property
     def requests(self) -> Mapping[str, Request]:
         """Everyone who is to move. Their answers are sealed, so they may come in any order."""
-        return self._table.requests
+        return self._state.requests
 
     @property
     def current_player(self) -> str | None:
-        for player in self._table.requests:
+        for player in self._state.requests:
             return player
         return None
 
@@ -108,13 +108,13 @@ class Game:
         return {name: 1 if outcome.won_by(role.side) else -1 for name, role in self.roles.items()}
 
     def view(self, player: str) -> View:
-        t = self._table
-        events = tuple([event for event in t.events if event.audience is None or player in event.audience])
-        return View(t.rules, player, t.roles[player], t.players, t.alive, t.day, events, t.requests.get(player))
+        state = self._state
+        role, events, request = state.roles[player], seen_by(player, state.events), state.requests.get(player)
+        return View(state.rules, player, role, state.players, state.alive, state.day, events, request)
 
     def copy(self) -> "Game":
         twin = copy(self)
-        twin._table = self._table.copy()
+        twin._state = self._state.copy()
         return twin
 
     def apply(self, player: str, action: Action) -> tuple[Ruling, str | None]:
@@ -123,9 +123,9 @@ class Game:
             action = action._replace(verb=Verb(action.verb))
         if action.text:
             action = action._replace(text=one_line(action.text))
-        if reason := mistake(self._table, player, self._request(player), action):
+        if reason := mistake(self._state, player, self._request(player), action):
             return self.reject(player, reason), reason
-        self._table.count_attempt(player)
+        self._state.count_attempt(player)
         self._answer(player, action)
         return Ruling.ACCEPTED, None
 
@@ -136,10 +136,10 @@ class Game:
         ballot is going.
         """
         self._request(player)
-        table = self._table
-        table.count_attempt(player)
+        state = self._state
+        state.count_attempt(player)
         kind = Kind.FORFEIT if player in self._warned else Kind.WARNING
-        table.tell(Event(kind, table.day, text=one_line(reason), audience=(player,)))
+        state.tell(Event(kind, state.day, text=one_line(reason), audience=(player,)))
         if kind is Kind.WARNING:
             self._warned += (player,)
             return Ruling.WARNED
@@ -147,23 +147,23 @@ class Game:
         return Ruling.FORFEITED
 
     def _request(self, player: str) -> Request:
-        request = self._table.requests.get(player)
+        request = self._state.requests.get(player)
         if request is None:
             raise BadInput("The game is over." if self.is_terminal else f"It is not {player}'s turn.")
         return request
 
     def _answer(self, player: str, action: Action | None) -> None:
-        table = self._table
-        table.answers[player] = action
-        del table.requests[player]
-        if not table.requests:
+        state = self._state
+        state.answers[player] = action
+        del state.requests[player]
+        if not state.requests:
             self._warned = ()
             self._advance()
 
     def _advance(self) -> None:
-        table = self._table
-        while table.agenda and not table.requests:
-            table.agenda.pop()(table)
+        state = self._state
+        while state.agenda and not state.requests:
+            state.agenda.pop()(state)
 
 
 def replay(
@@ -183,12 +183,12 @@ def replay(
     return game
 
 
-def _dusk(table: Table) -> None:
-    if table.day == table.rules.max_days:
-        table.finish(Outcome.DRAW)
+def _dusk(state: GameState) -> None:
+    if state.day == state.rules.max_days:
+        state.finish(Outcome.DRAW)
     else:
-        table.day += 1
-        table.then(night, discuss, vote, _dusk)
+        state.day += 1
+        state.then(night, discuss, vote, _dusk)
 
 
 def _dealt(rules: Rules, seed: int) -> dict[str, Role]:

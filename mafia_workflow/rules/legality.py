@@ -4,7 +4,7 @@ import unicodedata
 
 from mafia_workflow.rules.actions import SPOKEN, Action, Request, Verb
 from mafia_workflow.rules.claims import menu
-from mafia_workflow.rules.table import Table
+from mafia_workflow.rules.state import GameState
 
 # Control codes, invisible formatting and lone surrogates.
 _UNPRINTED = ("Cc", "Cf", "Cs")
@@ -17,13 +17,13 @@ def one_line(text: str) -> str:
     return " ".join(text.split())
 
 
-def mistake(table: Table, player: str, request: Request, action: Action) -> str | None:
+def mistake(state: GameState, player: str, request: Request, action: Action) -> str | None:
     verb, target, text, bid = action
     if (verb, target, "", bid) not in request.options:
-        return _wrong_option(table, player, request, action)
+        return _wrong_option(state, player, request, action)
     if not text:
         return None
-    rules = table.rules
+    rules = state.rules
     if verb not in SPOKEN:
         return f"'{verb}' takes no text."
     if len(text) > rules.speech_limit:
@@ -31,12 +31,12 @@ def mistake(table: Table, player: str, request: Request, action: Action) -> str 
     if rules.speech == "claims":
         if verb is Verb.TALK:
             return "Only a proposal can be made in this game, with no text."
-        if text not in menu(rules, table.players, table.alive, player):
+        if text not in menu(rules, state.players, state.alive, player):
             return "That is not one of the sentences that you may say."
     return None
 
 
-def _wrong_option(table: Table, player: str, request: Request, action: Action) -> str:
+def _wrong_option(state: GameState, player: str, request: Request, action: Action) -> str:
     verb, target, _, bid = action
     verbs = tuple(dict.fromkeys(option.verb for option in request.options))
     if verb not in verbs:
@@ -49,9 +49,9 @@ def _wrong_option(table: Table, player: str, request: Request, action: Action) -
         return f"'{verb}' takes no target."
     if target is None:
         return "No player was named."
-    if target not in table.players:
+    if target not in state.players:
         return "No player has that name."
-    if target not in table.alive:
+    if target not in state.alive:
         return f"{target} has left the game."
     if target == player:
         return "You cannot choose yourself."

@@ -7,107 +7,107 @@ from mafia_workflow.rules.events import Event, Kind
 from mafia_workflow.rules.farewell import farewell
 from mafia_workflow.rules.powers import Power, as_phase, power_of
 from mafia_workflow.rules.roles import KILLERS, Role
-from mafia_workflow.rules.table import Table, check_winner
+from mafia_workflow.rules.state import GameState, check_winner
 
 _VERB_ORDER = {verb: place for place, verb in enumerate(Verb)}
 
 
-def night(table: Table) -> None:
-    table.tell(Event(Kind.NIGHT, table.day))
-    table.victim, table.is_victim_saved, table.also_dying = None, False, ()
-    if table.rules.fixed_night:
-        _play_fixed_night(table)
+def night(state: GameState) -> None:
+    state.tell(Event(Kind.NIGHT, state.day))
+    state.victim, state.is_victim_saved, state.also_dying = None, False, ()
+    if state.rules.fixed_night:
+        _play_fixed_night(state)
         return
-    for name, power in _powers(table).items():
+    for name, power in _powers(state).items():
         if power.at_nightfall:
-            power.at_nightfall(table, name)
-    table.then(_act)
-    if table.rules.mafia_talk_rounds and len(table.living(*KILLERS)) > 1 and not _has_only_checks(table):
-        table.then(partial(_talk, proposals=()))
+            power.at_nightfall(state, name)
+    state.then(_act)
+    if state.rules.mafia_talk_rounds and len(state.living(*KILLERS)) > 1 and not _has_only_checks(state):
+        state.then(partial(_talk, proposals=()))
 
 
-def _play_fixed_night(table: Table) -> None:
+def _play_fixed_night(state: GameState) -> None:
     """Nobody has a turn. Each check finds a Mafia, and a Villager dies."""
-    for name, power in _powers(table).items():
+    for name, power in _powers(state).items():
         if power.checks and power.night_move:
-            power.night_move(table, name, Action(Verb.CHECK, table.draw(table.living(*KILLERS), "check", name)))
-    villagers = table.living(Role.VILLAGER)
-    if villagers and not _has_only_checks(table):
-        table.victim = table.draw(villagers, "kill")
-    table.then(_dawn)
+            power.night_move(state, name, Action(Verb.CHECK, state.draw(state.living(*KILLERS), "check", name)))
+    villagers = state.living(Role.VILLAGER)
+    if villagers and not _has_only_checks(state):
+        state.victim = state.draw(villagers, "kill")
+    state.then(_dawn)
 
 
-def _powers(table: Table) -> dict[str, Power]:
-    return {name: power_of(table.roles[name]) for name in table.alive}
+def _powers(state: GameState) -> dict[str, Power]:
+    return {name: power_of(state.roles[name]) for name in state.alive}
 
 
-def _is_first_night(table: Table) -> bool:
-    return table.day == (1 if table.rules.first_phase == "night" else 2)
+def _is_first_night(state: GameState) -> bool:
+    return state.day == (1 if state.rules.first_phase == "night" else 2)
 
 
-def _has_only_checks(table: Table) -> bool:
-    return not table.rules.first_night_kill and _is_first_night(table)
+def _has_only_checks(state: GameState) -> bool:
+    return not state.rules.first_night_kill and _is_first_night(state)
 
 
-def _prey(table: Table) -> tuple[str, ...]:
-    return tuple([name for name in table.alive if table.rules.kill_partner or table.roles[name] not in KILLERS])
+def _prey(state: GameState) -> tuple[str, ...]:
+    return tuple([name for name in state.alive if state.rules.kill_partner or state.roles[name] not in KILLERS])
 
 
-def _talk(table: Table, proposals: tuple[str | None, ...]) -> None:
+def _talk(state: GameState, proposals: tuple[str | None, ...]) -> None:
     """Mafia speak in seat order. A round in which all propose the same victim ends the talk."""
-    pack = table.living(*KILLERS)
+    pack = state.living(*KILLERS)
     rounds, place = divmod(len(proposals), len(pack))
     if rounds and place == 0:
         agreed = proposals[-1] is not None and len(set(proposals[-len(pack) :])) == 1
-        if agreed or rounds == table.rules.mafia_talk_rounds:
+        if agreed or rounds == state.rules.mafia_talk_rounds:
             return
-    options = (Action(Verb.TALK), *aimed(Verb.TALK, _prey(table)))
-    table.ask({pack[place]: Request(Ask.TALK, options)}, partial(_talked, proposals=proposals))
+    options = (Action(Verb.TALK), *aimed(Verb.TALK, _prey(state)))
+    state.ask({pack[place]: Request(Ask.TALK, options)}, partial(_talked, proposals=proposals))
 
 
-def _talked(table: Table, proposals: tuple[str | None, ...]) -> None:
-    ((player, action),) = table.answers.items()
+def _talked(state: GameState, proposals: tuple[str | None, ...]) -> None:
+    ((player, action),) = state.answers.items()
     action = action or Action(Verb.TALK)
-    table.tell(Event(Kind.TALK, table.day, player, action.target, action.text, audience=table.living(*KILLERS)))
-    _talk(table, (*proposals, action.target))
+    state.tell(Event(Kind.TALK, state.day, player, action.target, action.text, audience=state.living(*KILLERS)))
+    _talk(state, (*proposals, action.target))
 
 
-def _act(table: Table) -> None:
+def _act(state: GameState) -> None:
     requests = {}
-    has_only_checks = _has_only_checks(table)
-    for name, power in _powers(table).items():
+    has_only_checks = _has_only_checks(state)
+    for name, power in _powers(state).items():
         if has_only_checks and not power.checks:
             continue
-        if table.roles[name] in KILLERS:
-            requests[name] = Request(Ask.KILL, aimed(Verb.KILL, _prey(table)))
+        if state.roles[name] in KILLERS:
+            requests[name] = Request(Ask.KILL, aimed(Verb.KILL, _prey(state)))
         elif power.night_turn:
-            requests[name] = power.night_turn(table, name)
-    if table.rules.night_pass:
+            requests[name] = power.night_turn(state, name)
+    if state.rules.night_pass:
         requests = {name: request._replace(options=(*request.options, PASS)) for name, request in requests.items()}
-    table.ask(requests, _acted)
+    state.ask(requests, _acted)
 
 
-def _acted(table: Table) -> None:
-    if ballots := table.ballots(Verb.KILL):
-        table.victim = table.draw(table.leaders(ballots), "kill")
-        table.tell(Event(Kind.KILL, table.day, None, table.victim, ballots=ballots, audience=table.living(*KILLERS)))
-    powers = _powers(table)
-    moves = [(name, action) for name, action in table.answers.items() if action and action != PASS]
+def _acted(state: GameState) -> None:
+    if ballots := state.ballots(Verb.KILL):
+        state.victim = state.draw(state.leaders(ballots), "kill")
+        state.tell(Event(Kind.KILL, state.day, None, state.victim, ballots=ballots, audience=state.living(*KILLERS)))
+    powers = _powers(state)
+    moves = [(name, action) for name, action in state.answers.items() if action and action != PASS]
     for name, action in sorted(moves, key=lambda move: _VERB_ORDER[move[1].verb]):
         if play := powers[name].night_move:
-            play(table, name, action)
-    table.then(_dawn)
-    if not _has_only_checks(table):
-        table.then(*(as_phase(power.before_dawn, name) for name, power in powers.items() if power.before_dawn))
+            play(state, name, action)
+    state.then(_dawn)
+    if not _has_only_checks(state):
+        state.then(*(as_phase(power.before_dawn, name) for name, power in powers.items() if power.before_dawn))
 
 
-def _dawn(table: Table) -> None:
-    killed = None if table.is_victim_saved else table.victim
+def _dawn(state: GameState) -> None:
+    killed = None if state.is_victim_saved else state.victim
     # Seat order, so that the order of the dead does not tell the kill from the poison.
-    dead = [name for name in table.alive if name == killed or name in table.also_dying]
+    dead = [name for name in state.alive if name == killed or name in state.also_dying]
     if not dead:
-        table.tell(Event(Kind.QUIET_NIGHT, table.day))
-    table.remove(dead, Kind.DEATH)
+        state.tell(Event(Kind.QUIET_NIGHT, state.day))
+    state.remove(dead, Kind.DEATH)
     if killed:
-        table.then(partial(farewell, player=killed, speaks=_is_first_night(table), acts=killed not in table.also_dying))
-    check_winner(table)
+        state.then(partial(farewell, player=killed, speaks=_is_first_night(state), acts=killed not in state.also_dying))
+    check_winner(state)

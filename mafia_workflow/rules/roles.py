@@ -38,13 +38,11 @@ class Role(StrEnum):
 
     @cached_property
     def side(self) -> Side:
-        # Imported here, because powers are written in terms of roles.
-        from mafia_workflow.rules.powers import power_of
-
-        return power_of(self).side
+        return Side.MAFIA if self in _WIN_WITH_MAFIA else Side.TOWN
 
 
 KILLERS = (Role.MAFIA, Role.WEREWOLF)
+_WIN_WITH_MAFIA = (*KILLERS, Role.POSSESSED)
 # A cast has at most one of each, and a flag of that name in `Rules`.
 SPECIALS = tuple(role for role in Role if role not in (*KILLERS, Role.VILLAGER))
 INVESTIGATORS = (Role.DETECTIVE, Role.SEER)

@@ -6,9 +6,9 @@ from typing import Protocol
 
 from mafia_workflow.algorithms.hyperparameters import Hyperparameters
 from mafia_workflow.algorithms.samples import Sample
-from mafia_workflow.training.metrics import Metrics
+from mafia_workflow.training.records.metrics import Metrics
 from mafia_workflow.workflow.episode import Match
-from mafia_workflow.workflow.trajectory import Trajectory
+from mafia_workflow.workflow.traces.trajectory import Trajectory
 
 # Waits for games that have begun, and returns them by group.
 Rollout = Callable[[], list[list[Trajectory]]]

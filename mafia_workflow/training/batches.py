@@ -8,9 +8,9 @@ from mafia_workflow.algorithms.groups import ScoredGame, demonstration, score_gr
 from mafia_workflow.algorithms.samples import Sample, Source, step_samples, supervised_samples
 from mafia_workflow.rules import Side
 from mafia_workflow.training.backbone import Backbone
-from mafia_workflow.training.metrics import Metrics
 from mafia_workflow.training.plan import Plan
-from mafia_workflow.workflow.trajectory import Trajectory
+from mafia_workflow.training.records.metrics import Metrics
+from mafia_workflow.workflow.traces.trajectory import Trajectory
 
 
 @dataclass(frozen=True)

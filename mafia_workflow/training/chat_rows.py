@@ -6,7 +6,7 @@ from pydantic import AliasChoices, BaseModel, BeforeValidator, Field, Validation
 
 from mafia_workflow.engines.chat import Message
 from mafia_workflow.errors import BadInput
-from mafia_workflow.workflow.chats import CHAT_VERSION
+from mafia_workflow.workflow.traces.chats import CHAT_VERSION
 
 _OTHER_NAMES = {"human": "user", "gpt": "assistant", "model": "assistant", "developer": "system"}
 _NO_TOOLS = "a seat has no tools, so a chat with tool calls cannot be copied"

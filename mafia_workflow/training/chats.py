@@ -19,7 +19,7 @@ from mafia_workflow.errors import BadInput
 from mafia_workflow.files import read_lines
 from mafia_workflow.rules import Side, chance
 from mafia_workflow.training.chat_rows import Chat, parse_chat
-from mafia_workflow.workflow.sequences import Target
+from mafia_workflow.workflow.traces.sequences import Target, join_or_append
 
 log = logging.getLogger(__name__)
 
@@ -100,7 +100,6 @@ def _order(count: int, seed: int, epoch: int) -> list[int]:
 
 
 def _samples(chat: Chat, template: ChatTemplate) -> list[Sample]:
-    """A turn joins the sample before it where its prompt continues that one's tokens."""
     student = TeacherForcing(template, template.prompt_limit)
     samples: list[Sample] = []
     previous: Completion | None = None
@@ -112,7 +111,5 @@ def _samples(chat: Chat, template: ChatTemplate) -> list[Sample]:
         if len(prompt) + len(reply) > template.prompt_limit:
             raise TooLong
         targets = [Target(len(prompt) + at, 0.0, None, turn, rejected=False) for at in range(len(reply))]
-        if samples and prompt[: len(samples[-1].tokens)] == samples[-1].tokens:
-            targets = samples.pop().targets + targets
-        samples.append(Sample("", Side.TOWN, prompt + reply, targets, source=Source.TEACHER))
+        join_or_append(samples, Sample("", Side.TOWN, prompt + reply, targets, source=Source.TEACHER), prompt)
     return samples

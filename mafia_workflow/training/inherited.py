@@ -5,7 +5,7 @@ from contextlib import suppress
 from mafia_workflow.config import Config
 from mafia_workflow.config.added_keys import as_resumed, with_defaults
 from mafia_workflow.errors import BadInput
-from mafia_workflow.training.run_folder import RunFolder
+from mafia_workflow.training.records.run_folder import RunFolder
 from mafia_workflow.workflow.specs import stored_edition
 
 

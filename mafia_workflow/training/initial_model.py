@@ -4,10 +4,10 @@ import logging
 import shutil
 from pathlib import Path
 
-from mafia_workflow.training.matchmaker import starting_player
+from mafia_workflow.exports.lineage import lineage_of
+from mafia_workflow.exports.model_export import export_model
+from mafia_workflow.training.opponents.matchmaker import starting_player
 from mafia_workflow.training.plan import Plan
-from mafia_workflow.workflow.lineage import lineage_of
-from mafia_workflow.workflow.model_export import export_model
 from mafia_workflow.workflow.starting_weights import INITIAL_MODEL, needs_merging
 
 log = logging.getLogger(__name__)

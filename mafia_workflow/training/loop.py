@@ -9,16 +9,16 @@ from mafia_workflow.config.ineffective import ineffective_weights
 from mafia_workflow.errors import RunFailed
 from mafia_workflow.training.backbone import Backbone, RepeatStep
 from mafia_workflow.training.batches import Batch, PendingBatch, begin_batch
-from mafia_workflow.training.checkpoints import Checkpoints
-from mafia_workflow.training.curriculum import Curriculum, StepResult
-from mafia_workflow.training.logger import Logger
-from mafia_workflow.training.metrics import Metrics, win_rate_of
+from mafia_workflow.training.opponents.curriculum import Curriculum, StepResult
 from mafia_workflow.training.plan import Plan
+from mafia_workflow.training.records.checkpoints import Checkpoints
+from mafia_workflow.training.records.logger import Logger
+from mafia_workflow.training.records.metrics import Metrics, win_rate_of
 from mafia_workflow.training.schedules import hyperparameters_at
 from mafia_workflow.training.signals import held_back
 from mafia_workflow.user_code import names_code
 from mafia_workflow.workflow.episode import Match
-from mafia_workflow.workflow.trajectory import Trajectory
+from mafia_workflow.workflow.traces.trajectory import Trajectory
 
 log = logging.getLogger(__name__)
 

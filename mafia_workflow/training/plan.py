@@ -11,14 +11,14 @@ from mafia_workflow import user_code
 from mafia_workflow.config import Config
 from mafia_workflow.config.schema import Algorithm, Lora
 from mafia_workflow.errors import BadInput
-from mafia_workflow.evaluation.judged import held_out_rubric
+from mafia_workflow.evaluation.measures.judged import held_out_rubric
 from mafia_workflow.rules import chance
 from mafia_workflow.training.chats import Chats
 from mafia_workflow.training.dataset import Deal, read_dataset, step_deals
 from mafia_workflow.training.inherited import with_inherited_settings
-from mafia_workflow.training.matchmaker import PAST, Matchmaker
+from mafia_workflow.training.opponents.matchmaker import PAST, Matchmaker
 from mafia_workflow.workflow.episode import Match
-from mafia_workflow.workflow.judges import Rubric
+from mafia_workflow.workflow.rewards.judges import Rubric
 from mafia_workflow.workflow.specs import PlayerSpec, parse_player
 
 

@@ -4,16 +4,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from mafia_workflow.backbones.trinity.budget import Budget
-from mafia_workflow.backbones.trinity.translation import translate
+from mafia_workflow.backbones.trinity.settings.budget import Budget
+from mafia_workflow.backbones.trinity.settings.translation import translate
 from mafia_workflow.readiness.sizes import GB, Sizes
 from mafia_workflow.rules import Ruling
-from mafia_workflow.training.metrics import Metrics, mean_of
 from mafia_workflow.training.plan import Plan
-from mafia_workflow.workflow.chats import seat_chats
+from mafia_workflow.training.records.metrics import Metrics, mean_of
 from mafia_workflow.workflow.episode import Stop
+from mafia_workflow.workflow.run_phase import RunPhase
 from mafia_workflow.workflow.starting_weights import needs_merging
-from mafia_workflow.workflow.trace import Trace
+from mafia_workflow.workflow.traces.chats import seat_chats
+from mafia_workflow.workflow.traces.trace import Trace
 
 _FLOAT32_BYTES = 4
 
@@ -28,8 +29,8 @@ class Trial:
 
 
 def findings(plan: Plan, sizes: Sizes, trial: Trial, refusal: str | None) -> dict[str, Any]:
-    steps = [step for step in trial.steps if step["phase"] == "train"]
-    games = [game for game in trial.games if game["context"]["phase"] == "train"]
+    steps = [step for step in trial.steps if step["phase"] == RunPhase.TRAIN]
+    games = [game for game in trial.games if game["context"]["phase"] == RunPhase.TRAIN]
     groups = sum(step["groups"] for step in steps)
     gaps = [step["logprob_gap_mean"] for step in steps if "logprob_gap_mean" in step]
     figures: dict[str, Any] = {

@@ -15,15 +15,15 @@ from mafia_workflow.errors import BadInput
 from mafia_workflow.readiness.checks import check_readiness, nearest_folder
 from mafia_workflow.run import BACKBONES, OpenBackbone, run
 from mafia_workflow.training.backbone import Backbone, Rollout
-from mafia_workflow.training.metrics import Metrics
-from mafia_workflow.training.monitors import check_installed
 from mafia_workflow.training.plan import Plan
-from mafia_workflow.training.run_folder import RunFolder
+from mafia_workflow.training.records.metrics import Metrics
+from mafia_workflow.training.records.monitors import check_installed
+from mafia_workflow.training.records.run_folder import RunFolder
 from mafia_workflow.trial.findings import Trial, findings
 from mafia_workflow.trial.shrinking import on_one_node, trial_config
 from mafia_workflow.workflow.episode import Match
-from mafia_workflow.workflow.trace import read_traces
-from mafia_workflow.workflow.trajectory import Trajectory
+from mafia_workflow.workflow.traces.trace import read_traces
+from mafia_workflow.workflow.traces.trajectory import Trajectory
 
 
 def check(config: Config, open_backbone: OpenBackbone | None = None) -> dict[str, Any]:

@@ -13,7 +13,8 @@ from typing import Any, NamedTuple
 from mafia_workflow.errors import BadInput
 from mafia_workflow.rules import Role, Rules, Ruling, Side
 from mafia_workflow.workflow.episode import Stop
-from mafia_workflow.workflow.trace import TRACE_FORMAT, TRACE_VERSION, Trace, game_id, lines_of, parse_trace
+from mafia_workflow.workflow.run_phase import RunPhase
+from mafia_workflow.workflow.traces.trace import TRACE_FORMAT, TRACE_VERSION, Trace, game_id, lines_of, parse_trace
 
 # As we write a trace, all that a row needs comes before this. Inside a JSON string, its quotes would be escaped.
 _END_OF_HEAD = b',"ties":'
@@ -132,13 +133,13 @@ def _words(trace: Trace, perspective: str) -> str:
 
 def _dataset_name(head: dict[str, Any]) -> str:
     context = head["context"]
-    if context.get("phase") == "eval":
+    if context.get("phase") == RunPhase.EVAL:
         against = f", against {context['opponent']}" if "opponent" in context else ""
         return f"held out, step {context.get('step')}, as {context.get('side')}{against}"
     if "arm" in context:
         return str(context["arm"]).replace("_", " ")
     if "phase" in context:
-        return WARM_START if context["phase"] == "warm_start" else "training"
+        return WARM_START if context["phase"] == RunPhase.WARM_START else "training"
     return _pairing(frozenset([(_SIDES[seat["role"]], seat["player"]) for seat in head["seats"]]))
 
 

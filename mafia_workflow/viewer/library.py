@@ -11,7 +11,7 @@ from mafia_workflow.files import distinct_names
 from mafia_workflow.viewer.index import WARM_START, Dataset, TraceFile, newest_part
 from mafia_workflow.viewer.reports import Report, run_report, runs_together, saved_report
 from mafia_workflow.viewer.scene import Scene, whole_game
-from mafia_workflow.workflow.trace import Trace, append_traces
+from mafia_workflow.workflow.traces.trace import Trace, append_traces
 
 
 class Library:

@@ -7,13 +7,13 @@ from typing import Any
 
 from mafia_workflow.config import Config
 from mafia_workflow.errors import BadInput
-from mafia_workflow.players.controls import CONTROLS
+from mafia_workflow.players.scripted.controls import CONTROLS
 from mafia_workflow.rules import Role, Rules, Side
 from mafia_workflow.viewer.session import Session
 from mafia_workflow.workflow.episode import Match
 from mafia_workflow.workflow.roster import Roster
 from mafia_workflow.workflow.specs import PlayerSpec
-from mafia_workflow.workflow.trace import Trace
+from mafia_workflow.workflow.traces.trace import Trace
 
 _SEATS = {"town": Side.TOWN, "mafia": Side.MAFIA, "any": None}
 

@@ -8,9 +8,10 @@ from typing import Any
 
 from mafia_workflow.config import Config, parse_config
 from mafia_workflow.errors import BadInput
+from mafia_workflow.evaluation.run_comparison import compare
 from mafia_workflow.files import distinct_names, read_text
-from mafia_workflow.training.compare import compare
-from mafia_workflow.workflow.trace import lines_of
+from mafia_workflow.workflow.run_phase import RunPhase
+from mafia_workflow.workflow.traces.trace import lines_of
 
 Report = dict[str, Any]
 
@@ -57,7 +58,9 @@ def runs_together(folders: Sequence[Path]) -> Report:
     by_name = dict(zip(distinct_names(folders), folders, strict=True))
     for run in (run for arm in report["arms"] for run in arm["runs"]):
         metrics = run_report(by_name[run["name"]])["metrics"]
-        own = [line for line in metrics if line.get("phase") != "warm_start" and line.get("win_rate") is not None]
+        own = [
+            line for line in metrics if line.get("phase") != RunPhase.WARM_START and line.get("win_rate") is not None
+        ]
         run["training"] = [[line["step"], line["win_rate"]] for line in own]
     return report
 

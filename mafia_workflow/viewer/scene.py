@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from mafia_workflow.config.schema import Style
-from mafia_workflow.evaluation.truth import as_claim, labelled_claims
-from mafia_workflow.players.hearing import claims_heard
+from mafia_workflow.evaluation.measures.truth import as_claim, labelled_claims
 from mafia_workflow.players.names import names_in
-from mafia_workflow.players.narration import narrate
-from mafia_workflow.players.prompts import prompter_for
+from mafia_workflow.players.prompting.narration import narrate
+from mafia_workflow.players.prompting.prompts import prompter_for
+from mafia_workflow.players.reading.hearing import claims_heard
 from mafia_workflow.rules import Event, Kind, Rules, View
-from mafia_workflow.workflow.trace import Trace, roles_of
+from mafia_workflow.workflow.traces.trace import Trace, roles_of
 
 Scene = dict[str, Any]
 

@@ -13,8 +13,8 @@ from mafia_workflow.engines.endpoint.retrying import on_retry
 from mafia_workflow.engines.idle_loop import IdleLoop
 from mafia_workflow.errors import BadInput, RunFailed
 from mafia_workflow.players.player import Player, Reply
-from mafia_workflow.players.prompts import prompter_for
-from mafia_workflow.players.rules_text import rules_text
+from mafia_workflow.players.prompting.prompts import prompter_for
+from mafia_workflow.players.prompting.rules_text import rules_text
 from mafia_workflow.rules import Action, Ask, Kind, Verb, View
 from mafia_workflow.rules.actions import SPOKEN
 from mafia_workflow.viewer.scene import one_seat, whole_game
@@ -22,7 +22,7 @@ from mafia_workflow.workflow.beliefs import with_beliefs
 from mafia_workflow.workflow.episode import Episode, Match, play_episode
 from mafia_workflow.workflow.roster import Roster
 from mafia_workflow.workflow.specs import PlayerSpec
-from mafia_workflow.workflow.trace import Trace, trace_of
+from mafia_workflow.workflow.traces.trace import Trace, trace_of
 
 log = logging.getLogger(__name__)
 

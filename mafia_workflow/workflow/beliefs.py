@@ -9,7 +9,7 @@ from dataclasses import replace
 from mafia_workflow.errors import Outage
 from mafia_workflow.players.listener import Listener
 from mafia_workflow.rules import Event, Game, Kind, Side, View
-from mafia_workflow.rules.events import DEPARTURES
+from mafia_workflow.rules.events import DEPARTURES, seen_by
 from mafia_workflow.workflow.episode import Belief, Episode, Stop, together
 from mafia_workflow.workflow.roster import Roster
 
@@ -55,5 +55,5 @@ def view_at(game: Game, player: str, at: int) -> View:
     return game.view(player)._replace(
         alive=tuple(name for name in game.roles if name not in gone),
         day=so_far[-1].day,
-        events=tuple(event for event in so_far if event.audience is None or player in event.audience),
+        events=seen_by(player, so_far),
     )

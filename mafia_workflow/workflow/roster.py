@@ -7,13 +7,13 @@ from mafia_workflow import user_code
 from mafia_workflow.config.schema import EVERY_DECISION, Hosted, Local
 from mafia_workflow.engines.pool import EnginePool
 from mafia_workflow.engines.templated import TemplatedModel
-from mafia_workflow.players.controls import CONTROLS
-from mafia_workflow.players.delegation import Delegating, Script
 from mafia_workflow.players.listener import Listener
 from mafia_workflow.players.modifiers import MODIFIERS
 from mafia_workflow.players.own import OwnPlayer
 from mafia_workflow.players.person import TerminalPerson
 from mafia_workflow.players.player import Player
+from mafia_workflow.players.scripted.controls import CONTROLS
+from mafia_workflow.players.scripted.delegation import Delegating, Script
 from mafia_workflow.rules import Rules, chance
 from mafia_workflow.workflow.chat_models import ChatModels
 from mafia_workflow.workflow.episode import Match

@@ -23,11 +23,11 @@ from mafia_workflow.checkpoint_format import (
 from mafia_workflow.config import Config, parse_config
 from mafia_workflow.config.schema import Sampling, Style
 from mafia_workflow.errors import BadInput, nearest
-from mafia_workflow.players.controls import CONTROLS, control_named
-from mafia_workflow.players.handicaps import deafened
 from mafia_workflow.players.modifiers import MODIFIERS
 from mafia_workflow.players.own import check_player
-from mafia_workflow.players.phrasebook import phrases_for
+from mafia_workflow.players.prompting.phrasebook import phrases_for
+from mafia_workflow.players.scripted.controls import CONTROLS, control_named
+from mafia_workflow.players.scripted.handicaps import deafened
 from mafia_workflow.rules import Side, View
 from mafia_workflow.workflow.starting_weights import adapter_in, base_model, is_adapter_folder
 

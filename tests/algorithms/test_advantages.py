@@ -8,9 +8,9 @@ from mafia_workflow.algorithms.samples import step_samples
 from mafia_workflow.config.schema import Algorithm
 from mafia_workflow.rules import Side, preset
 from mafia_workflow.workflow.episode import Match
-from mafia_workflow.workflow.judges import Rubric
-from mafia_workflow.workflow.sequences import Target, TokenSequence
-from mafia_workflow.workflow.trajectory import Trajectory
+from mafia_workflow.workflow.rewards.judges import Rubric
+from mafia_workflow.workflow.traces.sequences import Target, TokenSequence
+from mafia_workflow.workflow.traces.trajectory import Trajectory
 from tests.support import control, episodes
 
 UNIT = 0.5 / 0.5**0.5

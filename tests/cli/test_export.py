@@ -11,9 +11,9 @@ from peft import PeftModel
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from mafia_workflow.config.schema import Sampling, Style
-from mafia_workflow.workflow.model_export import add_transformers_4_names, export_model
+from mafia_workflow.exports.model_export import add_transformers_4_names, export_model
 from mafia_workflow.workflow.specs import parse_player
-from mafia_workflow.workflow.trace import read_traces
+from mafia_workflow.workflow.traces.trace import read_traces
 from tests.support import run_python
 from tests.tiny import build
 from tests.training.in_process import Run

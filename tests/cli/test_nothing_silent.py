@@ -9,14 +9,14 @@ from dataclasses import replace
 import pytest
 
 from mafia_workflow import BadInput, load_config, read_traces
-from mafia_workflow.cli import options
+from mafia_workflow.cli.common import options
 from mafia_workflow.evaluation import lineup
 from mafia_workflow.evaluation.games import Games
 from mafia_workflow.evaluation.store import Store
 from mafia_workflow.rules import Side, preset
 from mafia_workflow.workflow.episode import Match, Stop
-from mafia_workflow.workflow.judges import Rubric
-from mafia_workflow.workflow.trajectory import Trajectory
+from mafia_workflow.workflow.rewards.judges import Rubric
+from mafia_workflow.workflow.traces.trajectory import Trajectory
 from tests.servers import program
 from tests.support import control, episodes, run_python, tiny_settings
 from tests.training.in_process import Run

@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from mafia_workflow.workflow.trace import read_traces
+from mafia_workflow.workflow.traces.trace import read_traces
 from tests.support import run_python
 
 

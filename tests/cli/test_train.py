@@ -11,7 +11,7 @@ import pytest
 import safetensors.torch
 
 from mafia_workflow.config import load_config
-from mafia_workflow.workflow.trace import read_traces
+from mafia_workflow.workflow.traces.trace import read_traces
 from tests.servers import process, ray_start
 from tests.support import ROOT, run_python, tiny_settings
 from tests.tiny import THINKING, build_name_sayer

@@ -9,7 +9,7 @@ import ray
 from mafia_workflow.backbones.trinity.engine import TrinityEngine
 from mafia_workflow.backbones.trinity.waiting import wait
 from mafia_workflow.config.schema import Cluster
-from mafia_workflow.engines.interface import Request
+from mafia_workflow.engines.interface import SamplingRequest
 from mafia_workflow.errors import RunFailed
 from tests.servers import ray_start
 from tests.support import run_python
@@ -23,7 +23,7 @@ def generate(monkeypatch, sample, held_version):
 
     actor = SimpleNamespace(sample=SimpleNamespace(remote=sample), get_model_version=SimpleNamespace(remote=version))
     monkeypatch.setattr(ray, "get_actor", lambda name: actor)
-    request = Request(prompt=[1, 2], seed=0, temperature=1.0, max_tokens=1, stop_ids=frozenset())
+    request = SamplingRequest(prompt=[1, 2], seed=0, temperature=1.0, max_tokens=1, stop_ids=frozenset())
     return asyncio.run(TrinityEngine("policy", Cluster(), version=2).generate(request))
 
 

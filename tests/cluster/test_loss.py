@@ -17,18 +17,18 @@ from mafia_workflow.algorithms.hyperparameters import Hyperparameters
 from mafia_workflow.algorithms.losses import StepLoss
 from mafia_workflow.algorithms.samples import step_samples
 from mafia_workflow.algorithms.targets import Targets
-from mafia_workflow.backbones.trinity import packed_attention
-from mafia_workflow.backbones.trinity.experiences import tinker_batch, verl_batch
-from mafia_workflow.backbones.trinity.loss import GameLoss
-from mafia_workflow.backbones.trinity.verl_worker import _forward_step
+from mafia_workflow.backbones.trinity.trainers import packed_attention
+from mafia_workflow.backbones.trinity.trainers.experiences import tinker_batch, verl_batch
+from mafia_workflow.backbones.trinity.trainers.loss import GameLoss
+from mafia_workflow.backbones.trinity.trainers.verl_worker import _forward_step
 from mafia_workflow.config.schema import Algorithm
 from mafia_workflow.engines.chat import Completion
 from mafia_workflow.engines.interface import Tokens
 from mafia_workflow.rules import Role, Side, chance, preset
 from mafia_workflow.workflow.episode import Match
-from mafia_workflow.workflow.judges import Rubric
-from mafia_workflow.workflow.sequences import token_sequences
-from mafia_workflow.workflow.trajectory import Trajectory
+from mafia_workflow.workflow.rewards.judges import Rubric
+from mafia_workflow.workflow.traces.sequences import token_sequences
+from mafia_workflow.workflow.traces.trajectory import Trajectory
 from tests.support import FakeChatModel, control, episodes, fake_player, options_in
 
 pytestmark = pytest.mark.cluster

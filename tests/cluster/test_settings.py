@@ -3,10 +3,10 @@
 import pytest
 from trinity.algorithm import ALGORITHM_TYPE, POLICY_LOSS_FN
 
-from mafia_workflow.backbones.trinity import schema
-from mafia_workflow.backbones.trinity.budget import Budget
 from mafia_workflow.backbones.trinity.engines import Engines
-from mafia_workflow.backbones.trinity.translation import translate
+from mafia_workflow.backbones.trinity.settings import schema
+from mafia_workflow.backbones.trinity.settings.budget import Budget
+from mafia_workflow.backbones.trinity.settings.translation import translate
 from mafia_workflow.config import load_config
 from mafia_workflow.errors import BadInput
 from mafia_workflow.training.plan import Plan

@@ -15,7 +15,7 @@ from mafia_workflow.engines.vllm.engine import VllmEngine
 from mafia_workflow.engines.vllm.memory import GIB, Card, Training
 from mafia_workflow.engines.vllm.server import Server
 from mafia_workflow.errors import RunFailed
-from mafia_workflow.workflow.trace import read_traces
+from mafia_workflow.workflow.traces.trace import read_traces
 from tests.servers import process
 from tests.support import ROOT, run_python
 from tests.tiny import build

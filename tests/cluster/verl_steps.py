@@ -13,14 +13,14 @@ from pathlib import Path
 import ray
 
 from mafia_workflow import ray_cluster
-from mafia_workflow.backbones.trinity import schema
-from mafia_workflow.backbones.trinity.learner import Learner
-from mafia_workflow.backbones.trinity.translation import translate
-from mafia_workflow.backbones.trinity.verl_settings import prepare_for_verl
+from mafia_workflow.backbones.trinity.settings import schema
+from mafia_workflow.backbones.trinity.settings.translation import translate
+from mafia_workflow.backbones.trinity.trainers.learner import TrinityLearner
+from mafia_workflow.backbones.trinity.trainers.verl_settings import prepare_for_verl
 from mafia_workflow.checkpoint_format import new_checkpoint, step_folder
 from mafia_workflow.config import load_config
 from mafia_workflow.training.plan import Plan
-from mafia_workflow.training.run_folder import RunFolder
+from mafia_workflow.training.records.run_folder import RunFolder
 from mafia_workflow.training.schedules import hyperparameters_at
 
 
@@ -32,7 +32,7 @@ def main(samples_file, *settings):
     with ray_cluster.connect():
         trinity_config = schema.validated(translate(Plan.of(config)))
         prepare_for_verl(trinity_config)
-        learner = ray.remote(Learner).options(num_cpus=0).remote(config, trinity_config)
+        learner = ray.remote(TrinityLearner).options(num_cpus=0).remote(config, trinity_config)
 
         def save(step):
             with new_checkpoint(folder.path, step) as draft:

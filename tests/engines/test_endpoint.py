@@ -8,7 +8,7 @@ import pytest
 
 from mafia_workflow.engines.endpoint import retrying
 from mafia_workflow.engines.endpoint.replies import is_too_long
-from mafia_workflow.workflow.trace import read_traces
+from mafia_workflow.workflow.traces.trace import read_traces
 from tests.servers import fake_endpoint, free_port, process, program
 from tests.support import options_in
 

@@ -5,10 +5,10 @@ import torch
 from transformers import AutoModelForCausalLM
 
 from mafia_workflow.engines import idle_loop
-from mafia_workflow.engines.interface import Request
+from mafia_workflow.engines.interface import SamplingRequest
 from mafia_workflow.rules import Side
 from mafia_workflow.workflow.episode import together
-from mafia_workflow.workflow.sequences import Target, TokenSequence
+from mafia_workflow.workflow.traces.sequences import Target, TokenSequence
 from tests.tiny import build
 from tests.training.lab import Lab, as_sample
 
@@ -21,7 +21,7 @@ def test_each_token_is_sampled_and_trained_as_on_its_own_prefix_alone(tmp_path):
     folder = build(tmp_path, "phi3", rope_parameters=rope, original_max_position_embeddings=LIMIT)
     lab, plain = Lab(folder, "model.temperature=1", nudge=False), AutoModelForCausalLM.from_pretrained(folder)
     # One stays short, one passes the limit as it replies, and one is long.
-    requests = [Request(list(range(length)), length, 1.0, 6, frozenset()) for length in (10, LIMIT - 3, 50)]
+    requests = [SamplingRequest(list(range(length)), length, 1.0, 6, frozenset()) for length in (10, LIMIT - 3, 50)]
     samples = []
     for tokens in idle_loop.run(together(map(lab.worker.engine.generate, requests))):
         whole = tokens.prompt + tokens.reply

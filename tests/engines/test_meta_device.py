@@ -14,7 +14,7 @@ from mafia_workflow.config.schema import Sampling
 from mafia_workflow.engines.pretrained import chat_template
 from mafia_workflow.engines.templated import TemplatedModel
 from mafia_workflow.engines.transformers.engine import TransformersEngine
-from mafia_workflow.engines.transformers.model import Model
+from mafia_workflow.engines.transformers.model import LoadedModel
 from tests import plain_loss
 from tests.engines.test_transformers import complete, query
 from tests.training.lab import CHAT, TEXT, Lab
@@ -41,7 +41,7 @@ class LikeAGpu(TorchDispatchMode):
 
 def on_meta(path, config):
     """It is loaded and checked on the CPU, since the check needs values."""
-    model = Model(path, config.local)
+    model = LoadedModel(path, config.local)
     model.module.to("meta")
     model.device = torch.device("meta")
     return model

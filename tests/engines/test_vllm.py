@@ -14,7 +14,7 @@ from transformers import Qwen3Config
 from mafia_workflow import load_config
 from mafia_workflow.config.schema import Local
 from mafia_workflow.engines import selection
-from mafia_workflow.engines.interface import Request
+from mafia_workflow.engines.interface import SamplingRequest
 from mafia_workflow.engines.vllm import connection, guard
 from mafia_workflow.engines.vllm.engine import VllmEngine
 from mafia_workflow.engines.vllm.memory import GIB, Footprint, Training, divide
@@ -114,4 +114,4 @@ def test_a_refused_request_stops_the_run_and_is_no_move(tmp_path):
     with fake_endpoint(lambda *_: (400, {}, b"no such token")) as url:
         engine = VllmEngine(connection.Connection(connection.Address(url.removesuffix("/v1"), ""), "m", 99, tmp_path))
         with pytest.raises(RunFailed, match="no such token"):
-            asyncio.run(engine.generate(Request([1], 0, 1.0, 4, frozenset({2}))))
+            asyncio.run(engine.generate(SamplingRequest([1], 0, 1.0, 4, frozenset({2}))))

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from mafia_workflow.config.schema import Hosted, Local, Style
 from mafia_workflow.evaluation.audit import audit
-from mafia_workflow.players.prompts import prompter_for
+from mafia_workflow.players.prompting.prompts import prompter_for
 from mafia_workflow.rules import Action, Game, Side, Verb, chance, preset
 from mafia_workflow.rules.settings import NAMES
 from mafia_workflow.workflow.episode import Match

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from mafia_workflow.cli.tables import write_csv
+from mafia_workflow.cli.common.tables import write_csv
 from mafia_workflow.rules import chance
 from tests.servers import fake_endpoint, ray_start
 from tests.support import options_in, run_python

@@ -8,9 +8,9 @@ import pytest
 from datasets import load_dataset
 
 from mafia_workflow import Action, evaluate, labelled_claims, play
-from mafia_workflow.evaluation.shares import paired_share_difference, share_over_games
-from mafia_workflow.players.reasoning import reasoning_and_answer
-from mafia_workflow.workflow.trace import read_traces, traces_with_ids
+from mafia_workflow.evaluation.measures.shares import paired_share_difference, share_over_games
+from mafia_workflow.players.reading.reasoning import reasoning_and_answer
+from mafia_workflow.workflow.traces.trace import read_traces, traces_with_ids
 from tests.training.in_process import Run
 
 SHORT = ["rules.discussion_rounds=1"]

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest
 
-from mafia_workflow.evaluation.statistics import paired_difference, win_rate
+from mafia_workflow.evaluation.measures.statistics import paired_difference, win_rate
 from mafia_workflow.rules import Outcome, preset
 from tests.support import scripted_game
 

@@ -17,7 +17,7 @@ from mafia_workflow import (
     replay_trace,
     what_if,
 )
-from mafia_workflow.workflow.trace import traces_with_ids
+from mafia_workflow.workflow.traces.trace import traces_with_ids
 
 SILENCE = Action("speak", text="")
 CHOICE = ["rules.speech=claims", "rules.discussion_rounds=1", "rules.overpower=false", "rules.max_days=1"]

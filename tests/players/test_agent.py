@@ -9,7 +9,7 @@ from mafia_workflow.errors import BadInput
 from mafia_workflow.players.agent import AgentPlayer
 from mafia_workflow.rules import Game, Ruling, preset
 from mafia_workflow.workflow.episode import Match
-from mafia_workflow.workflow.trace import conversations, trace_of
+from mafia_workflow.workflow.traces.trace import conversations, trace_of
 from tests.support import VARIANTS, FakeChatModel, do, episodes, fake_player, first_option, seated, skip
 
 

@@ -2,7 +2,7 @@ import math
 
 import pytest
 
-from mafia_workflow.players.controls import CONTROLS
+from mafia_workflow.players.scripted.controls import CONTROLS
 from mafia_workflow.rules import Kind, Outcome, preset
 from tests.support import VARIANTS, do, scripted_game, seated, skip
 

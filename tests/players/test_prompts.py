@@ -6,8 +6,8 @@ from mafia_workflow import Dialogue, Game
 from mafia_workflow.config import dump_config, load_config
 from mafia_workflow.config.schema import Style
 from mafia_workflow.errors import BadInput
-from mafia_workflow.players.phrasebook import built_in, fields_of
-from mafia_workflow.players.prompts import prompter_for
+from mafia_workflow.players.prompting.phrasebook import built_in, fields_of
+from mafia_workflow.players.prompting.prompts import prompter_for
 from mafia_workflow.rules import Verb, chance, preset
 from mafia_workflow.rules.settings import NAMES
 from mafia_workflow.workflow.episode import Match

@@ -5,9 +5,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mafia_workflow.config.schema import Style
-from mafia_workflow.players.choosing import Unreadable
-from mafia_workflow.players.prompts import prompter_for
-from mafia_workflow.players.reader import read
+from mafia_workflow.players.prompting.prompts import prompter_for
+from mafia_workflow.players.reading.choosing import Unreadable
+from mafia_workflow.players.reading.reader import read
 from mafia_workflow.rules import Action, Game, Ruling, Verb, preset
 from mafia_workflow.rules.actions import PASS, SILENCE
 from tests.support import VARIANTS, any_action, do, seated, skip, vote_out

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from mafia_workflow import claims_in
-from mafia_workflow.players.choosing import Unreadable
+from mafia_workflow.players.reading.choosing import Unreadable
 from mafia_workflow.rules import Ask, Game, Role, Verb, preset
 from mafia_workflow.rules.actions import PASS
 from mafia_workflow.rules.claims import menu

@@ -4,11 +4,11 @@ import operator
 
 import pytest
 
-from mafia_workflow import Action, BadInput, Game, Rules, Verb, claims_in, play, preset
+from mafia_workflow import Action, BadInput, Game, Role, Rules, Verb, claims_in, play, preset
 from mafia_workflow.config.schema import Style
-from mafia_workflow.players.phrasebook import built_in
-from mafia_workflow.players.prompts import prompter_for
-from mafia_workflow.players.reader import read
+from mafia_workflow.players.prompting.phrasebook import built_in
+from mafia_workflow.players.prompting.prompts import prompter_for
+from mafia_workflow.players.reading.reader import read
 from mafia_workflow.rules.powers import power_of
 from mafia_workflow.rules.roles import SPECIALS
 from tests.support import do, seated, skip, vote_out
@@ -20,7 +20,7 @@ def told(game, player, kind):
 
 @pytest.mark.parametrize("role", SPECIALS)
 def test_each_special_role_has_its_module_its_flag_and_its_phrases(role):
-    assert power_of(role).side in ("town", "mafia") and role in Rules(players=9, **{role: True}).cast
+    assert power_of(role) != power_of(Role.VILLAGER) and role in Rules(players=9, **{role: True}).cast
     for language in ("en", "zh"):
         assert {f"role.{role}", f"rules.{role}"} <= built_in(language).keys()
     assert claims_in(f"I am the {role}.", ["Bob"])[0].role is role

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mafia_workflow.config.schema import Style
-from mafia_workflow.players.prompts import prompter_for
+from mafia_workflow.players.prompting.prompts import prompter_for
 from mafia_workflow.rules import Ask, Game, Kind, chance
 from tests.support import VARIANTS, any_action, do, seated
 

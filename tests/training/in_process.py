@@ -7,7 +7,7 @@ from mafia_workflow.backbones.local.backbone import LocalBackbone
 from mafia_workflow.backbones.local.worker import Worker
 from mafia_workflow.run import run
 from mafia_workflow.training.plan import Plan
-from mafia_workflow.workflow.trace import read_traces
+from mafia_workflow.workflow.traces.trace import read_traces
 from tests.support import tiny_config
 
 SMALL = ["algorithm.group_size=4", "algorithm.batch_size=3", "algorithm.total_steps=2", "evaluation.games=0"]

@@ -10,7 +10,7 @@ from mafia_workflow.backbones.local.worker import Worker
 from mafia_workflow.training.plan import Plan
 from mafia_workflow.training.schedules import hyperparameters_at
 from mafia_workflow.workflow.arena import play_matches
-from mafia_workflow.workflow.sequences import token_sequences
+from mafia_workflow.workflow.traces.sequences import token_sequences
 from tests.support import tiny_config
 
 TEXT = [

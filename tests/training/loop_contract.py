@@ -18,7 +18,7 @@ from mafia_workflow.engines.pretrained import chat_template
 from mafia_workflow.engines.templated import TemplatedModel
 from mafia_workflow.players.listener import Listener
 from mafia_workflow.workflow.beliefs import view_at
-from mafia_workflow.workflow.trace import conversations, read_traces, replay_trace
+from mafia_workflow.workflow.traces.trace import conversations, read_traces, replay_trace
 from tests.servers import process
 from tests.support import ROOT, run_python
 from tests.training.in_process import metrics_of

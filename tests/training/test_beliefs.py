@@ -11,12 +11,12 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 from mafia_workflow import BadInput, RunFailed, conversations, preset, read_traces
 from mafia_workflow.algorithms.groups import score_groups
 from mafia_workflow.config.schema import Algorithm, Style
-from mafia_workflow.evaluation.belief_accuracy import BeliefAccuracy
+from mafia_workflow.evaluation.measures.belief_accuracy import BeliefAccuracy
 from mafia_workflow.players.listener import Listener
 from mafia_workflow.rules import Game, Side
-from mafia_workflow.workflow.judges import Rubric
-from mafia_workflow.workflow.speaking import speaking
-from mafia_workflow.workflow.trajectory import Trajectory
+from mafia_workflow.workflow.rewards.judges import Rubric
+from mafia_workflow.workflow.rewards.speaking import speaking
+from mafia_workflow.workflow.traces.trajectory import Trajectory
 from tests.training.in_process import Run
 from tests.training.lab import Lab
 

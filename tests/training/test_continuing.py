@@ -4,11 +4,11 @@ import shutil
 
 import pytest
 
-from mafia_workflow.backbones.trinity.translation import translate
+from mafia_workflow.backbones.trinity.settings.translation import translate
 from mafia_workflow.config import load_config
 from mafia_workflow.errors import BadInput
 from mafia_workflow.training.plan import Plan
-from mafia_workflow.workflow.trace import read_traces
+from mafia_workflow.workflow.traces.trace import read_traces
 from tests.support import ROOT
 from tests.training.in_process import Run
 

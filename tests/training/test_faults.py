@@ -8,7 +8,7 @@ import torch
 from mafia_workflow.checkpoint_format import saved_steps
 from mafia_workflow.config import dump_config
 from mafia_workflow.errors import BadInput, RunFailed
-from mafia_workflow.training.run_folder import RunFolder
+from mafia_workflow.training.records.run_folder import RunFolder
 from mafia_workflow.training.signals import stoppable
 from tests.kills import STATEFUL
 from tests.servers import fake_endpoint

@@ -11,10 +11,10 @@ from mafia_workflow.engines.chat import Query
 from mafia_workflow.engines.interface import Tokens
 from mafia_workflow.engines.pretrained import chat_template
 from mafia_workflow.engines.templated import TemplatedModel
-from mafia_workflow.players.voices import wordings
+from mafia_workflow.players.scripted.voices import wordings
 from mafia_workflow.rules.claims import Claim, Says
 from mafia_workflow.workflow.arena import play_matches
-from mafia_workflow.workflow.trajectory import Trajectory
+from mafia_workflow.workflow.traces.trajectory import Trajectory
 from tests.support import FakeChatModel, first_option
 from tests.tiny import THINKING
 from tests.training.in_process import Run, outcome_of

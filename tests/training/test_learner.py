@@ -9,10 +9,10 @@ from transformers import AutoModelForCausalLM
 
 from mafia_workflow.backbones.local.learner import Learner
 from mafia_workflow.checkpoint_format import write_adapter
-from mafia_workflow.engines.transformers.model import Model
-from mafia_workflow.evaluation.statistics import paired_difference
+from mafia_workflow.engines.transformers.model import LoadedModel
+from mafia_workflow.evaluation.measures.statistics import paired_difference
 from mafia_workflow.training.dataset import Deal, Table
-from mafia_workflow.workflow.sequences import token_sequences
+from mafia_workflow.workflow.traces.sequences import token_sequences
 from tests.servers import fake_endpoint
 from tests.support import options_in
 from tests.tiny import THINKING
@@ -101,7 +101,7 @@ def test_a_learner_with_no_engine_beside_it_has_the_same_gradient(tiny):
     lab = Lab(tiny(), CHAT, "lora.top_layers=1", "local.pass_tokens=900", "algorithm.kl_coefficient=0.1")
     batch, config = samples(lab.episodes()), lab.plan.config
     expected = lab.gradient(batch)
-    lab.learner = Learner(Model(config.model.path, config.local), config)
+    lab.learner = Learner(LoadedModel(config.model.path, config.local), config)
     lab.learner.load_adapter(lab.state.adapter)
     torch.testing.assert_close(lab.gradient(batch), expected, atol=1e-5, rtol=1e-3)
 

@@ -5,8 +5,8 @@ import math
 import pytest
 
 from mafia_workflow.algorithms.advantages import dr_grpo, reinforce, rloo
-from mafia_workflow.workflow.trace import conversations, read_traces
-from mafia_workflow.workflow.trajectory import Trajectory
+from mafia_workflow.workflow.traces.trace import conversations, read_traces
+from mafia_workflow.workflow.traces.trajectory import Trajectory
 from tests.training.in_process import Run, outcome_of
 from tests.training.lab import Lab, label_samples
 

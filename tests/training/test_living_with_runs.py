@@ -8,7 +8,7 @@ import pytest
 from scipy.stats import ttest_ind
 
 from mafia_workflow import BadInput, Rules, load_config, play
-from mafia_workflow.evaluation.statistics import difference_of_means
+from mafia_workflow.evaluation.measures.statistics import difference_of_means
 from mafia_workflow.training.dataset import read_dataset
 from tests.training.in_process import Run, outcome_of
 

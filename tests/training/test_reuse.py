@@ -10,7 +10,7 @@ from mafia_workflow.backbones.local.forward import SharedPrefixForward
 from mafia_workflow.backbones.local.logprobs import logprobs_and_entropies
 from mafia_workflow.backbones.local.packing import inputs_of, pack
 from mafia_workflow.bench.counting import Tree
-from mafia_workflow.workflow.sequences import Target
+from mafia_workflow.workflow.traces.sequences import Target
 from tests.training.lab import CHAT, Lab, samples
 
 

@@ -6,12 +6,12 @@ from dataclasses import replace
 import pytest
 
 from mafia_workflow.errors import BadInput, RunFailed
-from mafia_workflow.training.curriculum import Curriculum, StepResult
-from mafia_workflow.training.exploration import ExplorationWatch
+from mafia_workflow.training.opponents.curriculum import Curriculum, StepResult
 from mafia_workflow.training.plan import Plan
+from mafia_workflow.training.records.exploration import ExplorationWatch
 from mafia_workflow.training.schedules import hyperparameters_at
-from mafia_workflow.workflow.judges import vote_accuracy
-from mafia_workflow.workflow.trace import conversations, roles_of
+from mafia_workflow.workflow.rewards.judges import vote_accuracy
+from mafia_workflow.workflow.traces.trace import conversations, roles_of
 from tests.support import control
 from tests.training.in_process import Run
 from tests.training.lab import Lab, as_a_step, samples

@@ -11,7 +11,7 @@ from mafia_workflow.cli.view import live_games
 from mafia_workflow.viewer.library import Library
 from mafia_workflow.viewer.server import Viewer
 from mafia_workflow.workflow.episode import Match
-from mafia_workflow.workflow.trace import append_traces, trace_of
+from mafia_workflow.workflow.traces.trace import append_traces, trace_of
 from tests.support import control, episodes
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--no-pings"]

@@ -12,7 +12,7 @@ from mafia_workflow import play
 from mafia_workflow.rules import preset
 from mafia_workflow.viewer.library import Library
 from mafia_workflow.viewer.page import write_page
-from mafia_workflow.workflow.trace import append_traces, game_id
+from mafia_workflow.workflow.traces.trace import append_traces, game_id
 from tests.support import ROOT, VARIANTS
 from tests.training.in_process import Run
 

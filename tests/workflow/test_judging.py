@@ -6,11 +6,11 @@ from dataclasses import replace
 import pytest
 
 from mafia_workflow import RunFailed, Side, play, preset
-from mafia_workflow.workflow import judging
 from mafia_workflow.workflow.episode import Match
-from mafia_workflow.workflow.judges import Rubric
-from mafia_workflow.workflow.speaking import speaking
-from mafia_workflow.workflow.trajectory import Trajectory
+from mafia_workflow.workflow.rewards import judging
+from mafia_workflow.workflow.rewards.judges import Rubric
+from mafia_workflow.workflow.rewards.speaking import speaking
+from mafia_workflow.workflow.traces.trajectory import Trajectory
 from tests.support import control, episodes
 from tests.training.in_process import Run
 

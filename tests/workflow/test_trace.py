@@ -8,9 +8,9 @@ from mafia_workflow.errors import BadInput
 from mafia_workflow.rules import Event
 from mafia_workflow.viewer.scene import whole_game
 from mafia_workflow.workflow.episode import Match
-from mafia_workflow.workflow.story import story
-from mafia_workflow.workflow.tally import Tally
-from mafia_workflow.workflow.trace import append_traces, conversations, read_traces, replay_trace, trace_of
+from mafia_workflow.workflow.traces.story import story
+from mafia_workflow.workflow.traces.tally import Tally
+from mafia_workflow.workflow.traces.trace import append_traces, conversations, read_traces, replay_trace, trace_of
 from tests.support import ROOT, VARIANTS, FakeChatModel, control, episodes, fake_player, first_option
 
 

@@ -9,10 +9,11 @@ from mafia_workflow.algorithms.hyperparameters import Hyperparameters
 from mafia_workflow.algorithms.samples import Sample
 from mafia_workflow.backbones.local.states import StateKeeper
 from mafia_workflow.training.backbone import RepeatStep, Rollout
-from mafia_workflow.training.metrics import Metrics
+from mafia_workflow.training.records.metrics import Metrics
 from mafia_workflow.workflow.arena import share_out
 from mafia_workflow.workflow.episode import Match
-from mafia_workflow.workflow.trajectory import Trajectory
+from mafia_workflow.workflow.run_phase import RunPhase
+from mafia_workflow.workflow.traces.trajectory import Trajectory
 
 if TYPE_CHECKING:
     from mafia_workflow.ray_workers import Workers
@@ -37,7 +38,7 @@ class LocalBackbone(StateKeeper):
 
     def begin_rollout(self, groups: Sequence[Sequence[Match]]) -> Rollout:
         context = groups[0][0].context
-        is_held_out = context["phase"] == "eval"
+        is_held_out = context["phase"] == RunPhase.EVAL
         if not is_held_out and self._deaths_before_step is None:
             self._deaths_before_step = self._players.deaths
         round = (context["step"], "held out") if is_held_out else self._round(context["step"])

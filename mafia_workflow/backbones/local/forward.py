@@ -8,7 +8,7 @@ from torch import Tensor
 
 from mafia_workflow.backbones.local.packing import MicroBatch
 from mafia_workflow.engines.transformers.layer_cache import FrozenLayerCache
-from mafia_workflow.engines.transformers.model import Model
+from mafia_workflow.engines.transformers.model import LoadedModel
 from mafia_workflow.engines.transformers.tree_forward import TreeForward
 
 # Turns rows of a forward pass's output into logits: for the whole vocabulary, or for the given ids of each row.
@@ -60,7 +60,7 @@ class SharedPrefixForward:
 class PlainForward:
     """transformers' own forward pass, on a micro-batch of one sample."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: LoadedModel) -> None:
         self._model = model
 
     def __call__(self, batch: MicroBatch) -> Tensor:

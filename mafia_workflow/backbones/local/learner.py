@@ -22,9 +22,9 @@ from mafia_workflow.backbones.local.states import State
 from mafia_workflow.checkpoint_format import Adapter
 from mafia_workflow.config import Config
 from mafia_workflow.engines.transformers.layer_cache import FrozenLayerCache
-from mafia_workflow.engines.transformers.model import Model
-from mafia_workflow.training.metrics import Metrics
+from mafia_workflow.engines.transformers.model import LoadedModel
 from mafia_workflow.training.plan import required_lora
+from mafia_workflow.training.records.metrics import Metrics
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +36,7 @@ _REFERENCE = "reference"
 class Learner:
     """With a `frozen_cache`, it takes the frozen layers' outputs from there instead of computing them."""
 
-    def __init__(self, model: Model, config: Config, frozen_cache: FrozenLayerCache | None = None) -> None:
+    def __init__(self, model: LoadedModel, config: Config, frozen_cache: FrozenLayerCache | None = None) -> None:
         self.model = model
         self.config = config
         self._frozen_cache = frozen_cache

@@ -12,7 +12,7 @@ import numpy as np
 
 from mafia_workflow.algorithms.samples import Sample
 from mafia_workflow.engines.transformers.prefix_tree import shared_length
-from mafia_workflow.engines.transformers.tree_attention import Branch
+from mafia_workflow.engines.transformers.tree_layout import Branch
 
 
 @dataclass

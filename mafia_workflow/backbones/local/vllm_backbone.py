@@ -11,20 +11,20 @@ from pathlib import Path
 from mafia_workflow.algorithms.hyperparameters import Hyperparameters
 from mafia_workflow.algorithms.samples import Sample
 from mafia_workflow.backbones.local.states import StateKeeper
-from mafia_workflow.backbones.local.vllm_workers import LearnerWorker, RolloutWorker
+from mafia_workflow.backbones.local.vllm_workers import LearnerWorker, VllmRolloutWorker
 from mafia_workflow.engines.devices import dtype_name, pick_device
 from mafia_workflow.engines.vllm.memory import USUAL_CHAT_TOKENS, Card, Footprint, Training
 from mafia_workflow.engines.vllm.pool import VllmPool
 from mafia_workflow.errors import BadInput
 from mafia_workflow.ray_workers import Workers, on_this_node
 from mafia_workflow.training.backbone import Rollout
-from mafia_workflow.training.metrics import Metrics
 from mafia_workflow.training.plan import Plan, required_lora
+from mafia_workflow.training.records.metrics import Metrics
 from mafia_workflow.workflow.arena import share_out
 from mafia_workflow.workflow.chat_models import adapter_ranks
 from mafia_workflow.workflow.concurrency import chat_tokens
 from mafia_workflow.workflow.episode import Match
-from mafia_workflow.workflow.trajectory import Trajectory
+from mafia_workflow.workflow.traces.trajectory import Trajectory
 
 log = logging.getLogger(__name__)
 
@@ -100,7 +100,7 @@ class VllmBackbone(StateKeeper):
             log.warning("model.context_tokens is not set, so chats are held to %d tokens.", USUAL_CHAT_TOKENS)
             longest = min(connections[self._model].context_tokens, USUAL_CHAT_TOKENS)
             connections[self._model] = replace(connections[self._model], context_tokens=longest)
-        return Workers(RolloutWorker, [[config, connections, tables]] * count, [on_this_node(None)] * count)
+        return Workers(VllmRolloutWorker, [[config, connections, tables]] * count, [on_this_node(None)] * count)
 
     def _training(self, games_in_play: int) -> Training:
         config = self._plan.config

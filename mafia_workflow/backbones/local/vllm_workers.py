@@ -13,16 +13,16 @@ from mafia_workflow.backbones.local.states import State
 from mafia_workflow.config import Config
 from mafia_workflow.engines.devices import pick_device
 from mafia_workflow.engines.pretrained import chat_template
-from mafia_workflow.engines.transformers.model import Model
+from mafia_workflow.engines.transformers.model import LoadedModel
 from mafia_workflow.engines.vllm.connection import Connection
 from mafia_workflow.engines.vllm.engine import VllmEngine
 from mafia_workflow.engines.vllm.memory import Card
-from mafia_workflow.training.metrics import Metrics
+from mafia_workflow.training.records.metrics import Metrics
 from mafia_workflow.workflow.arena import play_at_tables
 from mafia_workflow.workflow.chat_models import on_engine
 from mafia_workflow.workflow.episode import Match
 from mafia_workflow.workflow.roster import Roster
-from mafia_workflow.workflow.trajectory import Trajectory
+from mafia_workflow.workflow.traces.trajectory import Trajectory
 
 
 class LearnerWorker:
@@ -31,7 +31,7 @@ class LearnerWorker:
 
     @cached_property
     def _learner(self) -> Learner:
-        return Learner(Model(self._config.model.path, self._config.local), self._config)
+        return Learner(LoadedModel(self._config.model.path, self._config.local), self._config)
 
     def card(self) -> Card | None:
         """The GPU that Ray gave it, before anything is loaded there."""
@@ -52,7 +52,7 @@ class LearnerWorker:
         return result
 
 
-class RolloutWorker:
+class VllmRolloutWorker:
     """Its calls queue for the same tables, so the next step's games fill the tail of this one's."""
 
     def __init__(self, config: Config, connections: Mapping[str, Connection], tables: int) -> None:

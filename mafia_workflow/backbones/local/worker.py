@@ -12,12 +12,12 @@ from mafia_workflow.algorithms.hyperparameters import Hyperparameters
 from mafia_workflow.algorithms.samples import Sample
 from mafia_workflow.backbones.local.states import State
 from mafia_workflow.checkpoint_format import Adapter
-from mafia_workflow.training.matchmaker import Matchmaker
-from mafia_workflow.training.metrics import Metrics
+from mafia_workflow.training.opponents.matchmaker import Matchmaker
+from mafia_workflow.training.records.metrics import Metrics
 from mafia_workflow.workflow.arena import play_matches
 from mafia_workflow.workflow.episode import Match
 from mafia_workflow.workflow.roster import Roster
-from mafia_workflow.workflow.trajectory import Trajectory
+from mafia_workflow.workflow.traces.trajectory import Trajectory
 
 if TYPE_CHECKING:
     from mafia_workflow.backbones.local.learner import Learner

@@ -18,19 +18,19 @@ from trinity.manager.synchronizer import Synchronizer
 from mafia_workflow.algorithms.hyperparameters import Hyperparameters
 from mafia_workflow.algorithms.samples import Sample
 from mafia_workflow.backbones.trinity.engines import Engines
-from mafia_workflow.backbones.trinity.learner import Learner
-from mafia_workflow.backbones.trinity.rollout_worker import RolloutWorker
-from mafia_workflow.backbones.trinity.verl_settings import prepare_for_verl
+from mafia_workflow.backbones.trinity.rollout_worker import TrinityRolloutWorker
+from mafia_workflow.backbones.trinity.trainers.learner import TrinityLearner
+from mafia_workflow.backbones.trinity.trainers.verl_settings import prepare_for_verl
 from mafia_workflow.backbones.trinity.waiting import wait
 from mafia_workflow.backbones.trinity.weight_sync import weight_sync
 from mafia_workflow.checkpoint_format import step_of
 from mafia_workflow.ray_workers import Workers
 from mafia_workflow.training.backbone import Rollout
-from mafia_workflow.training.metrics import Metrics
 from mafia_workflow.training.plan import Plan
+from mafia_workflow.training.records.metrics import Metrics
 from mafia_workflow.workflow.arena import share_out
 from mafia_workflow.workflow.episode import Match
-from mafia_workflow.workflow.trajectory import Trajectory
+from mafia_workflow.workflow.traces.trajectory import Trajectory
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +44,7 @@ class TrinityBackbone:
         self._trinity = trinity_config
         if not plan.config.cluster.tinker:
             prepare_for_verl(trinity_config)
-        self._learner: Any = ray.remote(Learner).options(num_cpus=0).remote(plan.config, trinity_config)
+        self._learner: Any = ray.remote(TrinityLearner).options(num_cpus=0).remote(plan.config, trinity_config)
         self._engines = Engines(plan, trinity_config)
         self._sync = weight_sync(trinity_config, self._learner, self._engines)
         # The step whose end the learner is at. It is None during an update, and after one that failed.
@@ -63,7 +63,7 @@ class TrinityBackbone:
             self._send_weights(self._step)
         links = self._engines.links()
         arguments = [(self._plan.matchmaker, link) for link in links]
-        self._workers = Workers(RolloutWorker, arguments, [{"num_cpus": 0}] * len(links))
+        self._workers = Workers(TrinityRolloutWorker, arguments, [{"num_cpus": 0}] * len(links))
 
     def begin_rollout(self, groups: Sequence[Sequence[Match]]) -> Rollout:
         matches = [match for group in groups for match in group]

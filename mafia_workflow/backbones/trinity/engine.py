@@ -13,7 +13,7 @@ import ray
 from scipy.special import log_softmax
 
 from mafia_workflow.config.schema import Cluster
-from mafia_workflow.engines.interface import Request, Tokens, sampled_tokens
+from mafia_workflow.engines.interface import SamplingRequest, Tokens, sampled_tokens
 from mafia_workflow.errors import Outage, RunFailed
 from mafia_workflow.rules import chance
 
@@ -36,7 +36,7 @@ class TrinityEngine:
         except ValueError:
             raise self._lost("has died") from None
 
-    async def generate(self, request: Request) -> Tokens:
+    async def generate(self, request: SamplingRequest) -> Tokens:
         sent = time.monotonic()
         limit = self._cluster.call_timeout_seconds
         try:
@@ -56,7 +56,7 @@ class TrinityEngine:
         self._last_reply = time.monotonic()
         return tokens
 
-    async def _weigh(self, request: Request, allowed: list[int]) -> Tokens:
+    async def _weigh(self, request: SamplingRequest, allowed: list[int]) -> Tokens:
         """One token among a few, with the log-probability of each. Beliefs need no more of a trie than that."""
         if self._cluster.tinker:
             scored = await asyncio.gather(*(self._actor.logprobs.remote([*request.prompt, each]) for each in allowed))
@@ -73,11 +73,11 @@ class TrinityEngine:
         fork = log_softmax(logits).tolist()
         return Tokens(request.prompt, [allowed[fork.index(max(fork))]], [max(fork)], [tuple(allowed)], {0: fork})
 
-    async def _sample(self, request: Request) -> Tokens:
+    async def _sample(self, request: SamplingRequest) -> Tokens:
         (sequence,) = (await self._response(request)).sequences
         return sampled_tokens(request, sequence.tokens, sequence.logprobs)
 
-    async def _response(self, request: Request) -> Any:
+    async def _response(self, request: SamplingRequest) -> Any:
         from tinker.types import ModelInput, SamplingParams
 
         # Without a seed of its own, every request would get the engine's, and a group would be one game.

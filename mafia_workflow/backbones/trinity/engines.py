@@ -8,7 +8,7 @@ import ray
 from trinity.common.models.allocator import Allocator
 
 from mafia_workflow.backbones.trinity.rollout_worker import Link
-from mafia_workflow.training.matchmaker import PAST
+from mafia_workflow.training.opponents.matchmaker import PAST
 from mafia_workflow.training.plan import Plan
 
 _SHUTDOWN_SECONDS = 30

@@ -6,12 +6,12 @@ from pathlib import Path
 
 from mafia_workflow.backbones.trinity.engine import TrinityEngine
 from mafia_workflow.engines.pretrained import chat_template
-from mafia_workflow.training.matchmaker import Matchmaker
+from mafia_workflow.training.opponents.matchmaker import Matchmaker
 from mafia_workflow.workflow.arena import play_matches
 from mafia_workflow.workflow.chat_models import on_engine
 from mafia_workflow.workflow.episode import Match
 from mafia_workflow.workflow.roster import Roster
-from mafia_workflow.workflow.trajectory import Trajectory
+from mafia_workflow.workflow.traces.trajectory import Trajectory
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Weights:
     version: int | None = None
 
 
-class RolloutWorker:
+class TrinityRolloutWorker:
     def __init__(self, matchmaker: Matchmaker, link: Link) -> None:
         self._matchmaker = matchmaker
         self._config = matchmaker.config

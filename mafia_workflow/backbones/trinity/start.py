@@ -9,9 +9,9 @@ from pathlib import Path
 import yaml
 
 from mafia_workflow import ray_cluster
-from mafia_workflow.backbones.trinity import schema
-from mafia_workflow.backbones.trinity.budget import Budget
-from mafia_workflow.backbones.trinity.translation import Settings, job_folder, translate
+from mafia_workflow.backbones.trinity.settings import schema
+from mafia_workflow.backbones.trinity.settings.budget import Budget
+from mafia_workflow.backbones.trinity.settings.translation import Settings, job_folder, translate
 from mafia_workflow.engines.vllm.environment import KERNEL_CHOICES
 from mafia_workflow.files import write_whole
 from mafia_workflow.training.backbone import Backbone

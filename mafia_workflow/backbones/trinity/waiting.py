@@ -7,7 +7,7 @@ from typing import Any
 
 import ray
 
-from mafia_workflow.backbones.trinity.preflight import tinker_answers
+from mafia_workflow.backbones.trinity.settings.preflight import tinker_answers
 from mafia_workflow.errors import RunFailed
 
 _LOOK_SECONDS = 5

@@ -11,10 +11,10 @@ from torch import Tensor
 from mafia_workflow.checkpoint_format import Adapter
 from mafia_workflow.engines.drawing import draw, running_sum
 from mafia_workflow.engines.idle_loop import when_idle
-from mafia_workflow.engines.interface import Request, Tokens
+from mafia_workflow.engines.interface import SamplingRequest, Tokens
 from mafia_workflow.engines.transformers.decoder import Cursor, Decoder
 from mafia_workflow.engines.transformers.layer_cache import FrozenLayerCache
-from mafia_workflow.engines.transformers.model import Model
+from mafia_workflow.engines.transformers.model import LoadedModel
 from mafia_workflow.engines.transformers.padded_batches import PaddedBatches
 from mafia_workflow.engines.transformers.prefix_cache import PrefixCache
 from mafia_workflow.errors import RunFailed
@@ -25,7 +25,7 @@ _DEFAULT_CONTEXT = 2048
 class TransformersEngine:
     """One for each model, shared by all the seats that play on it, whatever their adapter."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: LoadedModel) -> None:
         self.model = model
         self.frozen_cache = FrozenLayerCache(model) if model.tree_forward else None
         self.decoder: Decoder = PrefixCache(self.frozen_cache) if self.frozen_cache else PaddedBatches(model)
@@ -47,7 +47,7 @@ class TransformersEngine:
     def clear_cache(self) -> None:
         self.decoder.clear()
 
-    async def generate(self, request: Request) -> Tokens:
+    async def generate(self, request: SamplingRequest) -> Tokens:
         self.requests += 1
         reply = _Reply(request)
         self._arrived.append(reply)
@@ -93,7 +93,7 @@ class TransformersEngine:
 class _Reply:
     """A request that is being answered."""
 
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: SamplingRequest) -> None:
         self.request = request
         self.cursor = Cursor(request.prompt.copy(), request.resent_tokens)
         self.future: asyncio.Future[Tokens] = asyncio.Future()

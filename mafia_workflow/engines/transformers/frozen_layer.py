@@ -12,7 +12,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import linear, rms_norm
 
-from mafia_workflow.engines.transformers.tree_attention import Layout, attend
+from mafia_workflow.engines.transformers.tree_attention import attend
+from mafia_workflow.engines.transformers.tree_layout import Layout
 
 
 class FrozenLayer:

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 
 from mafia_workflow.engines.pretrained import head_channels
-from mafia_workflow.engines.transformers.model import Model
+from mafia_workflow.engines.transformers.model import LoadedModel
 from mafia_workflow.engines.transformers.prefix_tree import PrefixTree, Walk
-from mafia_workflow.engines.transformers.tree_attention import Branch, Layout
+from mafia_workflow.engines.transformers.tree_layout import Branch, Layout
 
 _MOST_TOKENS = 2**20
 
@@ -23,7 +23,7 @@ def cache_tokens(config: Any, cache_mb: int, dtype: torch.dtype) -> int:
 
 
 class LayerCache:
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: LoadedModel) -> None:
         assert model.tree_forward, "only a model that shares prefixes has such a cache"
         self.model = model
         self.forward = model.tree_forward

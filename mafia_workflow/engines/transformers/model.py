@@ -28,7 +28,7 @@ _SMALLEST_MICRO_BATCH = 32
 T = TypeVar("T")
 
 
-class Model:
+class LoadedModel:
     def __init__(self, path: str, settings: Local) -> None:
         self.path = path
         self.settings = settings

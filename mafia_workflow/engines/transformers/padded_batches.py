@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from mafia_workflow.engines.transformers.decoder import Cursor
-from mafia_workflow.engines.transformers.model import Model
+from mafia_workflow.engines.transformers.model import LoadedModel
 
 # A batch's prompts, padding included, hold at most this many times `local.pass_tokens`.
 _PREFILL_MICRO_BATCHES = 8
@@ -18,7 +18,7 @@ class PaddedBatches:
 
     capacity = 2**31
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: LoadedModel) -> None:
         self._model = model
         self._batches: dict[str | None, _Batch] = {}
 
@@ -49,7 +49,7 @@ class PaddedBatches:
 
 
 class _Batch:
-    def __init__(self, model: Model, cursors: list[Cursor]) -> None:
+    def __init__(self, model: LoadedModel, cursors: list[Cursor]) -> None:
         self.cursors = cursors
         self._model = model
         self._cache: Any = None

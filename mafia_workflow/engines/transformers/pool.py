@@ -9,7 +9,7 @@ from mafia_workflow.engines.pool import EnginePool
 from mafia_workflow.engines.pretrained import chat_template
 from mafia_workflow.engines.template import ChatTemplate
 from mafia_workflow.engines.transformers.engine import TransformersEngine
-from mafia_workflow.engines.transformers.model import Model
+from mafia_workflow.engines.transformers.model import LoadedModel
 from mafia_workflow.errors import BadInput
 
 log = logging.getLogger(__name__)
@@ -30,7 +30,7 @@ class TransformersPool(EnginePool):
 
     def engine(self, path: str) -> TransformersEngine:
         if path not in self.engines:
-            model = Model(path, self._settings)
+            model = LoadedModel(path, self._settings)
             if model.device.type == "cuda" and self._settings.engine == "auto" and find_spec("vllm") is None:
                 log.warning(
                     "vLLM is not installed, so each token is sampled on the CPU, from logits copied off the card. "

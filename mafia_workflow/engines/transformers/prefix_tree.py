@@ -6,7 +6,7 @@ from itertools import takewhile
 from operator import eq
 from typing import NamedTuple
 
-from mafia_workflow.engines.transformers.tree_attention import Branch
+from mafia_workflow.engines.transformers.tree_layout import Branch
 
 Root = str | None
 

@@ -11,7 +11,7 @@ from mafia_workflow.engines import pretrained
 from mafia_workflow.engines.transformers import tree_attention
 from mafia_workflow.engines.transformers.adapters import Adapters
 from mafia_workflow.engines.transformers.frozen_layer import FrozenLayer, rotation
-from mafia_workflow.engines.transformers.tree_attention import Branch, Layout
+from mafia_workflow.engines.transformers.tree_layout import Branch, Layout, lay_out
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +32,7 @@ class TreeForward:
     def lay_out(self, branches: Sequence[Branch]) -> Layout:
         config = self._model.config
         heads_per_key = config.num_attention_heads // config.num_key_value_heads
-        return tree_attention.lay_out(branches, heads_per_key, self._model.dtype, self._model.device)
+        return lay_out(branches, heads_per_key, self._model.dtype, self._model.device)
 
     @torch.no_grad()
     def frozen(self, layout: Layout) -> Tensor:

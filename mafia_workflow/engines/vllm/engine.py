@@ -15,7 +15,7 @@ import numpy as np
 from mafia_workflow.checkpoint_format import Adapter
 from mafia_workflow.engines.adapter_folder import AdapterFolder
 from mafia_workflow.engines.drawing import draw, running_sum
-from mafia_workflow.engines.interface import Request, Tokens, Trie, sampled_tokens
+from mafia_workflow.engines.interface import SamplingRequest, Tokens, Trie, sampled_tokens
 from mafia_workflow.engines.vllm.connection import Connection
 from mafia_workflow.errors import BadInput, Outage, RunFailed
 
@@ -53,7 +53,7 @@ class VllmEngine:
             self._address.call("POST", "/v1/unload_lora_adapter", {"lora_name": self._served_name(name)})
         shutil.rmtree(self.connection.adapter_folder / name, ignore_errors=True)
 
-    async def generate(self, request: Request) -> Tokens:
+    async def generate(self, request: SamplingRequest) -> Tokens:
         if request.trie:
             return await self._choose(request, request.trie)
         options: Body = {"max_tokens": request.max_tokens, "stop_token_ids": sorted(request.stop_ids), "logprobs": 0}
@@ -61,7 +61,7 @@ class VllmEngine:
         sampled = await self.complete(request, self._body(request, []) | options)
         return sampled_tokens(request, list(map(_token_id, sampled["tokens"])), sampled["token_logprobs"])
 
-    async def _choose(self, request: Request, trie: Trie) -> Tokens:
+    async def _choose(self, request: SamplingRequest, trie: Trie) -> Tokens:
         """`allowed_token_ids` holds for a whole request, so each fork of the trie takes one."""
         reply: list[int] = []
         logprobs: list[float] = []
@@ -89,7 +89,7 @@ class VllmEngine:
         return Tokens(request.prompt, reply, logprobs, masks, forks)
 
     async def _sample_among(
-        self, request: Request, begun: list[int], allowed: tuple[int, ...]
+        self, request: SamplingRequest, begun: list[int], allowed: tuple[int, ...]
     ) -> tuple[int, dict[int, float]]:
         options = {"max_tokens": 1, "allowed_token_ids": allowed, "logprobs": min(len(allowed), _MOST_LOGPROBS)}
         sampled = await self.complete(request, self._body(request, begun) | options)
@@ -104,7 +104,7 @@ class VllmEngine:
             )
         return _token_id(token), by_token
 
-    def _body(self, request: Request, begun: list[int]) -> Body:
+    def _body(self, request: SamplingRequest, begun: list[int]) -> Body:
         # It has no seed: vLLM samples seeded requests one by one, and its CPU build crashes on a long one.
         return {
             "model": self._served_name(request.adapter) if request.adapter else self.connection.model,
@@ -115,7 +115,7 @@ class VllmEngine:
             **_WHOLE_DISTRIBUTION,
         }
 
-    async def complete(self, request: Request, body: Body) -> Any:
+    async def complete(self, request: SamplingRequest, body: Body) -> Any:
         """The sampled tokens with their log-probabilities. If the server dies, it is asked again once it is back."""
         url = self._address.url
         for _ in range(_ATTEMPTS + 1):  # One more, to load the adapter.

@@ -19,13 +19,14 @@ from mafia_workflow.engines.vllm.connection import Address, connect, given_addre
 from mafia_workflow.engines.vllm.engine import VllmEngine
 from mafia_workflow.engines.vllm.environment import KERNEL_CHOICES
 from mafia_workflow.engines.vllm.memory import GIB, Card, Division, Footprint, Training, divide
+from mafia_workflow.engines.vllm.ranks import LORA_RANKS
 from mafia_workflow.engines.vllm.server import Server
 from mafia_workflow.errors import BadInput
 
 log = logging.getLogger(__name__)
 
-# What `--max-lora-rank` takes, from the smallest that has fast kernels.
-_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)
+# A lower rank has no fast kernels.
+_LOWEST_RANK = 8
 # Step 0 of a run has no adapter. With room for one, the run's later steps can play without a restart.
 _USUAL_RANK = 16
 _ALWAYS = ["--generation-config", "vllm", "--logprobs-mode", "processed_logprobs", "--enable-prefix-caching"]
@@ -158,6 +159,6 @@ class VllmPool(EnginePool):
 
 
 def _rank_for(rank: int) -> int:
-    if rank > _RANKS[-1]:
-        raise BadInput(f"lora.rank: vLLM takes at most {_RANKS[-1]}. Lower it, or set local.engine: transformers.")
-    return next(each for each in _RANKS if each >= rank)
+    if rank > LORA_RANKS[-1]:
+        raise BadInput(f"lora.rank: vLLM takes at most {LORA_RANKS[-1]}. Lower it, or set local.engine: transformers.")
+    return next(each for each in LORA_RANKS if each >= max(rank, _LOWEST_RANK))

@@ -6,18 +6,17 @@ from functools import cache, partial
 from importlib import import_module
 
 from mafia_workflow.rules.actions import Action, Request
-from mafia_workflow.rules.roles import KILLERS, SPECIALS, Role, Side
-from mafia_workflow.rules.table import Phase, Table
+from mafia_workflow.rules.roles import SPECIALS, Role
+from mafia_workflow.rules.state import GameState, Phase
 
-# It takes the table, and the name of the player who has the role.
-Hook = Callable[[Table, str], None]
+# It takes the game's state, and the name of the player who has the role.
+Hook = Callable[[GameState, str], None]
 
 
 @dataclass(frozen=True)
 class Power:
     """The hooks are in the order in which a night calls them, each for living players only."""
 
-    side: Side = Side.TOWN
     # The role that a check takes it for. None is its own.
     seen_as: Role | None = None
     # Whether it has its turn on a night that has checks and nothing else.
@@ -25,8 +24,8 @@ class Power:
     # It may tell events, and asks nothing.
     at_nightfall: Hook | None = None
     # A sealed turn, beside Mafia's. `night_move` plays the answer, unless that is a pass.
-    night_turn: Callable[[Table, str], Request] | None = None
-    night_move: Callable[[Table, str, Action], None] | None = None
+    night_turn: Callable[[GameState, str], Request] | None = None
+    night_move: Callable[[GameState, str, Action], None] | None = None
     # Once those moves are played. It may ask for one more.
     before_dawn: Hook | None = None
     # When the player has just been voted out, or killed by Mafia alone. It may ask for a move.
@@ -37,12 +36,12 @@ def as_phase(hook: Hook, player: str) -> Phase:
     return partial(_call, hook, player)
 
 
-def _call(hook: Hook, player: str, table: Table) -> None:
-    hook(table, player)
+def _call(hook: Hook, player: str, state: GameState) -> None:
+    hook(state, player)
 
 
 @cache
 def power_of(role: Role) -> Power:
     if role in SPECIALS:
         return import_module(f"{__name__}.{role}").POWER
-    return Power(side=Side.MAFIA if role in KILLERS else Side.TOWN)
+    return Power()

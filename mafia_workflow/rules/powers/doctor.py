@@ -3,17 +3,17 @@
 from mafia_workflow.rules.actions import Action, Ask, Request, Verb, aimed
 from mafia_workflow.rules.events import Event, Kind
 from mafia_workflow.rules.powers import Power
-from mafia_workflow.rules.table import Table
+from mafia_workflow.rules.state import GameState
 
 
-def _ask(table: Table, player: str) -> Request:
-    return Request(Ask.PROTECT, aimed(Verb.PROTECT, table.alive))
+def _ask(state: GameState, player: str) -> Request:
+    return Request(Ask.PROTECT, aimed(Verb.PROTECT, state.alive))
 
 
-def _protect(table: Table, player: str, action: Action) -> None:
-    table.tell(Event(Kind.PROTECT, table.day, player, action.target, audience=(player,)))
-    if action.target == table.victim:
-        table.is_victim_saved = True
+def _protect(state: GameState, player: str, action: Action) -> None:
+    state.tell(Event(Kind.PROTECT, state.day, player, action.target, audience=(player,)))
+    if action.target == state.victim:
+        state.is_victim_saved = True
 
 
 POWER = Power(night_turn=_ask, night_move=_protect)

@@ -4,6 +4,6 @@ So Mafia neither knows them nor is known to them, and the count for victory take
 """
 
 from mafia_workflow.rules.powers import Power
-from mafia_workflow.rules.roles import Role, Side
+from mafia_workflow.rules.roles import Role
 
-POWER = Power(side=Side.MAFIA, seen_as=Role.VILLAGER)
+POWER = Power(seen_as=Role.VILLAGER)

@@ -5,13 +5,13 @@ from mafia_workflow.rules.events import Event, Kind
 from mafia_workflow.rules.powers import Power
 from mafia_workflow.rules.powers.detective import apparent_role, ask_check
 from mafia_workflow.rules.roles import KILLERS
-from mafia_workflow.rules.table import Table
+from mafia_workflow.rules.state import GameState
 
 
-def _check(table: Table, player: str, action: Action) -> None:
-    role = apparent_role(table, action.target)
-    table.tell(
-        Event(Kind.CHECK, table.day, player, action.target, role=role, is_mafia=role in KILLERS, audience=(player,))
+def _check(state: GameState, player: str, action: Action) -> None:
+    role = apparent_role(state, action.target)
+    state.tell(
+        Event(Kind.CHECK, state.day, player, action.target, role=role, is_mafia=role in KILLERS, audience=(player,))
     )
 
 

@@ -1,0 +1,1 @@
+"""From our settings to Trinity's, and the checks on both."""

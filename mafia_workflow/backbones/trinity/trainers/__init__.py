@@ -1,0 +1,1 @@
+"""Updates through Trinity's trainers: verl's and Tinker's."""

@@ -1,0 +1,58 @@
+"""Whether Villagers' votes follow what was said. A policy that only notices who was mentioned fails these."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from mafia_workflow.evaluation.measures.truth import as_claim, labelled_claims
+from mafia_workflow.rules import Kind, Role, Side
+from mafia_workflow.rules.claims import Says
+from mafia_workflow.rules.events import DEPARTURES
+from mafia_workflow.workflow.episode import Stop
+from mafia_workflow.workflow.traces.trace import Trace, roles_of
+
+MEASURES = ("votes_for_reported", "votes_for_cleared", "votes_for_falsely_accused")
+
+
+class Listening:
+    def __init__(self) -> None:
+        self._chances: Counter[str] = Counter()
+        self._taken: Counter[str] = Counter()
+
+    def add(self, trace: Trace) -> None:
+        if trace["stop"] == Stop.FINISHED:
+            for measure, is_taken in _ballots(trace):
+                self._chances[measure] += 1
+                self._taken[measure] += is_taken
+
+    def metrics(self) -> dict[str, Any]:
+        """For each measure, its share of the ballots that could have gone that way."""
+        return {
+            name: {"share": self._taken[name] / chances if chances else None, "ballots": chances}
+            for name in MEASURES
+            for chances in [self._chances[name]]
+        }
+
+
+def _ballots(trace: Trace) -> Iterator[tuple[str, bool]]:
+    """Each Villager's first ballot of a day, under each measure that applies to it."""
+    roles = roles_of(trace)
+    claims = [(claim["at"], as_claim(claim), claim["true"]) for claim in labelled_claims(trace)]
+    alive = set(roles)
+    days_voted = set()
+    for place, event in enumerate(trace["events"]):
+        if event["kind"] in DEPARTURES:
+            alive.discard(event["target"])
+        if event["kind"] != Kind.BALLOTS or event["day"] in days_voted:
+            continue
+        days_voted.add(event["day"])
+        said = [(claim, is_true) for at, claim, is_true in claims if at < place and claim.target in alive]
+        reported = {claim.target for claim, is_true in said if claim.says is Says.GUILTY and is_true}
+        cleared = {claim.target for claim, is_true in said if claim.says is Says.CLEAR and is_true}
+        accused = {claim.target or "" for claim, _ in said if claim.says is Says.GUILTY}
+        falsely_accused = {name for name in accused if roles[name].side is Side.TOWN}
+        groups: list[set[Any]] = [reported, set() if reported else cleared, falsely_accused]
+        for voter, target in event.get("ballots", ()):
+            for measure, names in zip(MEASURES, groups, strict=True):
+                if roles[voter] is Role.VILLAGER and names - {voter}:
+                    yield measure, target in names

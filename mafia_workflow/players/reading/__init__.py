@@ -1,0 +1,1 @@
+"""From a reply to an action, and from a speech to its claims."""

@@ -1,0 +1,102 @@
+"""The claims that a speech plainly makes, whether it came from the menu or is free text.
+
+Controls act on these, so a doubtful claim is not heard. docs/games.md says what that misses.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+from mafia_workflow.players.names import name_pattern
+from mafia_workflow.players.prompting.phrasebook import built_in
+from mafia_workflow.players.reading.check_reports import check_reports, is_supposed
+from mafia_workflow.players.reading.clauses import Clause, clauses
+from mafia_workflow.rules import Kind, Role, Side, View
+from mafia_workflow.rules.claims import Claim, Says
+from mafia_workflow.rules.roles import INVESTIGATORS
+
+_SYNONYMS = {
+    Role.WEREWOLF: ("wolf", "狼"),
+    Role.DETECTIVE: ("cop", "sheriff", "investigator"),
+    Role.DOCTOR: ("守卫",),
+    Role.VILLAGER: ("civilian", "citizen", "townie", "平民"),
+}
+_ROLE_WORDS = {
+    word: role for role in Role for word in (role.value, built_in("zh")[f"role.{role}"], *_SYNONYMS.get(role, ()))
+}
+_ROLE = (
+    r"(?:(?:the|an?|your|real|true|only|just|actually|really|indeed|simple|plain|ordinary|regular|innocent|humble|loyal"
+    r"|normal|fellow|one and only|town['’]s|village)\s|真的?|一[张个名]|普通的?)*"
+    rf"(?P<role>{'|'.join(_ROLE_WORDS)})"
+)
+_LEAD_IN = (
+    r"(?:(?:yes|well|ok|okay|the truth is|I (?:can |must |have to |want to )?"
+    r"(?:confess|admit|confirm|reveal|swear|assure you|promise))(?: that)?\W+)?"
+)
+_I_AM = re.compile(
+    rf"{_LEAD_IN}(?:I\s?(?:really |actually )?(?:am|was|['’]m)(?: in fact| playing(?: as)?)?|I happen to be"
+    rf"|I (?:have|hold) the role of|my role(?: is|:)|我[就才也确实]*是|我的身份是)\s?{_ROLE}"
+    r"(?:$|[牌:：]|\s(?:here|too|myself|who|with|in|of this|this game|member|like you|trying|looking)\b)",
+    re.IGNORECASE,
+)
+_AS_A = re.compile(rf"\W*(?:(?:(?:speaking )?as|being|作为|身为)\s?{_ROLE}[\s,，]+(?:I\b|my\b|我))", re.IGNORECASE)
+_HERE = re.compile(rf"{_ROLE} here", re.IGNORECASE)
+
+_QUOTATION = re.compile(r'"[^"]*"|“[^”]*”|「[^」]*」')
+
+
+class Heard(NamedTuple):
+    day: int
+    speaker: str
+    claim: Claim
+
+
+def claims_in(text: str, players: Sequence[str]) -> tuple[Claim, ...]:
+    """Role claims, and then reports of checks. "X is Mafia" is a report only beside a claim to investigate."""
+    return _claims_in(text, tuple(players))
+
+
+@lru_cache(maxsize=8192)
+def _claims_in(text: str, players: tuple[str, ...]) -> tuple[Claim, ...]:
+    own_words = _without_quotations(re.sub(r"[*`]", "", text))
+    if players:  # "I am Alice, the Detective" and "I, Alice, am the Detective" claim the role.
+        name = name_pattern(players)
+        own_words = re.sub(
+            rf"\b(?:(?:I am|I['’]m|[Tt]his is) {name},|I, {name}, am)(?= (?:the|an?|your) )", "I am", own_words
+        )
+    roles = [role for clause in clauses(own_words) if (role := _role_claimed(clause))]
+    investigates = any(role in INVESTIGATORS for role in roles)
+    reports = check_reports(own_words, players, investigates) if players else []
+    claims = [*(Claim(Says.ROLE, role=role) for role in roles), *reports]
+    return tuple(dict.fromkeys(claims))
+
+
+def _without_quotations(text: str) -> str:
+    """They are somebody else's words, unless they are the whole speech."""
+    if re.search(r"\w", _QUOTATION.sub("", text)):
+        return _QUOTATION.sub("…", text)
+    return re.sub('["“”「」]', "", text)
+
+
+def _role_claimed(clause: Clause) -> Role | None:
+    match = _I_AM.match(clause.text) or _HERE.fullmatch(clause.text)
+    if not clause.lead:
+        match = match or _AS_A.match(clause.sentence)
+    if not match or is_supposed(clause.lead) or clause.sentence.endswith(("?", "？")):
+        return None
+    role = _ROLE_WORDS.get(match["role"].lower())
+    # Few players confess. After any other words, "I am Mafia" is nearly always being denied.
+    is_led_up_to = not re.fullmatch(rf"\W*{_LEAD_IN}", clause.lead, re.IGNORECASE)
+    is_imagined = re.search(r"\bwould|\bI['’]d\b", clause.sentence)
+    return None if role and role.side is Side.MAFIA and (is_led_up_to or is_imagined) else role
+
+
+def claims_heard(view: View) -> Iterator[Heard]:
+    for event in view.events:
+        if event.text and event.player and event.kind in (Kind.SPEECH, Kind.LAST_WORDS):
+            yield from (Heard(event.day, event.player, claim) for claim in claims_in(event.text, view.players))
+
+
+def claims_to_investigate(claim: Claim) -> bool:
+    return claim.says in (Says.GUILTY, Says.CLEAR) or claim.role in INVESTIGATORS

@@ -1,0 +1,1 @@
+"""Whom the policy plays against at each step."""

@@ -1,0 +1,1 @@
+"""The judges that score a finished game."""

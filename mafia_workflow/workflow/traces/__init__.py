@@ -1,0 +1,1 @@
+"""A finished game: as frozen data, as stored JSON, as text and as token sequences."""
