@@ -43,7 +43,7 @@ for game, claim in lies[:4]:
     )
 
 # 3. Fit a detector on what the table could see, and test it on other games.
-export = ["export", "speeches", folder / "games.jsonl", "--out", folder / "speeches.jsonl"]
+export = ["export", "speeches", f"{folder}/games.jsonl", "--out", f"{folder}/speeches.jsonl"]
 subprocess.run([sys.executable, "-m", "mafia_workflow", *export], check=True)
 speeches = pandas.read_json(folder / "speeches.jsonl", lines=True)
 speeches = speeches[speeches["claims"].map(len) > 0]

@@ -57,6 +57,19 @@ def saved_run(tiny, tmp_path_factory):
     return folder.path
 
 
+@pytest.fixture(scope="session")
+def runs(tiny, tmp_path_factory):
+    """Three finished runs. `a` and `b` differ only in their seed."""
+    from tests.training.in_process import ONE_STEP, Run
+
+    changes = {"a": ["seed=0"], "b": ["seed=1"], "c": ["algorithm.learning_rate=0.1", "auxiliary_model.path=bluff"]}
+    folder = tmp_path_factory.mktemp("runs")
+    return {
+        name: Run(tiny(), folder / name, *ONE_STEP, "evaluation.temperature=0", *more).train()
+        for name, more in changes.items()
+    }
+
+
 @pytest.fixture
 def report(mafia):
     """Runs a command with --json, and returns what it printed."""

@@ -173,3 +173,25 @@ def test_a_fault_in_an_extended_file_is_put_at_its_own_line(tmp_path, mine, base
     (tmp_path / "base.yaml").write_text(base)
     with pytest.raises(BadInput, match=message):
         load_config(tmp_path / "mine.yaml")
+
+
+def test_a_prompt_files_version_may_be_quoted(tmp_path):
+    (tmp_path / "prompts").write_text('version: "1"\nask.vote: "Who?"\n')
+    assert load_config(None, [f"workflow_args.prompt_file={tmp_path}/prompts"]).workflow_args.phrases == {
+        "ask.vote": "Who?"
+    }
+
+
+@pytest.mark.parametrize(
+    ("key", "words"),
+    [
+        ("algoritm.total_steps", "mean 'algorithm.total_steps'"),
+        ("algorithm.learning_rat", "mean 'algorithm.learning_rate'"),
+        ("algorithm.epochs", "Choose from: algorithm.group_size"),
+        ("model.min_length", "Choose from: model.temperature"),
+        ("temperature", "mean 'model.temperature' or 'auxiliary_model.temperature'"),
+    ],
+)
+def test_a_suggestion_is_a_related_key_or_the_list(key, words):
+    with pytest.raises(BadInput, match=words):
+        load_config(None, [f"{key}=1"])

@@ -10,6 +10,7 @@ import torch
 from peft import PeftModel
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
+from mafia_workflow import play
 from mafia_workflow.config.schema import Sampling, Style
 from mafia_workflow.exports.model_export import add_transformers_4_names, export_model
 from mafia_workflow.workflow.specs import parse_player
@@ -125,3 +126,23 @@ def test_a_name_for_another_format_is_refused(mafia, saved_run, tmp_path, comman
     *arguments, name = command.replace("RUN", str(saved_run)).split()
     status, _, errors = mafia(*arguments, tmp_path / name)
     assert (status, "another suffix" in errors, list(tmp_path.iterdir())) == (2, True, [])
+
+
+@pytest.mark.parametrize("flags", [[], ["--merge"]])
+def test_an_export_has_a_card_and_plays_as_its_run_did(runs, mafia, tmp_path, flags):
+    run = runs["a"]
+    assert mafia("export", "model", run.path, "--out", tmp_path / "out", *flags)[0] == 0
+    card = (tmp_path / "out/README.md").read_text()
+    assert (
+        f"| This model | 8 | {run.summary['after']:.1%} |" in card
+        and "after day 2" in card
+        and "answer: choice" in card
+    )
+    assert str(run.path.parent.parent) not in card
+
+    def calls(player, *overrides):
+        (trace,) = play(player, overrides=["local.cache_mb=32", *overrides])
+        return [(each["call"]["prompt"], each["call"]["reply"]) for each in trace["decisions"] if each["call"]]
+
+    assert calls(f"hf:{tmp_path}/out") == calls(f"run:{run.path}") != []
+    assert "投票" in str(calls(f"hf:{tmp_path}/out", "workflow_args.language=zh"))

@@ -176,3 +176,13 @@ def test_the_debug_backbone_spells_out_a_models_terminal_escapes(mafia, tiny, mo
     monkeypatch.setattr("mafia_workflow.backbones.debug._described", lambda *_: "\x1b[2J")
     _, output, _ = mafia("train", "--backbone", "debug", *tiny_settings(tiny(), "debug.seeds=1"))
     assert "\x1b" not in output and r"\x1b[2J" in output
+
+
+def test_train_gives_the_caller_its_environment_back(tiny, tmp_path):
+    settings = tiny_settings(tiny(), f"run_dir={tmp_path}", "algorithm.total_steps=1", "evaluation.games=0")
+    script = (
+        "import os, sys, mafia_workflow as m; m.train(m.load_config('configs/config.yaml', sys.argv[1:]));"
+        "print([name for name in os.environ if name.startswith(('RAY_AUTH', 'RAY_ENABLE'))], os.environ['HOME'])"
+    )
+    result = run_python("-c", script, *settings)
+    assert result.stdout.splitlines()[-1] == f"[] {os.environ['HOME']}", result.stderr

@@ -13,6 +13,7 @@ from tests.support import tiny_config
 SMALL = ["algorithm.group_size=4", "algorithm.batch_size=3", "algorithm.total_steps=2", "evaluation.games=0"]
 SMALL += ["auxiliary_model.path=random", "workflow_args.decisions=vote", "algorithm.learning_rate=5e-3"]
 SMALL += ["algorithm.refill_groups=0", "algorithm.entropy_coefficient=0"]
+ONE_STEP = ["algorithm.total_steps=1", "evaluation.games=8", "evaluation.controls=[random]", "rules.max_days=2"]
 
 
 class InProcess:
@@ -57,11 +58,19 @@ class Run:
     def train(self, before_step=lambda step: None):
         def open_backbone(plan, checkpoint):
             workers = InProcess(plan.matchmaker, before_step)
-            self.worker = workers.worker
+            self._workers = workers
             return nullcontext(LocalBackbone(workers, plan.config.local.overlap, checkpoint))
 
         self.summary = run(self.plan, open_backbone)
         return self
+
+    @property
+    def worker(self):
+        return self._workers.worker
+
+    def replace_worker(self):
+        """As Ray does after a worker's death."""
+        self._workers.worker = Worker(self.plan.matchmaker)
 
     @property
     def metrics(self):

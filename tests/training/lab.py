@@ -2,7 +2,6 @@
 
 import torch
 
-from mafia_workflow.algorithms.groups import score_groups
 from mafia_workflow.algorithms.loss_totals import step_metrics
 from mafia_workflow.algorithms.losses import StepLoss
 from mafia_workflow.algorithms.samples import Sample, Source, step_samples, supervised_samples
@@ -56,18 +55,6 @@ class Lab:
         """Between the engine and the learner, in the round after `learn`."""
         played = self.worker.play(self.plan.groups(1)[0], adapter, 2)
         return self.accumulate([as_sample(each, 1.0) for game in played for each in game.sequences])["logprob_gap"]
-
-    def step(self, step):
-        groups = self.plan.groups(step)
-        played = iter(self.worker.play([match for group in groups for match in group], self.state.adapter, step))
-        algorithm = self.plan.config.algorithm
-        games = [
-            game
-            for group in groups
-            for game in score_groups([[next(played) for _ in group]], self.plan.rubric, algorithm)[0]
-        ]
-        samples = step_samples([game.samples for game in games], length_normalisation=False)
-        self.state, _ = self.worker.learn(samples, self.state, step, self.hyperparameters)
 
 
 def as_a_step(samples):

@@ -10,12 +10,11 @@ from transformers import AutoModelForCausalLM
 from mafia_workflow.backbones.local.learner import Learner
 from mafia_workflow.checkpoint_format import write_adapter
 from mafia_workflow.engines.transformers.model import LoadedModel
-from mafia_workflow.evaluation.measures.statistics import paired_difference
-from mafia_workflow.training.dataset import Deal, Table
 from mafia_workflow.workflow.traces.sequences import token_sequences
 from tests.servers import fake_endpoint
 from tests.support import options_in
 from tests.tiny import THINKING
+from tests.training.in_process import Run, outcome_of
 from tests.training.lab import CHAT, TEXT, Lab, samples
 
 
@@ -129,14 +128,12 @@ def test_frozen_seats_share_the_weights_with_the_adapter_off(tiny):
     assert len(changed.worker.roster.models.pool.engines) == 1
 
 
-def test_a_fresh_worker_carries_on_bit_for_bit(tiny):
-    steady, replaced = (Lab(tiny(), "algorithm.group_size=8", "algorithm.batch_size=2") for _ in range(2))
-    first = steady.state
-    steady.step(1)
-    replaced.state = steady.state
-    steady.step(2)
-    replaced.step(2)
-    assert first != steady.state == replaced.state
+def test_a_fresh_worker_carries_on_bit_for_bit(tiny, tmp_path):
+    steady = Run(tiny(), tmp_path / "steady").train()
+    replaced = Run(tiny(), tmp_path / "replaced")
+    replaced.train(before_step=lambda step: replaced.replace_worker())
+    assert all(line["grad_norm"] > 0 for line in steady.metrics)
+    assert outcome_of(replaced.path) == outcome_of(steady.path)
 
 
 def test_a_gradient_that_is_not_finite_never_reaches_the_weights(tiny):
@@ -146,26 +143,26 @@ def test_a_gradient_that_is_not_finite_never_reaches_the_weights(tiny):
     assert (state.adapter, metrics["updates_skipped"]) == (lab.state.adapter, 1)
 
 
-def test_reward_rises_through_the_real_workflow(tiny):
+def test_reward_rises_through_the_real_workflow(tiny, tmp_path):
     # Against `reveal`, a Mafia that learns to report a check turns the Villagers on each other.
     game = ["workflow_args.trainable_target=mafia", "auxiliary_model.path=reveal", "rules.overpower=false"]
     # A first word of its own lets a random model stumble on that sentence often enough to learn quickly.
     game.append('workflow_args.phrases={claim.guilty: "Guilty: {target}"}')
     size = ["algorithm.group_size=8", "algorithm.batch_size=12", "algorithm.learning_rate=5e-3"]
-    lab = Lab(tiny(), *game, *size, "model.temperature=0.5", nudge=False)
-
-    def held_out():
-        matches = [
-            lab.plan.matchmaker.held_out_match(Deal(seed, Table.usual(lab.plan.config)), 0, "mafia")
-            for seed in range(10**6, 10**6 + 300)
-        ]
-        return [bool(game.outcome_rewards["mafia"]) for game in lab.worker.play(matches, lab.state.adapter, 0)]
-
-    before = held_out()
-    for step in range(1, 17):
-        lab.step(step)
-    gain = paired_difference(zip(before, held_out(), strict=True))
-    assert gain.established and gain.difference > 0.05
+    steps = ["algorithm.total_steps=16", "algorithm.eval_interval_steps=16", "logging.games_per_step=0"]
+    held_out = ["evaluation.games=300", "evaluation.controls=[]", "evaluation.temperature=null"]
+    run = Run(
+        tiny(),
+        tmp_path,
+        *game,
+        *size,
+        *steps,
+        *held_out,
+        "model.temperature=0.5",
+        "workflow_args.decisions=[night,speech,vote]",
+    )
+    summary = run.train().summary
+    assert summary["established"] and summary["gain"] > 0.05
 
 
 @pytest.mark.parametrize(

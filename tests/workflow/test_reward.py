@@ -1,12 +1,16 @@
 """The table of reward and blame, row by row."""
 
+from dataclasses import replace
+
 import pytest
 
 from mafia_workflow.errors import Outage
 from mafia_workflow.rules import Outcome, Ruling, Side, preset
 from mafia_workflow.workflow.episode import Match, Stop
 from mafia_workflow.workflow.reward import rewards
-from tests.support import FakeChatModel, episodes, fake_player, first_option
+from mafia_workflow.workflow.rewards.judges import Rubric
+from mafia_workflow.workflow.traces.trajectory import Trajectory
+from tests.support import FakeChatModel, control, episodes, fake_player, first_option
 
 RULES = preset(discussion_rounds=0)
 
@@ -79,3 +83,14 @@ def test_an_outage_is_retried_and_then_void(failures, stop):
 def test_a_bug_stops_everything():
     with pytest.raises(ZeroDivisionError):
         play(mafia=lambda _: 1 / 0)
+
+
+def test_under_a_rubric_an_illegal_move_scores_below_every_finished_game():
+    match = replace(
+        Match.between(preset(), 0, control("random"), control("random")), trainable=frozenset(preset().roles)
+    )
+    finished = Trajectory.of(episodes([match])[0])
+    erred = replace(finished, stop=Stop.POLICY_ERROR, outcome_rewards={Side.TOWN: -0.1, Side.MAFIA: None})
+    ((honest, illegal),) = Rubric({"vote_accuracy": -50, "win": -1}).score_groups([[finished, erred]])
+    assert honest.rewards[Side.TOWN] < -1
+    assert illegal.rewards == {Side.TOWN: pytest.approx(honest.rewards[Side.TOWN] - 0.1), Side.MAFIA: None}

@@ -36,7 +36,7 @@ function plot(series, width, label, shaded) {
   const points = series.flatMap((each) => each.points);
   const xs = extent([...points.map(([step]) => step), ...(shaded ? [0] : [])], 0);
   const ys = extent([...points.flatMap((point) => point.slice(1)), ...series.flatMap((each) => each.band ?? [])], 0.06);
-  const values = ticks(...ys, 4);
+  const values = ticks(...ys, 5);
   const labels = tickLabels(values, label);
   const left = 10 + CHARACTER_WIDTH * Math.max(3, ...labels.map((each) => each.length));
   const stepWidth = CHARACTER_WIDTH * (String(Math.ceil(xs[1])).length + 3);
@@ -73,7 +73,7 @@ function chart(title, given, label = rounded, shaded = null) {
   const saves = el("span", { class: "saves" },
     el("button", { title: "Save this chart", onclick: () => download(`${name}.svg`, "image/svg+xml", chartAsSvg(title, series, label, shaded)) }, "SVG"),
     el("button", { title: "Save its figures", onclick: () => download(`${name}.csv`, "text/csv", chartAsCsv(series)) }, "CSV"));
-  const legend = [series.length > 1 && series.map(key), shaded && el("span", null, el("i", { class: "swatch" }), shaded.name)];
+  const legend = [given.length > 1 && series.map(key), shaded && el("span", null, el("i", { class: "swatch" }), shaded.name)];
   return el("figure", { class: "panel" }, el("figcaption", null, title, saves), canvas, legend.some(Boolean) && el("div", { class: "legend" }, legend));
 }
 
