@@ -63,6 +63,9 @@ class Logger:
 
     def doing(self, activity: str) -> None:
         self._progress.update(self._bar, description=activity)
+        # Redirected output has no bar, and until the first step it would show nothing.
+        if self.position.step == 0 and not self._progress.console.is_terminal:
+            self._say(f"{activity}...")
 
     def step_results(self) -> dict[int, StepResult]:
         lines = self._folder.metrics() if self.position.step else []
