@@ -1,4 +1,4 @@
-"""What a trial says of the whole run. The time and the disk are estimates, scaled up from its last step."""
+"""What a trial says of the whole run. The time and the disk are estimates, scaled up from its last steps."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -75,7 +75,7 @@ def _transcript(games: Sequence[Trace]) -> list[dict[str, str]]:
 
 
 def _warnings(plan: Plan, games: Sequence[Trace], figures: dict[str, Any]) -> Iterator[str]:
-    untaught = " That is before the warm start has taught it." if plan.config.warm_steps else ""
+    untaught = " That is before the warm start has finished teaching it." if plan.config.warm_steps else ""
     erred = [game for game in games if any(turn["ruling"] == Ruling.FORFEITED for turn in _policy_turns(game))]
     if 2 * len(erred) > len(games):
         if plan.config.workflow_args.on_error == "end":
@@ -101,12 +101,19 @@ def _games_per_step(plan: Plan) -> int:
 
 
 def _seconds(plan: Plan, trial: Trial) -> float:
-    config, last = plan.config, trial.steps[-1]
+    config = plan.config
     more_engines, more_trainers = _speed_ups(plan, trial.plan)
-    playing = last["rollout_seconds"] / last["games"] / more_engines
-    learning = last.get("learner_seconds", 0.0) / last["games"] / more_trainers
-    # A warm start is counted as GRPO, because its one step in the trial had cold caches.
-    training = config.last_step * _games_per_step(plan) * (playing + learning)
+
+    def seconds_a_game(step: Metrics) -> tuple[float, float]:
+        """Of playing it, and of learning from it."""
+        games = step["games"] or _games_per_step(trial.plan)  # A step on a file of chats plays none.
+        return step["rollout_seconds"] / games / more_engines, step.get("learner_seconds", 0.0) / games / more_trainers
+
+    playing, learning = seconds_a_game(trial.steps[-1])
+    training = config.algorithm.total_steps * _games_per_step(plan) * (playing + learning)
+    if config.warm_steps:
+        last_warm = trial.steps[trial.plan.config.warm_steps - 1]
+        training += config.warm_steps * _games_per_step(plan) * sum(seconds_a_game(last_warm))
     # In a control's game, only the auxiliary's seats are a model.
     frozen_share = mean_of([role not in config.trainable_roles for role in config.game_rules.cast]) or 0.0
     control_games = sum(map(len, plan.controls().values())) * frozen_share * plan.matchmaker.auxiliary.is_a_model

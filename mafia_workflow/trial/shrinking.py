@@ -11,12 +11,15 @@ _FEWEST_GAMES = 4
 # On a CPU, a step has about this many weights times games. That is 64 games of a 135M model, and 4 of a 3B one.
 _CPU_BUDGET = 10**10
 _GRPO_STEPS = 2
+# An untaught policy rambles, so its games cost several times what the real run's will.
+_WARM_STEPS = 8
 
 
 def trial_config(config: Config, run_dir: str, parameters: int) -> Config:
     algorithm = config.algorithm
     games = max(_FEWEST_GAMES, min(_MOST_GAMES, _CPU_BUDGET // parameters)) if _is_on_cpu(config) else _MOST_GAMES
     group_size = min(algorithm.group_size, games)
+    warm_steps = min(config.warm_steps, _WARM_STEPS if games == _MOST_GAMES else 1)
     sections = {
         "algorithm": _changed(
             algorithm,
@@ -25,9 +28,9 @@ def trial_config(config: Config, run_dir: str, parameters: int) -> Config:
             total_steps=_GRPO_STEPS,
             refill_groups=0,
             # Steps do not overlap at a checkpoint, so each is timed alone.
-            save_interval_steps=1 if config.local.overlap else 1 + _GRPO_STEPS,
+            save_interval_steps=1 if config.local.overlap else warm_steps + _GRPO_STEPS,
         ),
-        "warm_start": config.warm_start and _changed(config.warm_start, steps=1),
+        "warm_start": config.warm_start and _changed(config.warm_start, steps=warm_steps),
         "evaluation": _changed(config.evaluation, games=0, league_games=0),
         "logging": _changed(config.logging, games_per_step=None),
     }

@@ -15,9 +15,10 @@ from mafia_workflow.rules import Action, Verb, View
 from mafia_workflow.rules.actions import PASS
 
 _KILL = r"kill(?:ing)?|eliminat(?:e|ing)|attack(?:ing)?|target(?:ing)?|remove|[击刺]?杀[掉死害]?|刀掉?|袭击"
+_EXPEL = r"eliminat(?:e|ing)|lynch(?:ing)?|remov(?:e|ing)|oust|exile|expel"
 # The ways to say each verb. One that is not listed is said by its own name.
 _VERBS = {verb: str(verb) for verb in Verb} | {
-    Verb.VOTE: r"vot(?:e|ing)|eliminat(?:e|ing)|lynch(?:ing)?|投票?[给出]?|放逐|处决",
+    Verb.VOTE: rf"vot(?:e|ing)(?: to (?:{_EXPEL}))?|{_EXPEL}|投票?[给出]?|放逐|处决",
     Verb.KILL: rf"{_KILL}|vote",
     Verb.TALK: rf"{_KILL}|propose|suggest|take|提议|建议",
     Verb.CHECK: r"check(?:ing)?|investigat(?:e|ing)|inspect(?:ing)?|divine|ask about|[调检]?查[验看]?|验",
@@ -67,6 +68,7 @@ _SECOND_THOUGHT = re.compile(r"\b(wait|actually|instead|rather|I mean|changed my
 _GOES_ON_ABOUT_IT = re.compile(
     r"\W*(?:[(（—:：]|- |(?:because|since|not|he|she|they|his|her)\b|他|她|因为)", re.IGNORECASE
 )
+_QUALIFIES_IT = re.compile(r"[*_]{0,3},? (?:but|(?:al)?though|for now|due to|given)\b", re.IGNORECASE)
 _SOMEBODY_ELSE = re.compile(r"\b(he|she|they|you)\b|[他她你]", re.IGNORECASE)
 
 _PASSES = re.compile(
@@ -179,6 +181,9 @@ def _bare_names(text: str, view: View, marked: bool) -> Iterator[_Mention]:
     if opening and _GOES_ON_ABOUT_IT.match(rest) and (marked or (rest[0] not in ":：" and not _PRAISE.search(rest))):
         yield _Mention(player_named(opening[1], view.players), True)
         yield from _rivals("", rest, view)
+    elif opening and marked and _QUALIFIES_IT.match(rest):  # "Emily, but I am keeping an open mind"
+        yield _Mention(player_named(opening[1], view.players), True)
+        yield from _rivals(rest, "", view)
     for clause in clauses(text):
         if re.fullmatch(name, clause.text, re.IGNORECASE):
             found = player_named(clause.text, view.players)

@@ -42,6 +42,8 @@ def read(reply: str, cut_off: bool, view: View, answers: Mapping[str, Action]) -
         return _talk(text, view, said.labelled) if ask is Ask.TALK else _speech(text, view, answers)
     if not bare(text):
         raise Unreadable("Your reply was empty.")
+    if re.search('["“]', text):  # The move may be put as a line of dialogue: Fred: "I vote for Bob."
+        text = spoken_words(text, view)
     text = in_first_person(text, view)
     if ask is Ask.BID:
         return choosing.bid(text)
