@@ -1,7 +1,11 @@
 import ast
 import sys
 
+import pytest
+
 from tests.support import ROOT, run_python
+
+pytestmark = pytest.mark.quick
 
 
 def test_the_rules_import_only_the_standard_library():

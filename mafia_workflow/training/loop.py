@@ -50,8 +50,8 @@ class TrainingLoop:
         plan = self._plan
         algorithm = plan.config.algorithm
         if self._logger.position.step == 0:
-            self._logger.doing("controls")
             for name, matches in plan.controls().items():
+                self._logger.doing(f"control {name}")
                 self._logger.control(name, self._play_each(matches), plan.held_out_judges)
             self._evaluate(0)
         for step in range(self._logger.position.step + 1, plan.config.last_step + 1):

@@ -98,7 +98,9 @@ def test_the_reference_survives_a_resume_and_its_loss_is_named(tiny, tmp_path):
     ("settings", "notice"),
     [
         (["reward.judges={win: 5}"], "weight of `win`"),
-        (["reward.judges={win: 0}"], "policy_coefficient=0"),
+        (["reward.judges={win: 0}", "rules.speech=free"], "policy_coefficient=0"),
+        (["reward.judges={win: 0, vote_accuracy: 1}"], "policy_coefficient=0"),
+        (["reward.judges={win: 0}"], None),  # A menu allows no error, so nothing else would train.
         (["reward.judges={win: 5}", "algorithm.estimator=dr_grpo"], None),
         (["reward.judges={win: 5, vote_accuracy: 1}"], None),
     ],

@@ -5,6 +5,8 @@ import pytest
 from mafia_workflow import read_traces
 from mafia_workflow.cli.common import options
 
+pytestmark = pytest.mark.quick
+
 
 @pytest.mark.parametrize(
     ("arguments", "name"),

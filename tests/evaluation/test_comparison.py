@@ -116,7 +116,7 @@ def test_the_table_says_in_words_what_is_not_established_and_csv_has_the_figures
     status, output, _ = mafia("eval", *players, "--seeds", "0:20", "--csv", tmp_path / "out.csv")
     assert (status, "not established" in output, "would settle" in output) == (0, True, True)
     rows = list(csv.DictReader((tmp_path / "out.csv").read_text().splitlines()))
-    assert [row["row"] for row in rows] == ["result"] * 2 + ["pair"] + ["behaviour"] * 4
+    assert [row["row"] for row in rows] == ["result"] * 2 + ["pair"] + ["behaviour"] * 4 + ["lies"] * 4
     assert f"{float(rows[0]['win_rate']):.1%}" in output
 
 

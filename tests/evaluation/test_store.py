@@ -9,6 +9,8 @@ from mafia_workflow.evaluation.store import Store
 from mafia_workflow.rules import Side
 from tests.support import control
 
+pytestmark = pytest.mark.quick
+
 
 @pytest.mark.parametrize(
     ("setting", "reused"),

@@ -13,6 +13,8 @@ from mafia_workflow.rules.claims import menu
 from mafia_workflow.rules.settings import NAMES
 from tests.players.test_reader import reading
 
+pytestmark = pytest.mark.quick
+
 ROLES = {"vote": Role.VILLAGER, "speech": Role.VILLAGER, "kill": Role.WEREWOLF, "potion": Role.WITCH}
 ROLES |= {"protect": Role.DOCTOR}
 

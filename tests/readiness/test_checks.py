@@ -13,6 +13,8 @@ from tests.servers import fake_endpoint, free_port
 from tests.support import ROOT, tiny_config
 from tests.training.in_process import Run
 
+pytestmark = pytest.mark.quick
+
 
 def readiness(model, *settings):
     return checks.check_readiness(Plan.of(tiny_config(model, *settings)))

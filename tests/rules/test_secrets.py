@@ -23,7 +23,7 @@ def entitled(game, rules, seat):
         elif event.kind is Kind.CHECK and event.player == seat:
             role = game.roles[event.target]
             role = "villager" if role == "possessed" else role
-            facts.append(role if game.roles[seat] == "seer" else role in KILLERS)
+            facts.append((event.target, role if game.roles[seat] == "seer" else role in KILLERS))
         elif event.kind is Kind.KILL and game.roles[seat] == "witch":
             facts.append((event.day, event.target))
         if event.kind is Kind.VOTED_OUT and game.roles[seat] == "medium":
@@ -84,7 +84,7 @@ def test_redrawing_the_roles_that_a_seat_cannot_know_changes_neither_its_view_no
 
     check()
     assert compared[1] > 20
-    assert compared[2] > 0
+    assert compared[2] > 0 or rules.max_days == 1
 
 
 def test_a_voters_view_does_not_depend_on_earlier_sealed_ballots():

@@ -12,7 +12,6 @@ from mafia_workflow.checkpoint_format import write_adapter
 from mafia_workflow.engines.transformers.model import LoadedModel
 from mafia_workflow.workflow.traces.sequences import token_sequences
 from tests.servers import fake_endpoint
-from tests.support import options_in
 from tests.tiny import THINKING
 from tests.training.in_process import Run, outcome_of
 from tests.training.lab import CHAT, TEXT, Lab, samples
@@ -193,7 +192,10 @@ def test_a_checkpoint_as_the_auxiliary_shares_the_base_weights_and_stays_frozen(
 
 
 def test_an_endpoint_can_be_the_auxiliary(tiny):
-    with fake_endpoint(lambda body, _: {"content": options_in(body["messages"])[0]}) as url:
+    def last_option(body, _):
+        return {"content": ["Pass", *re.findall(r"(\w+)\?", body["messages"][-1]["content"])][-1]}
+
+    with fake_endpoint(last_option) as url:
         played = Lab(tiny(), f"auxiliary_model.path=openai:m@{url}").episodes()
     kills = [decision for episode in played for decision in episode.decisions if decision.ask == "kill"]
     assert {(kill.ruling, kill.call.completion.prompt_tokens) for kill in kills} == {("accepted", 7)}

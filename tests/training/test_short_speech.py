@@ -8,6 +8,8 @@ from mafia_workflow.rules import Ruling
 from mafia_workflow.rules.legality import one_line
 from tests.training.lab import Lab, samples
 
+pytestmark = pytest.mark.quick
+
 SHORT = ["rules.speech=free", "workflow_args.speech_tokens=3", "rules.max_days=1"]
 
 

@@ -9,6 +9,8 @@ from mafia_workflow import bind_workflow
 from mafia_workflow.errors import BadInput
 from tests.support import ROOT
 
+pytestmark = pytest.mark.quick
+
 
 @pytest.fixture
 def dry_run(mafia, monkeypatch):

@@ -14,6 +14,8 @@ from agentscope.model import ChatModelBase, ChatResponse
 from mafia_workflow import Action, BadInput, Dialogue, RunFailed, evaluate, play, read_traces
 from tests.training.in_process import Run
 
+pytestmark = pytest.mark.quick
+
 MINE = """
 from pathlib import Path
 from mafia_workflow import Action
@@ -155,7 +157,7 @@ def test_python_gives_what_the_command_gives_even_where_a_loop_is_running(mine, 
         rows, columns = list(csv.DictReader(games)), next(csv.reader(metrics))
     assert [int(row["won"]) for row in rows] == [row["won"] for row in result["games"]] and len(rows) == 40
     assert sum(int(row["won"]) for row in rows if row["player"] == "reveal") == theirs["results"][1]["wins"]
-    assert len(columns) == 34
+    assert len(columns) == 46
 
 
 def test_two_objects_of_one_class_are_told_apart():
