@@ -170,6 +170,7 @@ def test_each_sentence_of_the_menu_is_heard_as_its_claim(name):
         ("vote", "Answer: I'll vote to remove Bob. He could be signalling to the Town.", "Bob"),
         ("vote", "Answer: I won't vote to remove Bob.", "retry"),
         ("vote", "Answer: Bob, but I'm keeping an open mind.", "Bob"),
+        ("vote", "Answer: I'm voting Bob to see if that tells us more.", "Bob"),
         ("vote", "Answer: Bob, though Carl is worse.", "retry"),
         ("speech", "Speech: Good morning.\nAnswer:", "Good morning."),
         ("speech", "我是狼人。\n回答：", "retry"),

@@ -83,8 +83,10 @@ def test_redrawing_the_roles_that_a_seat_cannot_know_changes_neither_its_view_no
             compared[view.day] += redrawn != deal
 
     check()
-    assert compared[1] > 20
-    assert compared[2] > 0 or rules.max_days == 1
+    if rules.fixed_night:  # It has one day, and few deals agree on who died.
+        assert compared[1] > 10
+    else:
+        assert compared[1] > 20 and compared[2] > 0
 
 
 def test_a_voters_view_does_not_depend_on_earlier_sealed_ballots():

@@ -94,6 +94,10 @@ class Prompter:
 
     def _format(self, request: Request) -> str:
         is_spoken = any(option.verb in SPOKEN for option in request.options)
+        verbs = {option.verb for option in request.options}
+        if not is_spoken and len(verbs) == 1 and all(option.target for option in request.options):
+            # Asked for its "choice", a model often makes a speech of it.
+            return self.say("format.choice" if request.ask is Ask.POTION else "format.name")
         if request.closed or not is_spoken:
             return self.say("format.choice")
         if request.ask is Ask.INTERRUPT:

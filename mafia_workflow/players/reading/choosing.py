@@ -45,12 +45,12 @@ _WHEN = r"(?:\s(?:from voting|this (?:round|vote|time)|to(?:day|night)|for now|(
 
 _DOUBT = re.compile(
     r"\b(not|no|never|cannot|neither|nor|except|anyone but|instead of|rather than|refuse|withdraw|unsure|maybe|perhaps"
-    r"|might|either|unless|if|whether)\b|n['’]t\b|[?？]|不|也许|可能|如果",
+    r"|might|either|unless|(?<!to see )(?:if|whether))\b|n['’]t\b|[?？]|不|也许|可能|如果",
     re.IGNORECASE,
 )
 # A sentence that starts so is about another time, another world or another speaker.
 _ELSEWHERE = re.compile(
-    r"\b(if|unless|suppose|yesterday|earlier|last (round|time|night)|tomorrow|says?|said)\b"
+    r"\b((?<!to see )if|unless|suppose|yesterday|earlier|last (round|time|night)|tomorrow|says?|said)\b"
     r"|如果|假如|昨|上一?轮|之前|明",
     re.IGNORECASE,
 )
