@@ -29,7 +29,9 @@ def mixed_step(lab, merge=True, most=None):
         own = own[place * len(own) // 3 : (place + 1) * len(own) // 3][:most]
         own[0] = replace(own[0], bonuses={own[0].targets[0].decision: 0.8})
         own = [replace(each, targets=[_mis_sampled(target) for target in each.targets]) for each in own]
-        games.append([*own, *label_samples(own[-1:])])
+        # A tiny model's text is mostly illegal, and a rejected reply would make no label.
+        accepted = replace(own[-1], targets=[target._replace(rejected=False) for target in own[-1].targets])
+        games.append([*own, *label_samples([accepted])])
     return step_samples(games, length_normalisation=True)
 
 

@@ -25,7 +25,7 @@ from tests.training.loop_contract import GAME, SIZE, LoopContract
 pytestmark = pytest.mark.cluster
 
 CHOICE = ["--config", "configs/gpu.yaml", *GAME, *SIZE, "workflow_args.answer=choice", "rules.speech=claims"]
-CHOICE += ["algorithm.total_steps=4", "algorithm.save_interval_steps=2", "local.cache_mb=64"]
+CHOICE += ["algorithm.total_steps=4", "algorithm.save_interval_steps=2", "local.cache_mb=64", "local.device=cpu"]
 CHOICE += ["algorithm.batch_size=3", "algorithm.group_size=8", "logging.games_per_step=null"]
 CHOICE += [
     "reward.judges={win: 1, vote_accuracy: 0.1}",

@@ -134,6 +134,6 @@ def test_phrases_written_for_the_first_edition_work_in_the_second():
 def test_a_dialogue_is_in_the_first_edition_unless_it_is_given():
     view = seated().view("Alice")
     assert "Only that line is used" in Dialogue().ask(view)
-    assert Dialogue(edition=2).ask(view).endswith("Answer: your choice")
+    assert Dialogue(edition=2).ask(view).endswith("Answer: one name from that list, with no other words")
     with pytest.raises(BadInput, match="edition"):
         Dialogue(edition=3)

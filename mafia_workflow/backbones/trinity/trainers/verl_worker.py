@@ -67,10 +67,11 @@ class VerlWorker(TrinityActorRolloutRefWorker):
         """While they are held, verl computes a gradient and its norm, and steps neither optimiser nor schedule."""
         engine = self.actor.engine
         if is_held:
-            self._held = engine.optimizer.step, engine.lr_scheduler.step
+            self._optimiser_step = engine.optimizer.step
             engine.optimizer.step = engine.lr_scheduler.step = lambda: None
         else:
-            engine.optimizer.step, engine.lr_scheduler.step = self._held
+            engine.optimizer.step = self._optimiser_step
+            del engine.lr_scheduler.step  # A scheduler's own attributes are pickled into checkpoints.
 
     @_on_every_rank
     def take_loss_totals(self) -> LossTotals:
