@@ -1,4 +1,5 @@
-# A laptop run: SmolLM2-135M makes every Town decision, against its frozen self. docs/settings.md explains every key.
+# A laptop run: SmolLM2-135M makes every Town decision against its frozen self, and learns from wins alone.
+# docs/settings.md explains every key.
 version: 1
 backbone: local
 run_dir: runs/quickstart
@@ -36,30 +37,19 @@ lora:
   rank: 8
   top_layers: 4
 
-# First it copies a script, one for each side. `warm_start: null` skips these steps.
-warm_start:
-  control: [coordinated, bluff]
-  steps: 50
-  learning_rate: 3.0e-3
-
-# The frozen model gives itself away by talking. Against a silent Mafia, Town has to listen to its Detective.
-opponents:
-  random_share: 0.8
-
 algorithm:
   group_size: 4
   batch_size: 16
   learning_rate: 1.5e-3
-  listening_coefficient: 2.0
-  total_steps: 70
+  total_steps: 78
   anneal_steps: 40
   save_interval_steps: 25
   eval_interval_steps: 120
 
 evaluation:
-  games: 300
+  games: 100
   temperature: 0
-  controls: [random, blind, coordinated]
+  controls: [random]
 
 local:
   concurrent_games: 256

@@ -12,12 +12,22 @@ auxiliary_model:
 
 algorithm:
   group_size: 8
-  batch_size: 12
-  learning_rate: 1.0e-3
-  total_steps: 40
+  batch_size: 48
+  learning_rate: 3.0e-3
+  # The win rate stays near 57% for some 30 steps. Without a strong bonus, the policy settles there.
+  entropy_coefficient: 0.25
+  total_steps: 100
+  anneal_steps: 60
   save_interval_steps: 10
   eval_interval_steps: 20
 
 evaluation:
   games: 200
-  controls: [random, coordinated]
+  temperature: 0
+  controls: [random, blind, coordinated]
+
+logging:
+  games_per_step: 96
+
+local:
+  concurrent_games: 384

@@ -67,7 +67,7 @@ def connect(worker_environment: Mapping[str, str] = {}, **options: Any) -> Itera
             log.info("Joining the Ray cluster at %s.", address)
             ray = _join(address, runtime_env={"env_vars": variables}, **options)
         else:
-            log.info("No Ray cluster is running, so this command starts a private one.")
+            log.info("Starting Ray on this machine...")
             scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="mafia-ray-", ignore_cleanup_errors=True))
             private = private_environment(Path(scratch))
             scratch_home = private.pop("HOME")

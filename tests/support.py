@@ -22,13 +22,7 @@ PLAIN = ["workflow_args.labels=names", "workflow_args.prompt_file=null", "rules.
 PLAIN += ["algorithm.group_size=8", "algorithm.batch_size=2", "algorithm.refill_groups=0", "evaluation.games=32"]
 PLAIN += ["algorithm.learning_rate=4e-4", "algorithm.entropy_coefficient=0", "evaluation.controls=[random,babble]"]
 PLAIN += ["model.temperature=1", "auxiliary_model.temperature=1", "evaluation.temperature=null"]
-PLAIN += [
-    "opponents.random_share=0",
-    "warm_start=null",
-    "algorithm.listening_coefficient=0",
-    "algorithm.anneal_steps=0",
-    "local.deterministic=null",
-]
+PLAIN += ["algorithm.anneal_steps=0", "local.deterministic=null"]
 PLAIN += ["algorithm.save_interval_steps=4", "algorithm.eval_interval_steps=12", "local.concurrent_games=64"]
 
 VARIANTS = {

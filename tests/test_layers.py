@@ -1,6 +1,8 @@
 import ast
 import sys
+from graphlib import TopologicalSorter
 
+import grimp
 import pytest
 
 from tests.support import ROOT, run_python
@@ -22,6 +24,13 @@ def test_the_rules_import_only_the_standard_library():
 def test_imports_point_down_the_layers():
     result = run_python("-c", "from importlinter.cli import lint_imports; exit(lint_imports(no_cache=True))")
     assert result.returncode == 0, result.stdout
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    graph = grimp.build_graph("mafia_workflow", cache_dir=None)
+    imports = {module: graph.find_modules_directly_imported_by(module) for module in graph.modules}
+    order = list(TopologicalSorter(imports).static_order())  # A circle raises CycleError, which names its modules.
+    assert order.index("mafia_workflow.errors") < order.index("mafia_workflow.run")
 
 
 def test_scripted_games_and_dry_runs_import_no_heavy_library():

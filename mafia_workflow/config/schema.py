@@ -207,6 +207,12 @@ class WarmStart(Section):
     steps: Count = 20
     learning_rate: Positive | None = None
 
+    @model_validator(mode="before")
+    @classmethod
+    def _with_the_usual_teacher(cls, given: Any) -> Any:
+        names_none = isinstance(given, dict) and not given.keys() & {"control", "player", "data"}
+        return given | {"control": ("coordinated", "bluff")} if names_none else given
+
     @model_validator(mode="after")
     def _has_one_teacher(self) -> Self:
         if sum(map(bool, (self.control, self.player, self.data))) != 1:

@@ -184,7 +184,7 @@ def test_a_judge_that_gives_no_number_stops_the_run(run, tmp_path):
         ("workflow_args.delegate=bluff", "plays town"),
         ("workflow_args.decisions=votes", "'vote'"),
         ("warm_start.control=bluff", "plays town"),
-        ("warm_start.steps=3", "exactly one"),
+        ("warm_start.control=[]", "exactly one"),
     ],
 )
 def test_a_mistake_is_named_before_a_model_loads(run, setting, words):

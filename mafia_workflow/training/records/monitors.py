@@ -1,8 +1,9 @@
 """Sending a run's metrics to SwanLab, TensorBoard and W&B. metrics.jsonl is written whatever is chosen here."""
 
+import io
 import os
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, redirect_stdout
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -40,14 +41,17 @@ def _swanlab(config: Config) -> Iterator[Log]:
     folder = Path(config.run_dir)
     # It would otherwise capture the terminal and record this machine's hardware, packages and git remote.
     probes = dict.fromkeys(("hardware", "runtime", "requirements", "git", "monitor"), False)
-    with swanlab.init(
-        mode="local",
-        project="mafia-workflow",
-        name=folder.name,
-        log_dir=str(folder / "swanlab"),
-        config=config.model_dump(mode="json"),
-        settings=swanlab.Settings(interactive=False, terminal={"proxy_type": "none"}, probe=probes),
-    ) as run:
+    # No setting turns its greeting off. When the run ends, it says how to view the charts.
+    with redirect_stdout(io.StringIO()):
+        run = swanlab.init(
+            mode="local",
+            project="mafia-workflow",
+            name=folder.name,
+            log_dir=str(folder / "swanlab"),
+            config=config.model_dump(mode="json"),
+            settings=swanlab.Settings(interactive=False, terminal={"proxy_type": "none"}, probe=probes),
+        )
+    with run:
         yield lambda step, numbers: run.log(numbers, step=step)
 
 

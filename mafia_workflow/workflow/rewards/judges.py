@@ -70,6 +70,8 @@ class Rubric:
 
     def announce(self) -> None:
         """An argument's judges join those of a file that names some, and replace the default."""
+        if self._weights == {"win": 1.0}:
+            return
         log.info("The reward is %s.", " + ".join(f"{weight:g} * {name}" for name, weight in self._weights.items()))
         if "win" not in self._weights:
             log.warning("`win` is not in reward.judges, so winning earns nothing. To keep it, add `win: 1`.")

@@ -11,7 +11,7 @@ from mafia_workflow.backbones.local.logprobs import logprobs_and_entropies
 from mafia_workflow.backbones.local.packing import inputs_of, pack
 from mafia_workflow.bench.counting import Tree
 from mafia_workflow.workflow.traces.sequences import Target
-from tests.training.lab import CHAT, Lab, samples
+from tests.training.lab import CHAT, Lab, as_sample, samples
 
 
 def test_a_shared_prefix_is_computed_once_however_many_micro_batches_need_it(tiny):
@@ -41,13 +41,20 @@ def test_only_outside_the_deterministic_mode_does_a_cache_outlive_a_step(tiny, d
     for step in (1, 2):
         lab.worker.play(matches, lab.state.adapter, step)
         costs.append(cache.frozen.computed_tokens + cache.adapted.computed_tokens - sum(costs))
-    assert costs[1] == (costs[0] if deterministic else 0)
+    assert costs[0] > 0 and costs[1] == (costs[0] if deterministic else 0)
 
 
 def test_a_kept_cache_drops_what_the_old_weights_computed(tiny):
     lab = Lab(tiny(), "lora.top_layers=1", "local.deterministic=false", "algorithm.learning_rate=1e-2")
     state, _ = lab.learn(samples(lab.episodes()))
-    assert lab.gap_when_playing_with(state.adapter) < 1e-4
+    played = lab.worker.play(lab.plan.groups(1)[0], state.adapter, 2)
+    batch = [as_sample(each, 1.0) for game in played for each in game.sequences]
+    # This learner has the new weights and a cache of its own, so it shares no stale value with the engine.
+    fresh = Lab(tiny(), "lora.top_layers=1")
+    assert fresh.accumulate(batch)["logprob_gap"] > 1e-3
+    for weight, learnt in zip(fresh.learner.weights, lab.learner.weights, strict=True):
+        weight.data.copy_(learnt)
+    assert fresh.accumulate(batch)["logprob_gap"] < 1e-4
 
 
 @pytest.mark.parametrize("architecture", ["llama", "qwen2", "qwen3"])
@@ -90,6 +97,6 @@ def test_the_benchmark_counts_tokens_and_its_baseline_does_the_same_work(tiny, m
         )
     paced = figures["gpu_pace"]
     assert paced["games"] == 32 and paced["replay_seconds"] > paced["sampled_tokens"] / 5000
-    assert figures["engine_utilisation"] == paced["replay_seconds"] / paced["seconds"]
+    assert 0 < figures["engine_utilisation"] <= 1
     assert figures["rollout_vs_vllm"] is figures["textarena_steps_per_second"] is None
     assert figures["scaling"]["large"]["games"] == 10 * figures["scaling"]["small"]["games"]

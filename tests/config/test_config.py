@@ -140,8 +140,22 @@ def test_the_trainable_target_picks_roles(target, roles):
         ("opponents.mix={bluff: 1}", {"bluff"}),
     ],
 )
-def test_the_default_configs_silent_mafia_gives_way_to_any_opponent_that_is_asked_for(override, opponents):
-    assert set(Plan.of(load_config(ROOT / "configs/config.yaml", [override])).matchmaker.mixes[0]) == opponents
+def test_a_share_of_silent_mafia_gives_way_to_any_opponent_that_is_asked_for(override, opponents):
+    config = load_config(ROOT / "configs/learn_supervised.yaml", [override])
+    assert set(Plan.of(config).matchmaker.mixes[0]) == opponents
+
+
+@pytest.mark.parametrize("name", ["config", "learn_votes", "learn_mafia"])
+def test_these_recipes_learn_from_wins_alone(name):
+    config = parse_config(ROOT / f"configs/{name}.yaml")
+    assert (config.warm_start, config.algorithm.listening_coefficient, config.reward.judges) == (None, 0, {"win": 1})
+
+
+@pytest.mark.parametrize(
+    ("override", "controls"), [("warm_start.steps=10", ("coordinated", "bluff")), ("warm_start.player=reveal", ())]
+)
+def test_a_warm_start_that_names_no_teacher_copies_the_usual_scripts(override, controls):
+    assert Plan.of(load_config(ROOT / "configs/config.yaml", [override])).config.warm_start.control == controls
 
 
 def test_every_setting_is_documented():

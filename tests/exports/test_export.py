@@ -20,6 +20,7 @@ from tests.tiny import build
 from tests.training.in_process import Run
 
 
+@pytest.mark.quick
 @pytest.mark.parametrize("merge", [False, True])
 def test_plain_transformers_loads_an_export_and_gets_the_checkpoints_logits(mafia, saved_run, tiny, tmp_path, merge):
     assert mafia("export", "model", f"{saved_run}@1", "--out", tmp_path / "out", *["--merge"] * merge)[0] == 0
