@@ -45,7 +45,8 @@ def test_only_outside_the_deterministic_mode_does_a_cache_outlive_a_step(tiny, d
 
 
 def test_a_kept_cache_drops_what_the_old_weights_computed(tiny):
-    lab = Lab(tiny(), "lora.top_layers=1", "local.deterministic=false", "algorithm.learning_rate=1e-2")
+    kept = ["local.deterministic=false", "local.dtype=float32"]
+    lab = Lab(tiny(), "lora.top_layers=1", *kept, "algorithm.learning_rate=1e-2")
     state, _ = lab.learn(samples(lab.episodes()))
     played = lab.worker.play(lab.plan.groups(1)[0], state.adapter, 2)
     batch = [as_sample(each, 1.0) for game in played for each in game.sequences]

@@ -54,7 +54,7 @@ def run(tiny, tmp_path_factory):
 
 def test_with_no_cluster_a_private_ray_is_started_and_stopped(run):
     _, result, left_running = run
-    assert "starts a private one" in result.stderr
+    assert "Starting Ray on this machine" in result.stderr
     assert left_running == []
 
 

@@ -147,7 +147,7 @@ def test_a_share_of_silent_mafia_gives_way_to_any_opponent_that_is_asked_for(ove
 
 @pytest.mark.parametrize("name", ["config", "learn_votes", "learn_mafia"])
 def test_these_recipes_learn_from_wins_alone(name):
-    config = parse_config(ROOT / f"configs/{name}.yaml")
+    config = load_config(ROOT / f"configs/{name}.yaml")
     assert (config.warm_start, config.algorithm.listening_coefficient, config.reward.judges) == (None, 0, {"win": 1})
 
 

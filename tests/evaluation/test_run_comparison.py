@@ -8,8 +8,6 @@ from scipy.stats import ttest_ind
 
 from mafia_workflow.evaluation.measures.statistics import difference_of_means
 
-pytestmark = pytest.mark.quick
-
 
 def test_compare_pairs_the_games_and_takes_runs_that_differ_in_seed_for_replicates(runs, report, mafia, tmp_path):
     after = {name: run.summary["after"] for name, run in runs.items()}

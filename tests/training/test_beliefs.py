@@ -20,8 +20,6 @@ from mafia_workflow.workflow.traces.trajectory import Trajectory
 from tests.training.in_process import Run
 from tests.training.lab import Lab
 
-pytestmark = pytest.mark.quick
-
 CHOICE = ["rules.speech=claims", "rules.discussion_rounds=1", "rules.max_days=1", "rules.overpower=false"]
 CHOICE += ["workflow_args.answer=choice", "workflow_args.prompt=compact", "local.cache_mb=32"]
 JUDGES = """

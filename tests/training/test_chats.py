@@ -12,8 +12,6 @@ from mafia_workflow.training.chats import Chats
 from tests.tiny import CHAT
 from tests.training.in_process import Run
 
-pytestmark = pytest.mark.quick
-
 ALTERNATING = (
     "{% for m in messages %}{% if m.role != ['user', 'assistant'][loop.index0 % 2] %}"
     "{{ raise_exception('turns must alternate') }}{% endif %}{% endfor %}"
