@@ -74,7 +74,9 @@ class Rubric:
             return
         log.info("The reward is %s.", " + ".join(f"{weight:g} * {name}" for name, weight in self._weights.items()))
         if "win" not in self._weights:
-            log.warning("`win` is not in reward.judges, so winning earns nothing. To keep it, add `win: 1`.")
+            log.warning(
+                "`win` is not in reward.judges, so a win earns only what your judges give it. `win: 1` adds it."
+            )
 
     def score_groups(self, groups: Sequence[Sequence[Trajectory]]) -> list[list[Score]]:
         games = [game for group in groups for game in group]
