@@ -93,12 +93,12 @@ class Prompter:
         return self.say("identity", player=view.player, role=self.say.role(role), goal=goal)
 
     def _format(self, request: Request) -> str:
-        is_spoken = any(option.verb in SPOKEN for option in request.options)
         verbs = {option.verb for option in request.options}
-        if not is_spoken and len(verbs) == 1 and all(option.target for option in request.options):
-            # Asked for its "choice", a model often makes a speech of it.
-            return self.say("format.choice" if request.ask is Ask.POTION else "format.name")
-        if request.closed or not is_spoken:
+        if verbs.isdisjoint(SPOKEN):
+            # Asked for its "choice" among players, a model often makes a speech of it.
+            are_names = len(verbs) == 1 and all(option.target for option in request.options)
+            return self.say("format.name" if are_names and request.ask is not Ask.POTION else "format.choice")
+        if request.closed:
             return self.say("format.choice")
         if request.ask is Ask.INTERRUPT:
             return self.say("format.interrupt")

@@ -64,13 +64,14 @@ class Rubric:
         if len(set(map(judge_label, weights))) < len(weights):
             raise BadInput(f"{key}: two judges have the same function name, which is what each is logged by.")
         self._weights = weights
+        self._is_the_win_alone = weights == {"win": 1.0}
         self._judges = {name: _judge_named(name, key) for name in weights}
         # Those that have given one number for a whole game.
         self.game_judges: set[str] = set()
 
     def announce(self) -> None:
         """An argument's judges join those of a file that names some, and replace the default."""
-        if self._weights == {"win": 1.0}:
+        if self._is_the_win_alone:
             return
         log.info("The reward is %s.", " + ".join(f"{weight:g} * {name}" for name, weight in self._weights.items()))
         if "win" not in self._weights:
@@ -80,8 +81,9 @@ class Rubric:
 
     def score_groups(self, groups: Sequence[Sequence[Trajectory]]) -> list[list[Score]]:
         games = [game for group in groups for game in group]
-        is_plain = self._weights == {"win": 1.0}
-        judged = [] if is_plain else [place for place, game in enumerate(games) if game.stop is Stop.FINISHED]
+        judged = (
+            [] if self._is_the_win_alone else [place for place, game in enumerate(games) if game.stop is Stop.FINISHED]
+        )
         asked = [(place, side) for place in judged for side in games[place].outcome_rewards]
         verdicts: dict[int, dict[Side, dict[str, Verdict]]] = defaultdict(dict)
         all_verdicts = self.verdicts([(partial(stored, games[place]), side) for place, side in asked])
