@@ -98,6 +98,6 @@ def test_the_benchmark_counts_tokens_and_its_baseline_does_the_same_work(tiny, m
         )
     paced = figures["gpu_pace"]
     assert paced["games"] == 32 and paced["replay_seconds"] > paced["sampled_tokens"] / 5000
-    assert 0 < figures["engine_utilisation"] <= 1
+    assert 0 < figures["engine_utilisation"] == paced["replay_seconds"] / paced["seconds"] <= 1
     assert figures["rollout_vs_vllm"] is figures["textarena_steps_per_second"] is None
     assert figures["scaling"]["large"]["games"] == 10 * figures["scaling"]["small"]["games"]
