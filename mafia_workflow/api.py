@@ -13,6 +13,7 @@ from mafia_workflow.evaluation.comparison import Comparison
 from mafia_workflow.evaluation.games import Games
 from mafia_workflow.evaluation.lineup import Given, Lineup, warn_of_training_seeds
 from mafia_workflow.evaluation.loaded_player import LoadedPlayer
+from mafia_workflow.evaluation.progress import progress
 from mafia_workflow.evaluation.what_if import play_on, players_for
 from mafia_workflow.files import write_whole
 from mafia_workflow.rules import Action, Side
@@ -73,7 +74,10 @@ def evaluate(
     comparison, all_seeds = Comparison.of(lineup, side, controls, mix, _listed(judges)), _seeds(seeds)
     warn_of_training_seeds(lineup.names, all_seeds)
     rows: list[dict[str, Any]] = []
-    with Games(lineup.config, Path(store) if reuse else None, roles=lineup.roles) as games:
+    with (
+        progress(comparison.games_per_seed * len(all_seeds)) as advance,
+        Games(lineup.config, Path(store) if reuse else None, advance, lineup.roles) as games,
+    ):
         return comparison.run(games, all_seeds, rows) | {"games": rows}
 
 

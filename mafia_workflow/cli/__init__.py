@@ -28,6 +28,7 @@ from mafia_workflow.cli import (
 )
 from mafia_workflow.errors import BadInput, RunFailed
 from mafia_workflow.files import DISK_FULL
+from mafia_workflow.garbage import seldom_collected
 
 
 class _Command(TyperCommand):
@@ -90,6 +91,7 @@ def run_alone(command: Callable[..., None]) -> None:
     _run(app, None)
 
 
+@seldom_collected()
 def _run(app: typer.Typer, arguments: Sequence[str] | None) -> None:
     telemetry.silence()
     log = logging.getLogger("mafia_workflow")

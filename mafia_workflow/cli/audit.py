@@ -9,6 +9,7 @@ import typer
 
 from mafia_workflow.cli.common import options
 from mafia_workflow.cli.common.tables import percent, table
+from mafia_workflow.evaluation.progress import progress
 
 
 def audit(
@@ -27,7 +28,7 @@ def audit(
     config, all_seeds = lineup.game_settings(preset, overrides, [player]), options.seed_range(seeds)
     audited, roster = lineup.side_named(side), Roster(config.local, config.hosted)
     (spec,) = lineup.specs([player], config, audited)
-    with closing(roster), options.progress(len(all_seeds)) as advance:
+    with closing(roster), progress(len(all_seeds)) as advance:
         report = auditing.audit(spec, audited, config.game_rules, all_seeds, roster, advance)
     print(json.dumps(report) if as_json else "\n".join(_text(report)))
 

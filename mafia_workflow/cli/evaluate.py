@@ -11,6 +11,7 @@ import typer
 from mafia_workflow.cli.common import options
 from mafia_workflow.cli.common.tables import lie_table, percent, table, write_csv
 from mafia_workflow.errors import BadInput
+from mafia_workflow.evaluation.progress import progress
 
 _NESTED = ("behaviour", "listening", "beliefs", "lies", "judges")
 
@@ -50,9 +51,8 @@ def evaluate(
     for name, path in outputs.items():
         options.claim_file(path, name, "HTML" if name == "--html" else "CSV")
     rows: list[dict[str, Any]] = []
-    total = len(comparison.players) * (1 if mix else len(comparison.opponents)) * len(all_seeds)
     with (
-        options.progress(total) as advance,
+        progress(comparison.games_per_seed * len(all_seeds)) as advance,
         Games(lineup.config, store if reuse else None, advance, lineup.roles) as games,
     ):
         report = comparison.run(games, all_seeds, rows if games_csv else None)

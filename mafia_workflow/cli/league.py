@@ -10,6 +10,7 @@ import typer
 from mafia_workflow.cli.common import options
 from mafia_workflow.cli.common.tables import percent, table
 from mafia_workflow.errors import BadInput
+from mafia_workflow.evaluation.progress import progress
 
 
 def league(
@@ -38,7 +39,7 @@ def league(
     if html:
         options.claim_file(html, "--html", "HTML")
     total = len(tournament.matchups) * len(all_seeds)
-    with options.progress(total) as advance, Games(config, store if reuse else None, advance) as games:
+    with progress(total) as advance, Games(config, store if reuse else None, advance) as games:
         report = tournament.run(games, all_seeds)
     if html:
         options.write_html(report, html)

@@ -13,6 +13,7 @@ import typer
 
 from mafia_workflow.cli.common import options
 from mafia_workflow.errors import BadInput, RunFailed
+from mafia_workflow.evaluation.progress import progress
 
 log = logging.getLogger(__name__)
 
@@ -60,7 +61,7 @@ def play(
     size = 1 if people else max(1, size // samples)
     with (
         closing(roster),
-        nullcontext(lambda _: None) if people else options.progress(len(all_seeds) * samples) as advance,
+        nullcontext(lambda _: None) if people else progress(len(all_seeds) * samples) as advance,
     ):
 
         def keep(episode: Episode) -> Trace:

@@ -9,6 +9,7 @@ import typer
 from mafia_workflow.cli.common import options
 from mafia_workflow.cli.common.tables import percent
 from mafia_workflow.errors import BadInput
+from mafia_workflow.evaluation.progress import progress
 
 if TYPE_CHECKING:
     from mafia_workflow.workflow.traces.trace import Trace
@@ -39,7 +40,7 @@ def what_if(
     config, players = players_for(trace, by_side, options.role_players(role), overrides or ())
     if out:
         options.claim_file(out, "--out", "JSON Lines")
-    with options.progress(2 * samples) as advance:
+    with progress(2 * samples) as advance:
         result = play_on(trace, decision, answer, config, players, samples, advance)
     games = result.pop("games")
     if out:

@@ -58,6 +58,10 @@ class Comparison:
         controls = [PlayerSpec.control(name) for name in CONTROLS] if self.with_controls else []
         return list(dict.fromkeys([*self.candidates, *(spec for spec in controls if spec.plays(self.side))]))
 
+    @property
+    def games_per_seed(self) -> int:
+        return len(self.players) * (1 if self.mixed else len(self.opponents))
+
     def run(self, games: Games, seeds: Sequence[int], rows: list[dict[str, Any]] | None = None) -> dict[str, Any]:
         """It adds one row for each game to `rows`."""
         results, differences = [], []

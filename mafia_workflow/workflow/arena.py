@@ -1,13 +1,12 @@
 """Playing many matches at once, in one process or on Ray workers."""
 
 import asyncio
-import gc
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from mafia_workflow.engines import idle_loop
 from mafia_workflow.errors import Outage
+from mafia_workflow.garbage import seldom_collected
 from mafia_workflow.workflow.beliefs import with_beliefs
 from mafia_workflow.workflow.concurrency import games_that_fit
 from mafia_workflow.workflow.episode import Episode, Match, Stop, play_episode, together
@@ -19,7 +18,6 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 ATTEMPTS = 2
-_ALLOCATIONS_BETWEEN_COLLECTIONS = 100_000
 
 
 def play_matches(matches: Sequence[Match], roster: Roster, keep: Callable[[Episode], T]) -> list[T]:
@@ -29,19 +27,8 @@ def play_matches(matches: Sequence[Match], roster: Roster, keep: Callable[[Episo
     roster.models.prepare({spec for match in matches for spec in match.specs})
     kinds = {match.rules: match for match in reversed(matches)}.values()
     tables = asyncio.Semaphore(min(games_that_fit(match, roster.models, roster.concurrent_games) for match in kinds))
-    with _seldom_collecting():
+    with seldom_collected():
         return idle_loop.run(play_at_tables(matches, roster, keep, tables))
-
-
-@contextmanager
-def _seldom_collecting() -> Iterator[None]:
-    """Hundreds of games make many small objects. At its usual pace, the collector took 20% of a `learn_votes` step."""
-    usual = gc.get_threshold()
-    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
-    try:
-        yield
-    finally:
-        gc.set_threshold(*usual)
 
 
 async def play_at_tables(

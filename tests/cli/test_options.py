@@ -3,7 +3,6 @@
 import pytest
 
 from mafia_workflow import read_traces
-from mafia_workflow.cli.common import options
 
 pytestmark = pytest.mark.quick
 
@@ -48,5 +47,5 @@ def test_a_billion_seeds_are_refused(mafia, command):
 
 
 def test_progress_shows_when_the_output_is_redirected(mafia, monkeypatch):
-    monkeypatch.setattr(options, "_PROGRESS_SECONDS", 0)
+    monkeypatch.setattr("mafia_workflow.evaluation.progress._PROGRESS_SECONDS", 0)
     assert "played 2 of 3" in mafia("play", "--seeds", "0:3")[2]

@@ -12,6 +12,7 @@ from mafia_workflow.algorithms.hyperparameters import Hyperparameters
 from mafia_workflow.algorithms.samples import Sample
 from mafia_workflow.backbones.local.states import State
 from mafia_workflow.checkpoint_format import Adapter
+from mafia_workflow.garbage import seldom_collected
 from mafia_workflow.training.opponents.matchmaker import Matchmaker
 from mafia_workflow.training.records.metrics import Metrics
 from mafia_workflow.workflow.arena import play_matches
@@ -35,6 +36,7 @@ class Started(NamedTuple):
 
 
 class Worker:
+    @seldom_collected()
     def __init__(self, matchmaker: Matchmaker) -> None:
         # Imported here, so that the process which only directs the workers never loads PyTorch.
         from mafia_workflow.engines.transformers.pool import TransformersPool
@@ -64,6 +66,7 @@ class Worker:
         chosen = self.matchmaker.config.local.deterministic
         return self.engine.model.device.type == "cpu" if chosen is None else chosen
 
+    @seldom_collected()
     def start(self) -> Started:
         """Load the models."""
         from mafia_workflow.engines.devices import dtype_name
@@ -74,6 +77,7 @@ class Worker:
                 self.roster.models.of(spec)
         return Started(self.learner.state(), model.device.type, dtype_name(model.dtype), self.is_deterministic)
 
+    @seldom_collected()
     def play(self, matches: Sequence[Match], adapter: Adapter, round: Hashable) -> list[Trajectory]:
         self._enter(round)
         self.play_with(adapter)
@@ -84,6 +88,7 @@ class Worker:
             self.engine.load_adapter(_POLICY, adapter)
             self._playing_with = adapter
 
+    @seldom_collected()
     def learn(
         self, samples: Sequence[Sample], state: State, round: Hashable, hyperparameters: Hyperparameters
     ) -> tuple[State, Metrics]:

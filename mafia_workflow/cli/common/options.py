@@ -3,9 +3,8 @@
 import logging
 import os
 import sys
-import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, TextIO
 
@@ -37,7 +36,6 @@ Html = Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the 
 Reuse = Annotated[bool, typer.Option(help="Read and write the store.")]
 
 _MOST_SEEDS = 10**7
-_PROGRESS_SECONDS = 5
 _FORMATS = {".html": "HTML", ".htm": "HTML", ".json": "JSON Lines", ".jsonl": "JSON Lines", ".csv": "CSV"}
 _FORMATS |= {f".{name}": name.upper() for name in ("pdf", "png", "jpg", "jpeg", "svg", "eps", "tsv", "xlsx", "docx")}
 _FORMATS |= {".parquet": "Parquet", ".gz": "gzip", ".zip": "ZIP", ".zst": "Zstandard"}
@@ -122,27 +120,3 @@ def write_html(report: dict[str, Any], path: Path) -> None:
     library = Library()
     library.add_report(path.stem, report)
     write_page(library, path)
-
-
-@contextmanager
-def progress(total: int) -> Iterator[Callable[[int], None]]:
-    """A bar on standard error. Where that is no terminal, a line every few seconds."""
-    from rich.console import Console
-    from rich.progress import Progress
-
-    console = Console(stderr=True)
-    if console.is_terminal:
-        with Progress(console=console, transient=True, redirect_stdout=False) as bar:
-            task = bar.add_task("playing", total=total)
-            yield lambda done: bar.advance(task, done)
-        return
-    finished, said = 0, time.monotonic()
-
-    def advance(done: int) -> None:
-        nonlocal finished, said
-        finished += done
-        if time.monotonic() - said >= _PROGRESS_SECONDS:
-            said = time.monotonic()
-            log.info("played %s of %s", f"{finished:,}", f"{total:,}")
-
-    yield advance
