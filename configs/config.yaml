@@ -16,7 +16,7 @@ workflow_args:
   prompt: compact
   answer: choice
   labels: relative
-  prompt_file: configs/prompts/brief.yaml
+  prompt_file: configs/prompts/brief_pass.yaml
 
 rules:
   discussion_rounds: 1
@@ -40,14 +40,14 @@ lora:
 algorithm:
   group_size: 4
   batch_size: 16
-  learning_rate: 1.5e-3
-  total_steps: 78
-  anneal_steps: 40
-  save_interval_steps: 25
-  eval_interval_steps: 120
+  learning_rate: 1.0e-3
+  total_steps: 30
+  anneal_steps: 15
+  save_interval_steps: 10
+  eval_interval_steps: 30
 
 evaluation:
-  games: 100
+  games: 64
   temperature: 0
   controls: [random]
 

@@ -2,6 +2,9 @@
 extends: config.yaml
 run_dir: runs/learn_supervised
 
+workflow_args:
+  prompt_file: configs/prompts/brief.yaml
+
 # First it copies a script, one for each side. `warm_start: null` skips these steps.
 warm_start:
   control: [coordinated, bluff]
@@ -14,7 +17,11 @@ opponents:
 
 algorithm:
   listening_coefficient: 2.0
+  learning_rate: 1.5e-3
   total_steps: 70
+  anneal_steps: 40
+  save_interval_steps: 25
+  eval_interval_steps: 120
 
 evaluation:
   games: 300

@@ -2,6 +2,11 @@
 extends: bases/small_model.yaml
 run_dir: runs/learn_votes
 
+dataset:
+  # Every other row is a game of one day. With two days, a Town that ignores an accusation until the second still wins.
+  train: data/votes.jsonl
+  rules_by_row: true
+
 workflow_args:
   trainable_target: town
   decisions: [vote]
@@ -11,8 +16,8 @@ auxiliary_model:
   path: random
 
 algorithm:
-  group_size: 8
-  batch_size: 48
+  group_size: 4
+  batch_size: 96
   learning_rate: 3.0e-3
   # The win rate stays near 57% for some 30 steps. Without a strong bonus, the policy settles there.
   entropy_coefficient: 0.25

@@ -111,6 +111,9 @@ def private_environment(home: Path) -> dict[str, str]:
         "RAY_AUTH_TOKEN": _TOKEN,
         # Despite its name, this is the switch that keeps a node on loopback, on Linux too.
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+        # Ray would start a process for each core. Our workers have their own environment, and could use none of them.
+        "RAY_enable_worker_prestart": "0",
+        "RAY_prestart_worker_first_driver": "0",
         **_ALWAYS,
     }
 

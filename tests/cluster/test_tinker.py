@@ -33,7 +33,9 @@ def cluster(model, tmp_path_factory):
     command = ["uv", "run", "--no-project", "-p", python, "-m", "skyrl.tinker.api", "--backend", "jax"]
     command += ["--base-model", model, "--host", "127.0.0.1", "--port", str(port), "--checkpoints-base", folder]
     command += ["--database-url", f"sqlite:///{folder}/db"]
-    command += ["--backend-config", json.dumps({"max_lora_adapters": 10, "max_lora_rank": 8})]
+    # JAX compiles again for each size of batch, so they all have one sequence.
+    sizes = {"max_lora_adapters": 10, "max_lora_rank": 8, "sample_max_num_sequences": 1, "train_micro_batch_size": 1}
+    command += ["--backend-config", json.dumps(sizes)]
     tinker = {"TINKER_BASE_URL": f"http://127.0.0.1:{port}", "TINKER_API_KEY": "tml-dummy"}
     # For a model this small, compiling takes far longer than running.
     jax = {"JAX_PLATFORMS": "cpu", "JAX_DISABLE_MOST_OPTIMIZATIONS": "1"}

@@ -5,6 +5,7 @@ import pytest
 from mafia_workflow.config import dump_config, load_config, parse_config
 from mafia_workflow.config.loading import setting_names
 from mafia_workflow.errors import BadInput
+from mafia_workflow.rules import Game, Kind
 from mafia_workflow.training.plan import Plan
 from tests.support import ROOT
 
@@ -14,7 +15,8 @@ pytestmark = pytest.mark.quick
 @pytest.mark.parametrize("path", sorted((ROOT / "configs").glob("*.yaml")), ids=lambda path: path.name)
 def test_every_shipped_config_loads_and_survives_being_saved(path, tmp_path, monkeypatch):
     monkeypatch.chdir(ROOT)
-    config = load_config(path)
+    # This one's opponent is the run of another config.
+    config = load_config(path, ["auxiliary_model.path=null"] if path.stem == "learn_lies" else [])
     assert Plan.of(config).groups(1)
     (tmp_path / "saved.yaml").write_text(dump_config(config))
     assert load_config(tmp_path / "saved.yaml") == config
@@ -95,7 +97,7 @@ def test_a_saved_config_cannot_read_the_environment(tmp_path, monkeypatch):
 def test_outside_the_checkout_the_shipped_configs_and_seeds_are_found(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     plan = Plan.of(load_config("configs/learn_votes.yaml"))
-    assert (len(plan.train_deals), plan.config.workflow_args.phrases["compact.ask.vote"]) == (300, "Vote?")
+    assert (len(plan.train_deals), plan.config.workflow_args.phrases["compact.ask.vote"]) == (96, "Vote?")
 
 
 def test_a_bad_override_is_blamed_on_the_command_line():
@@ -145,10 +147,20 @@ def test_a_share_of_silent_mafia_gives_way_to_any_opponent_that_is_asked_for(ove
     assert set(Plan.of(config).matchmaker.mixes[0]) == opponents
 
 
-@pytest.mark.parametrize("name", ["config", "learn_votes", "learn_mafia"])
+@pytest.mark.parametrize("name", ["config", "learn_votes", "learn_words", "learn_lies", "learn_mafia"])
 def test_these_recipes_learn_from_wins_alone(name):
     config = load_config(ROOT / f"configs/{name}.yaml")
     assert (config.warm_start, config.algorithm.listening_coefficient, config.reward.judges) == (None, 0, {"win": 1})
+
+
+def test_each_step_of_learn_words_has_every_speaking_order_of_the_roles_once():
+    config = load_config(ROOT / "configs/learn_words.yaml")
+    plan = Plan.of(config)
+    for step in range(1, config.last_step + 1):
+        games = [Game(group[0].rules, group[0].seed) for group in plan.groups(step)]
+        days = [next(event for event in game.events if event.kind is Kind.DAY) for game in games]
+        orders = {tuple(game.roles[name] for name in day.players) for game, day in zip(games, days, strict=True)}
+        assert len(games) == len(orders) == 6
 
 
 @pytest.mark.parametrize(
