@@ -1,4 +1,4 @@
-# The default run with supervision, which is the faster way to a Town that listens. See docs/results.md.
+# The default run with supervision, which teaches a Town that reports and listens. See docs/results.md.
 extends: config.yaml
 run_dir: runs/learn_supervised
 

@@ -19,7 +19,7 @@ algorithm:
   group_size: 4
   batch_size: 96
   learning_rate: 3.0e-3
-  # The win rate stays near 57% for some 30 steps. Without a strong bonus, the policy settles there.
+  # The win rate hardly moves for some 50 steps. Without a strong bonus, the policy settles there.
   entropy_coefficient: 0.25
   total_steps: 100
   anneal_steps: 60
