@@ -37,16 +37,14 @@ def cluster(model, tmp_path_factory):
     sizes = {"max_lora_adapters": 10, "max_lora_rank": 8, "sample_max_num_sequences": 1, "train_micro_batch_size": 1}
     command += ["--backend-config", json.dumps(sizes)]
     tinker = {"TINKER_BASE_URL": f"http://127.0.0.1:{port}", "TINKER_API_KEY": "tml-dummy"}
-    # For a model this small, compiling takes far longer than running.
-    jax = {"JAX_PLATFORMS": "cpu", "JAX_DISABLE_MOST_OPTIMIZATIONS": "1"}
-    server = process(command, lambda output: "Uvicorn running" in output, jax, cwd=folder)
+    server = process(command, lambda output: "Uvicorn running" in output, {"JAX_PLATFORMS": "cpu"}, cwd=folder)
     with server, ray_start(16, env=tinker) as ray:
         yield ray | tinker
 
 
 def test_each_step_samples_from_the_last_ones_weights_which_plain_peft_loads(model, cluster, tmp_path):
     settings = [*GAME, *SIZE, f"model.path={model}", f"run_dir={tmp_path}"]
-    # SkyRL computes each prompt from its start, so short ones save minutes. The tests below use chats.
+    # SkyRL computes each prompt from its start, so these are short. The tests below use chats.
     settings += ["workflow_args.prompt=compact", "beliefs={method: ballot, when: vote}", "evaluation.games=1"]
     result = run_python("main.py", "--config", "configs/cluster_tinker.yaml", *settings, env=cluster)
     assert result.returncode == 0, result.stderr
