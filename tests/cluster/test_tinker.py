@@ -44,8 +44,7 @@ def cluster(model, tmp_path_factory):
 
 def test_each_step_samples_from_the_last_ones_weights_which_plain_peft_loads(model, cluster, tmp_path):
     settings = [*GAME, *SIZE, f"model.path={model}", f"run_dir={tmp_path}"]
-    # SkyRL computes each prompt from its start, so these are short. The tests below use chats.
-    settings += ["workflow_args.prompt=compact", "beliefs={method: ballot, when: vote}", "evaluation.games=1"]
+    settings += ["beliefs={method: ballot, when: vote}", "evaluation.games=1"]
     result = run_python("main.py", "--config", "configs/cluster_tinker.yaml", *settings, env=cluster)
     assert result.returncode == 0, result.stderr
     lines = metrics_of(tmp_path)
@@ -56,7 +55,7 @@ def test_each_step_samples_from_the_last_ones_weights_which_plain_peft_loads(mod
     base = AutoModelForCausalLM.from_pretrained(model)
     assert replay_gap(games_of(tmp_path, 1), base, tokenizer) < 2e-3
     assert replay_gap(games_of(tmp_path, 2), base, tokenizer) > 1e-2
-    assert belief_gap(games_of(tmp_path, 0, "eval")[0], base, model, prompt="compact") < 2e-3
+    assert belief_gap(games_of(tmp_path, 0, "eval")[0], base, model) < 2e-3
     tuned = PeftModel.from_pretrained(base, tmp_path / "checkpoints/step-000001")
     assert replay_gap(games_of(tmp_path, 2), tuned, tokenizer) < 2e-3
 

@@ -60,7 +60,7 @@ def replay_gap(games, weights, tokenizer):
     return sorted(gaps)[len(gaps) // 2]
 
 
-def belief_gap(trace, weights, model, prompt="chat"):
+def belief_gap(trace, weights, model):
     """Between a game's first belief and the same one with `weights` in place of an engine."""
 
     class Plain:
@@ -71,9 +71,7 @@ def belief_gap(trace, weights, model, prompt="chat"):
     belief, game = trace["beliefs"][0], replay_trace(trace)
     view = view_at(game, belief["player"], belief["at"])
     sampling = Sampling(context_tokens=2048, thinking=False)
-    listener = Listener(
-        TemplatedModel(Plain(), chat_template(model, sampling), sampling), Style(prompt=prompt), view.rules
-    )
+    listener = Listener(TemplatedModel(Plain(), chat_template(model, sampling), sampling), Style(), view.rules)
     expected = asyncio.run(listener.suspects(view, "ballot"))
     return max(abs(expected[name] - chance) for name, chance in belief["suspects"].items())
 
