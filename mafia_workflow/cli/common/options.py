@@ -1,6 +1,5 @@
 """Arguments that several subcommands share."""
 
-import logging
 import os
 import sys
 from collections.abc import Sequence
@@ -11,8 +10,6 @@ from typing import Annotated, Any, TextIO
 import typer
 
 from mafia_workflow.errors import BadInput
-
-log = logging.getLogger(__name__)
 
 _STANDARD_OUTPUT = 1
 
