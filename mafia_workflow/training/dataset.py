@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,7 +10,7 @@ from mafia_workflow.config import Config
 from mafia_workflow.config.ineffective import ineffective_rules
 from mafia_workflow.errors import BadInput
 from mafia_workflow.files import or_shipped
-from mafia_workflow.rules import Role, Rules
+from mafia_workflow.rules import Role, Rules, chance
 from mafia_workflow.seeds import Row, game_seed, read_rows, step_places
 
 log = logging.getLogger(__name__)
@@ -50,9 +51,26 @@ def read_dataset(config: Config) -> tuple[list[Deal], list[Deal]]:
     return deals
 
 
-def step_deals(deals: Sequence[Deal], step: int, batch_size: int) -> list[Deal]:
-    places = step_places(len(deals), step, batch_size)
-    return [Deal(game_seed(deals[row].seed, epoch), deals[row].table) for epoch, row in places]
+def step_deals(deals: Sequence[Deal], step: int, batch_size: int, run_seed: int | None = None) -> list[Deal]:
+    """The deals of one step. Without `run_seed`, rows are taken in file order.
+
+    With it, each epoch has an order of its own, and the new games of later epochs differ from run to run.
+    That makes runs with different seeds independent replicates.
+    """
+    chosen = []
+    for epoch, place in step_places(len(deals), step, batch_size):
+        if run_seed is None:
+            seed, table = deals[place]
+        else:
+            seed, table = deals[_row_order(len(deals), run_seed, epoch)[place]]
+            seed = chance.number(seed, "run", run_seed) if epoch else seed
+        chosen.append(Deal(game_seed(seed, epoch), table))
+    return chosen
+
+
+@lru_cache(maxsize=4)
+def _row_order(rows: int, run_seed: int, epoch: int) -> list[int]:
+    return sorted(range(rows), key=lambda row: chance.number(run_seed, "order", epoch, row))
 
 
 class _Tables:
