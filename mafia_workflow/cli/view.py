@@ -64,7 +64,7 @@ def serve(
     with Viewer(library, live_games(overrides, players), port) as viewer, suppress(KeyboardInterrupt):
         print(f"The viewer is at {viewer.url} (Ctrl-C stops it)", flush=True)
         if browser and sys.stdout.isatty() and (sys.platform != "linux" or os.environ.get("DISPLAY")):
-            webbrowser.open(viewer.url)
+            webbrowser.open(viewer.url_for_one_visit())
         viewer.serve_forever()
 
 

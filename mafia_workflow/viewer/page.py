@@ -9,8 +9,9 @@ from typing import Any
 
 from mafia_workflow.files import write_whole
 from mafia_workflow.rules import Role, Side
+from mafia_workflow.viewer.aggregate import aggregate
 from mafia_workflow.viewer.library import Library
-from mafia_workflow.viewer.reports import Report, aggregate
+from mafia_workflow.viewer.reports import Report
 
 _STATIC = Path(__file__).parent / "static"
 _SCRIPTS = ["dom", "data", "knowledge", "stage", "inspector", "suspicion", "board", "finder", "replay"]

@@ -22,8 +22,6 @@ _NEEDS = {
     "mafia-league": ("seeds", "ratings", "matrix", "champion"),
     "mafia-compare": ("arms", "settings", "pairs"),
 }
-# Settings that can hold no path, address or text of the user's.
-_SHAREABLE = ("algorithm", "lora", "warm_start", "evaluation", "rules", "seed", "backbone")
 
 
 def run_report(folder: Path) -> Report:
@@ -77,45 +75,6 @@ def saved_report(path: Path) -> Report | None:
     if missing := [key for key in _NEEDS[report["format"]] if key not in report]:
         raise BadInput(f"{path}: the report has no '{missing[0]}'.")
     return report
-
-
-def aggregate(report: Report) -> Report:
-    """A run's figures, without anything that names a folder, a model, an endpoint or a prompt."""
-    if report["format"] == "mafia-compare":
-        return _nameless(report)
-    if report["format"] != "mafia-run":
-        return report
-    metrics = [{key: value for key, value in line.items() if _is_ours(key)} for line in report["metrics"]]
-    settings = {key: report["settings"][key] for key in _SHAREABLE}
-    settings["warm_start"] = settings["warm_start"] and _without(settings["warm_start"], "player", "data")
-    settings["evaluation"] = _without(settings["evaluation"], "opponents", "judges")
-    summary = report["summary"]
-    if summary:
-        summary = summary | {
-            "evaluations": [_without(each, "opponents", "worst", "judges") for each in summary["evaluations"]]
-        }
-        summary["controls"] = [_without(each, "judges") for each in summary.get("controls", ())]
-    return report | {"settings": settings, "metrics": metrics, "summary": summary, "teacher": "a teacher"}
-
-
-def _is_ours(metric: str) -> bool:
-    """After a slash, most have a name that the user chose."""
-    return "/" not in metric or metric.startswith(("loss/", "grad_norm/", "eval_lie_rate/"))
-
-
-def _nameless(comparison: Report) -> Report:
-    names = {arm["name"]: f"arm {number}" for number, arm in enumerate(comparison["arms"], 1)}
-    arms = [
-        arm | {"name": name, "runs": [run | {"name": f"{name}, seed {run['seed']}"} for run in arm["runs"]]}
-        for arm, name in zip(comparison["arms"], names.values(), strict=True)
-    ]
-    pairs = [pair | {key: names[pair[key]] for key in ("arm", "baseline")} for pair in comparison["pairs"]]
-    shared = {key: values for key, values in comparison["settings"].items() if key.startswith(("algorithm.", "rules."))}
-    return comparison | {"arms": arms, "pairs": pairs, "settings": shared}
-
-
-def _without(section: Report, *keys: str) -> Report:
-    return {key: value for key, value in section.items() if key not in keys}
 
 
 def _optional(path: Path) -> Report | None:

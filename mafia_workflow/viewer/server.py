@@ -1,6 +1,7 @@
-"""The viewer's server. It listens on loopback, has no route that takes a path, and answers only its own page."""
+"""The viewer's server. It listens on loopback, has no route that takes a path, and answers only with its token."""
 
 import json
+import secrets
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -16,18 +17,23 @@ from mafia_workflow.viewer.live import Live
 from mafia_workflow.viewer.page import page
 
 _MAX_BODY_BYTES = 2**17
+_NEEDS_TOKEN = "This viewer needs its token. Open the whole address that `mafia view` printed."
 
 Route = Callable[[dict[str, Any]], Any]
 
 
 class Viewer(ThreadingHTTPServer):
+    """Any user of the machine can reach its port, so every request must carry the token that `url` holds."""
+
     def __init__(self, library: Library, live: Live, port: int) -> None:
         self.live, self.page = live, page().encode()
         try:
             super().__init__(("127.0.0.1", port), _Handler)
         except OSError as error:
             raise BadInput(f"--port {port}: {error.strerror}. Choose another, or 0 for any free one.") from None
-        self.url = f"http://127.0.0.1:{self.server_port}/"
+        self.token = secrets.token_hex(24)
+        self.url = f"http://127.0.0.1:{self.server_port}/?token={self.token}"
+        self.tickets: list[str] = []
         self.one_at_a_time = threading.Lock()
         self.routes: dict[tuple[str, str], Route] = {
             ("GET", "/api/catalogue"): lambda _: library.catalogue() | {"live": live.menu(), "casts": live.casts()},
@@ -45,6 +51,12 @@ class Viewer(ThreadingHTTPServer):
             ("POST", "/api/live/keep"): lambda given: {"id": live.keep(library.add_game, given.get("id"))},
         }
 
+    def url_for_one_visit(self) -> str:
+        """An address that leads to `url` once. It is for a browser's command line, which other users can read."""
+        ticket = secrets.token_hex(24)
+        self.tickets.append(ticket)
+        return f"http://127.0.0.1:{self.server_port}/?ticket={ticket}"
+
     def server_close(self) -> None:
         self.live.stop()
         super().server_close()
@@ -57,14 +69,20 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self) -> None:
         url = urlsplit(self.path)
         route = self.server.routes.get((self.command, url.path))
+        query = dict(parse_qsl(url.query, keep_blank_values=True))
         if not self._is_from_our_page(is_api=url.path != "/"):
             self._fail(HTTPStatus.FORBIDDEN, "Only this viewer's own page, on 127.0.0.1 or localhost, is answered.")
+        elif query.get("ticket") in self.server.tickets:
+            self.server.tickets.remove(query["ticket"])
+            self._send(HTTPStatus.SEE_OTHER, b"", location=self.server.url)
+        elif not secrets.compare_digest(query.get("token", "").encode(), self.server.token.encode()):
+            self._fail(HTTPStatus.FORBIDDEN, _NEEDS_TOKEN)
         elif (self.command, url.path) == ("GET", "/"):
             self._send(HTTPStatus.OK, self.server.page, "text/html")
         elif route is None:
             self._fail(HTTPStatus.NOT_FOUND, "There is no such route.")
         else:
-            self._answer(route, url.query)
+            self._answer(route, query)
 
     do_POST = do_GET
 
@@ -78,9 +96,9 @@ class _Handler(BaseHTTPRequestHandler):
             and not (is_api and self.headers.get("Sec-Fetch-Site", "none") not in ("none", "same-origin"))
         )
 
-    def _answer(self, route: Route, query: str) -> None:
+    def _answer(self, route: Route, query: dict[str, str]) -> None:
         try:
-            given = self._body() if self.command == "POST" else dict(parse_qsl(query, keep_blank_values=True))
+            given = self._body() if self.command == "POST" else query
             with self.server.one_at_a_time:
                 result = route(given)
         except BadInput as error:
@@ -102,7 +120,7 @@ class _Handler(BaseHTTPRequestHandler):
     def _fail(self, status: HTTPStatus, message: str) -> None:
         self._send(status, json.dumps({"error": message}).encode())
 
-    def _send(self, status: HTTPStatus, body: bytes, kind: str = "application/json") -> None:
+    def _send(self, status: HTTPStatus, body: bytes, kind: str = "application/json", location: str = "") -> None:
         with suppress(ConnectionError):
             self.send_response(status)
             self.send_header("Content-Type", f"{kind}; charset=utf-8")
@@ -110,6 +128,8 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_header("Cache-Control", "no-store")
             self.send_header("X-Content-Type-Options", "nosniff")
             self.send_header("X-Frame-Options", "DENY")
+            if location:
+                self.send_header("Location", location)
             self.end_headers()
             self.wfile.write(body)
 

@@ -45,16 +45,23 @@ def both_widths(request, page):
 
 
 @pytest.fixture
-def serve():
+def viewer_of():
+    """Starts a viewer on these paths."""
     with ExitStack() as stack:
 
         def start(*paths, overrides=(), players=()):
             viewer = stack.enter_context(Viewer(Library(paths), live_games(overrides, players), 0))
             threading.Thread(target=viewer.serve_forever, args=(0.02,), daemon=True).start()
             stack.callback(viewer.shutdown)
-            return viewer.url
+            return viewer
 
         yield start
+
+
+@pytest.fixture
+def serve(viewer_of):
+    """Starts a viewer, and returns the address that it would print."""
+    return lambda *paths, **live: viewer_of(*paths, **live).url
 
 
 @pytest.fixture

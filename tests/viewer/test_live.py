@@ -109,7 +109,7 @@ def test_save_gives_the_game_on_screen_after_another_page_has_started_one(page, 
     expect(page.locator(".ending")).to_be_visible()
     on_screen = page.locator(".ending p").inner_text()
     choice = {"preset": "aiwolf5", "town": "random", "mafia": "random", "seat": "none"}
-    assert page.request.post(f"{url}api/live/start", data=choice).ok
+    assert page.request.post(url.replace("?", "api/live/start?"), data=choice).ok
     with page.expect_download() as download:
         page.get_by_role("button", name="Save").click()
     (trace,) = read_traces(download.value.path())

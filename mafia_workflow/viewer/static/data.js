@@ -1,10 +1,12 @@
 // Where games and reports come from: the server, or the page itself.
 
 const embedded = JSON.parse(byId("embedded").textContent);
+// It stays in the address and out of cookies, which a browser also sends to other ports of this machine.
+const token = new URLSearchParams(location.search).get("token");
 
 async function api(route, query, body) {
   const options = body && { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) };
-  const response = await fetch(`api/${route}?${new URLSearchParams(query ?? {})}`, options).catch(() => {
+  const response = await fetch(`api/${route}?${new URLSearchParams({ ...query, token })}`, options).catch(() => {
     throw new Error("The viewer's server does not answer. Is `mafia view` still running?");
   });
   const answer = await response.json();

@@ -1,0 +1,66 @@
+"""A report made fit to share: its figures, with no game, path, address, prompt or name of a model."""
+
+import re
+from typing import Any
+
+from mafia_workflow.players.modifiers import MODIFIERS
+from mafia_workflow.players.scripted.controls import CONTROLS
+from mafia_workflow.viewer.reports import Report
+
+# The other sections of the settings are mostly paths, addresses and prompts.
+_SECTIONS = ("algorithm", "lora", "warm_start", "evaluation", "rules", "seed", "backbone")
+# These hold the user's own words: what the model said, the names of judges, and the command that was run.
+_LEFT_OUT = ("speeches", "judges", "provenance")
+# Text that may name a file, a module, a model or an address: `a/b`, `a\b`, `a:b` or `a.jsonl`.
+_MAY_BE_PRIVATE = re.compile(r"[/\\]|\S:\S|\w\.[A-Za-z]")
+# After a slash, every other metric has a name that the user chose.
+_OUR_METRICS = ("loss/", "grad_norm/", "eval_lie_rate/")
+
+
+def aggregate(report: Report) -> Report:
+    """Every text is checked, wherever it stands, so a field that is added to a report later is safe too."""
+    if report["format"] == "mafia-run":
+        report = _of_a_run(report)
+    if report["format"] == "mafia-compare":
+        report = _of_several_runs(report)
+    return _masked(report, aliases={})
+
+
+def _of_a_run(report: Report) -> Report:
+    settings = {key: report["settings"][key] for key in _SECTIONS}
+    if settings["warm_start"]:
+        settings["warm_start"] = {key: value for key, value in settings["warm_start"].items() if key != "data"}
+    metrics = [
+        {key: value for key, value in line.items() if "/" not in key or key.startswith(_OUR_METRICS)}
+        for line in report["metrics"]
+    ]
+    return report | {"settings": settings, "metrics": metrics, "teacher": "a teacher"}
+
+
+def _of_several_runs(report: Report) -> Report:
+    names = {arm["name"]: f"arm {number}" for number, arm in enumerate(report["arms"], 1)}
+    arms = [
+        arm | {"name": name, "runs": [run | {"name": f"{name}, seed {run['seed']}"} for run in arm["runs"]]}
+        for arm, name in zip(report["arms"], names.values(), strict=True)
+    ]
+    pairs = [pair | {key: names[pair[key]] for key in ("arm", "baseline")} for pair in report["pairs"]]
+    settings = {key: values for key, values in report["settings"].items() if key.startswith(("algorithm.", "rules."))}
+    return report | {"arms": arms, "pairs": pairs, "settings": settings}
+
+
+def _masked(value: Any, aliases: dict[str, str]) -> Any:
+    """Replace each private text by an alias. The same text gets the same alias, so tables still line up."""
+    if isinstance(value, dict):
+        # `speeches` is also the name of a count, which stays.
+        kept = {key: each for key, each in value.items() if key not in _LEFT_OUT or isinstance(each, int)}
+        return {key: each if key == "unlike" else _masked(each, aliases) for key, each in kept.items()}
+    if isinstance(value, list | tuple):
+        return [_masked(each, aliases) for each in value]
+    if isinstance(value, str) and _is_private(value):
+        return aliases.setdefault(value, f"unnamed {len(aliases) + 1}")
+    return value
+
+
+def _is_private(text: str) -> bool:
+    is_a_built_in_player = all(part in CONTROLS or part in MODIFIERS for part in text.split(":"))
+    return bool(_MAY_BE_PRIVATE.search(text)) and not is_a_built_in_player
