@@ -6,6 +6,8 @@ from mafia_workflow.config.schema import Config
 
 # Each with the value that gives the behaviour from before it existed.
 ADDED_KEYS: dict[str, Any] = {
+    "dataset.shuffle": False,
+    "opponents.allow_other_rules": True,
     "workflow_args.edition": 1,
     "workflow_args.speech_tokens": None,
     "model.top_p": None,

@@ -10,13 +10,14 @@ _INCIDENTAL: tuple[str, ...] = ("version", "run_dir", "dataset", "monitors", "lo
 _INCIDENTAL += ("evaluation.league_games", "evaluation.judges")
 _INCIDENTAL += ("algorithm.total_steps", "algorithm.eval_interval_steps", "algorithm.keep_checkpoints")
 _INCIDENTAL += ("cluster.games_per_engine", "cluster.call_timeout_seconds", "cluster.update_timeout_seconds")
-_INCIDENTAL += ("cluster.tinker_url",)
+_INCIDENTAL += ("cluster.tinker_url", "opponents.allow_other_rules")
 
 
 def meaning(config: Config, with_schedule: bool) -> dict[str, Any]:
     """Each setting that decides what a run learns, by its dotted key."""
     values: dict[str, Any] = {"local.overlap": config.local.overlap}
     values["dataset.rules_by_row"] = config.dataset.rules_by_row
+    values["dataset.shuffle"] = config.dataset.shuffle
     if config.dataset.rules_by_row:
         values["rules"] = config.rules  # One that changes nothing at the config's own table may do so at another.
     for section, content in config.model_dump(mode="json", exclude={*_INCIDENTAL, "rules"}).items():

@@ -104,6 +104,7 @@ class Dataset(Section):
     train: Text = "data/train.jsonl"
     eval: Text = "data/eval.jsonl"
     rules_by_row: bool = False
+    shuffle: bool = True
 
 
 class Style(Section):
@@ -239,6 +240,7 @@ class Opponents(Section):
     curriculum: tuple[Annotated[Stage, BeforeValidator(_lower_words)], ...] = ()
     window_steps: Count = 5
     pool_size: Count = 4
+    allow_other_rules: bool = False
     random_share: Annotated[float, Field(ge=0, le=1)] = 0.0
 
 

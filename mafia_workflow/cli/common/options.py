@@ -30,7 +30,13 @@ Seeds = Annotated[str, typer.Option(metavar="A:B", help="One game per seed. B is
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Store = Annotated[Path, typer.Option(metavar="DIR", help="Where finished model games are kept for reuse.")]
 Html = Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the result as a page.")]
-Reuse = Annotated[bool, typer.Option(help="Read and write the store.")]
+Reuse = Annotated[
+    bool | None,
+    typer.Option(
+        help="By default, stored games are reused, but an endpoint's only to finish an interrupted command. "
+        "--reuse takes those too, and --no-reuse leaves the store alone."
+    ),
+]
 
 _MOST_SEEDS = 10**7
 _FORMATS = {".html": "HTML", ".htm": "HTML", ".json": "JSON Lines", ".jsonl": "JSON Lines", ".csv": "CSV"}

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Collection, Iterable
+from dataclasses import asdict
 
 from mafia_workflow.config import Config
 from mafia_workflow.config.schema import EVERY_DECISION, Style
@@ -9,22 +10,47 @@ from mafia_workflow.errors import BadInput, nearest
 from mafia_workflow.players.scripted.delegation import control_for
 from mafia_workflow.rules import Role, Side
 from mafia_workflow.training.dataset import Table
-from mafia_workflow.workflow.specs import PlayerSpec, check_controls, model_player, names_a_player, parse_player
+from mafia_workflow.workflow.specs import (
+    PlayerSpec,
+    check_controls,
+    model_player,
+    names_a_player,
+    parse_player,
+    run_config,
+    without_modifiers,
+)
 
 log = logging.getLogger(__name__)
 
 
 def frozen_player(player: str, config: Config, sides: Collection[Side], key: str) -> PlayerSpec:
-    """It makes all its own decisions. `key` is the setting that names it."""
+    """Build the frozen player that a setting names. Errors quote that setting's `key`."""
     side = min(sides) if len(sides) == 1 else None
     try:
         spec = parse_player(player, config.frozen_sampling, _whole_style(config), side)
+        _check_rules(player, config)
     except BadInput as error:
         raise BadInput(f"{key}: {error}") from None
     for name, value in config.auxiliary_model.sampling.model_dump(exclude_defaults=True).items():
         if spec.kind == "local" and value != getattr(spec.sampling, name):
             log.warning("auxiliary_model.%s has no effect on %s, which samples as in its run.", name, player)
     return spec
+
+
+def _check_rules(player: str, config: Config) -> None:
+    """Refuse a run that would play under rules that it never met, since beating it there says little."""
+    run = run_config(player) if without_modifiers(player).startswith("run:") else None
+    if run is None or config.opponents.allow_other_rules:
+        return
+    own, here = asdict(run.game_rules), asdict(config.game_rules)
+    changes = [f"rules.{name} was {own[name]} and is {here[name]}" for name in own if own[name] != here[name]]
+    if config.dataset.rules_by_row and not (run.dataset.rules_by_row and run.dataset.train == config.dataset.train):
+        changes.append("the rows of dataset.train bring their own")
+    if changes:
+        raise BadInput(
+            f"{player} was trained under other rules: {', '.join(changes)}. `mafia exploit` trains an opponent "
+            "under a run's own rules. To use these all the same, set opponents.allow_other_rules=true."
+        )
 
 
 def auxiliary_player(config: Config, base_model: str, sides: Collection[Side]) -> PlayerSpec:
