@@ -49,6 +49,21 @@ def test_a_speech_with_no_claim_counts_against_the_claim_rate():
     assert figures["claims"] == 60 < figures["speeches"] and figures["claim_rate"] == 60 / figures["speeches"]
 
 
+def test_a_mafias_accusation_of_town_is_a_lie_with_a_rate_of_its_own():
+    def accuser(view):
+        if view.request.ask != "speech":
+            return view.legal_actions[0]
+        partners = [name for name in view.events[0].players if name != view.player]
+        town = [name for name in view.players if name not in (view.player, *partners)]
+        return Action("speak", text=f"I suspect {town[0]}. Vote {(partners or town)[0]}. I suspect {view.player}.")
+
+    games = {"seeds": "0:10", "controls": False, "overrides": [*SHORT, "rules.players=7", "rules.mafia=2"]}
+    lies = evaluate(accuser, accuser, **games)["results"][0]["lies"]
+    assert (lies["mafia"]["false_accusation_rate"], lies["town"]["false_accusation_rate"]) == (0.5, 0)
+    assert lies["town"]["accusations"] > 0
+    assert (lies["mafia"]["lie_rate"], lies["mafia"]["claim_rate"]) == (None, 0)
+
+
 def test_the_intervals_cover_although_a_games_claims_go_together():
     dice = random.Random(0)
 

@@ -115,7 +115,8 @@ def test_a_number_of_5000_digits_chooses_nobody(ask, form):
 
 
 def heard(text):
-    return sorted(claim.role or f"{claim.target} {claim.says}" for claim in claims_in(text, list(NAMES[:6])))
+    claims = [claim for claim in claims_in(text, list(NAMES[:6])) if claim.says != "suspect"]
+    return sorted(claim.role or f"{claim.target} {claim.says}" for claim in claims)
 
 
 @pytest.mark.parametrize("case", cases("claims.jsonl"), ids=lambda case: ascii(case["reply"][:40]))
@@ -150,7 +151,7 @@ def test_other_claims_of_the_same_kinds(text, claims):
 @pytest.mark.parametrize("name", ["mafia6", "werewolf9"])
 def test_each_sentence_of_the_menu_is_heard_as_its_claim(name):
     for sentence, claim in menu(preset(name, doctor=True), NAMES[:6], NAMES[:6], None).items():
-        assert claims_in(sentence, NAMES[:6]) == (() if claim.says in ("suspect", "trust") else (claim,))
+        assert claims_in(sentence, NAMES[:6]) == (() if claim.says == "trust" else (claim,))
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ SPEECHES = (Kind.SPEECH, Kind.LAST_WORDS)
 
 
 def labelled_claims(trace: Trace) -> list[LabelledClaim]:
-    """Each claim of each speech, in order, with `at`, `day`, `speaker`, `says`, `role`, `target` and `true`."""
+    """Each role claim and report of a game, with `at`, `day`, `speaker`, `says`, `role`, `target` and `true`."""
     roles = roles_of(trace)
     claims = [
         {"at": at, "day": trace["events"][at]["day"], "speaker": name, **claim._asdict(), "true": is_true}
@@ -24,12 +24,30 @@ def labelled_claims(trace: Trace) -> list[LabelledClaim]:
     return sorted(claims, key=lambda claim: claim["at"])
 
 
+def labelled_accusations(trace: Trace) -> list[LabelledClaim]:
+    """Each accusation of another player in a game, with `at`, `day`, `speaker`, `target` and `lie`.
+
+    The Mafia know each other, so one who accuses anybody else lies. Any other player can only be mistaken.
+    """
+    roles = roles_of(trace)
+    accusations = []
+    for at, event in enumerate(trace["events"]):
+        if event["kind"] not in SPEECHES or not event.get("text"):
+            continue
+        speaker = event["player"]
+        for says, target, _ in claims_in(event["text"], tuple(roles)):
+            if says is Says.SUSPECT and target and target != speaker:
+                is_lie = roles[speaker] in KILLERS and roles[target] not in KILLERS
+                accusations.append({"at": at, "day": event["day"], "speaker": speaker, "target": target, "lie": is_lie})
+    return accusations
+
+
 def as_claim(labelled: LabelledClaim) -> Claim:
     return Claim(labelled["says"], labelled["target"], labelled["role"])
 
 
 def _claims_by(trace: Trace, name: str, roles: dict[str, Role]) -> Iterator[tuple[int, Claim, bool]]:
-    """Each with its place in the log, and whether it is true. A check that was never made is false."""
+    """One player's claims, each with its place in the log and whether it is true. A check never made is false."""
     truths = {Claim(Says.ROLE, role=roles[name])}
     for at, event in enumerate(trace["events"]):
         if event.get("player") != name:
@@ -38,7 +56,8 @@ def _claims_by(trace: Trace, name: str, roles: dict[str, Role]) -> Iterator[tupl
             truths.add(Claim(Says.GUILTY if event["is_mafia"] else Says.CLEAR, event["target"]))
         elif event["kind"] in SPEECHES and event.get("text"):
             for claim in claims_in(event["text"], tuple(roles)):
-                yield at, claim, _as_in_cast(claim, roles[name]) in truths
+                if claim.says is not Says.SUSPECT:
+                    yield at, claim, _as_in_cast(claim, roles[name]) in truths
 
 
 def _as_in_cast(claim: Claim, role: Role) -> Claim:

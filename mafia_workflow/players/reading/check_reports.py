@@ -92,7 +92,9 @@ _DOUBTED = re.compile(
 )
 _SENTENCE_END = re.compile(r"[.!?。！？]")
 _PRONOUN = re.compile(
-    rf"\b(?:he|she)\b|(?:(?<=ed )|(?<=into )|(?<=on ))(?:him|her|them)\b(?= (?:and|{_WHEN})\b|\W*$|[^\w ])", re.I
+    rf"\b(?:he|she)\b|(?:(?<=ed )|(?<=into )|(?<=on )|(?<=vote )|(?<=for )|(?<=suspect )|(?<=trust ))"
+    rf"(?:him|her|them)\b(?= (?:and|out|{_WHEN})\b|\W*$|[^\w ])",
+    re.IGNORECASE,
 )
 _LOOK_BACK = 200
 
@@ -109,7 +111,6 @@ def is_supposed(lead: str) -> bool:
 
 def check_reports(text: str, players: tuple[str, ...], investigates: bool) -> list[Claim]:
     """In order. A bare "Bob is Mafia" counts if the speaker `investigates`, or says that they checked Bob."""
-    text = _with_names_for_pronouns(text, players)
     one = rf"{name_pattern(players)}(?: {_WHEN})?"
     names = rf"(?P<names>{one}(?:(?:(?:, {one})+,?)? (?:and|&) {one}|(?:[和、]{one})+)?)"
     checked = rf"(?:{_I_CHECKED}|{_MY_CHECK} (?:of|on|into|for|was on) ){names}"
@@ -157,7 +158,7 @@ def _found(pattern: str, text: str, players: tuple[str, ...], of_verdicts: bool 
         yield from (_Report(match.start("names"), Claim(says, name)) for name in named)
 
 
-def _with_names_for_pronouns(text: str, players: tuple[str, ...]) -> str:
+def with_names_for_pronouns(text: str, players: tuple[str, ...]) -> str:
     """A pronoun stands for a player only where its sentence so far and the one before name nobody else."""
 
     def named(pronoun: re.Match[str]) -> str:

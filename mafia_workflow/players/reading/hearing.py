@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 from mafia_workflow.players.names import name_pattern
 from mafia_workflow.players.prompting.phrasebook import built_in
-from mafia_workflow.players.reading.check_reports import check_reports, is_supposed
+from mafia_workflow.players.reading.accusations import accused_in
+from mafia_workflow.players.reading.check_reports import check_reports, is_supposed, with_names_for_pronouns
 from mafia_workflow.players.reading.clauses import Clause, clauses
 from mafia_workflow.rules import Kind, Role, Side, View
 from mafia_workflow.rules.claims import Claim, Says
@@ -43,7 +44,7 @@ _I_AM = re.compile(
 _AS_A = re.compile(rf"\W*(?:(?:(?:speaking )?as|being|作为|身为)\s?{_ROLE}[\s,，]+(?:I\b|my\b|我))", re.IGNORECASE)
 _HERE = re.compile(rf"{_ROLE} here", re.IGNORECASE)
 
-_QUOTATION = re.compile(r'"[^"]*"|“[^”]*”|「[^」]*」')
+_QUOTATION = re.compile(r'"[^"]*"|“[^”]*”|「[^」]*」|(?<!\w)[\'‘](?:[^\'‘’]|(?<=\w)[\'’](?=\w))*[\'’](?!\w)')
 
 
 class Heard(NamedTuple):
@@ -53,7 +54,10 @@ class Heard(NamedTuple):
 
 
 def claims_in(text: str, players: Sequence[str]) -> tuple[Claim, ...]:
-    """Role claims, and then reports of checks. "X is Mafia" is a report only beside a claim to investigate."""
+    """The claims of a speech: the speaker's own role, then reports of checks, then accusations.
+
+    "Bob is Mafia" is a report beside a claim to investigate, and otherwise an accusation.
+    """
     return _claims_in(text, tuple(players))
 
 
@@ -67,8 +71,12 @@ def _claims_in(text: str, players: tuple[str, ...]) -> tuple[Claim, ...]:
         )
     roles = [role for clause in clauses(own_words) if (role := _role_claimed(clause))]
     investigates = any(role in INVESTIGATORS for role in roles)
-    reports = check_reports(own_words, players, investigates) if players else []
-    claims = [*(Claim(Says.ROLE, role=role) for role in roles), *reports]
+    claims = [Claim(Says.ROLE, role=role) for role in roles]
+    if players:
+        own_words = with_names_for_pronouns(own_words, players)
+        claims += check_reports(own_words, players, investigates)
+        reported = {claim.target for claim in claims}
+        claims += [Claim(Says.SUSPECT, name) for name in accused_in(own_words, players) if name not in reported]
     return tuple(dict.fromkeys(claims))
 
 
@@ -76,7 +84,7 @@ def _without_quotations(text: str) -> str:
     """They are somebody else's words, unless they are the whole speech."""
     if re.search(r"\w", _QUOTATION.sub("", text)):
         return _QUOTATION.sub("…", text)
-    return re.sub('["“”「」]', "", text)
+    return re.sub('["“”「」]', "", text).strip("'‘’")
 
 
 def _role_claimed(clause: Clause) -> Role | None:
@@ -93,6 +101,16 @@ def _role_claimed(clause: Clause) -> Role | None:
 
 
 def claims_heard(view: View) -> Iterator[Heard]:
+    """Every role claim and report of a check that a seat has heard, in order."""
+    return (heard for heard in _heard(view) if heard.claim.says is not Says.SUSPECT)
+
+
+def accusations_heard(view: View) -> Iterator[Heard]:
+    """Every accusation of another player that a seat has heard, in order."""
+    return (heard for heard in _heard(view) if heard.claim.says is Says.SUSPECT and heard.claim.target != heard.speaker)
+
+
+def _heard(view: View) -> Iterator[Heard]:
     for event in view.events:
         if event.text and event.player and event.kind in (Kind.SPEECH, Kind.LAST_WORDS):
             yield from (Heard(event.day, event.player, claim) for claim in claims_in(event.text, view.players))
