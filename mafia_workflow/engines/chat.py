@@ -34,6 +34,8 @@ class Completion:
     # The ids of each legal answer, and how many of the reply's tokens come before its answer.
     choice_ids: Sequence[tuple[int, ...]] = ()
     choice_start: int = 0
+    # For each of `choice_ids`, the exact chance that it had of being drawn. Empty unless asked for, and known.
+    choice_chances: tuple[float, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,8 +54,10 @@ class Query:
     endings: tuple[str, ...] = ()
     # Whether the reply must end with one of them.
     is_held: bool = False
-    # For a reply that is said aloud as it is, the most tokens that it may have.
+    # For a reply that is said aloud as it is, the most tokens that it may have. It stops after one sentence.
     speech_tokens: int | None = None
+    # Whether to work out `Completion.choice_chances`, which can take more passes of the model.
+    wants_chances: bool = False
 
 
 class ChatModel(Protocol):

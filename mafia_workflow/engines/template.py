@@ -6,7 +6,7 @@ import re
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from datetime import datetime
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import accumulate
 from typing import Any
 
@@ -19,6 +19,8 @@ _PROBE = "probe"
 # Some templates print today's date. With the real one, prompts would change at midnight and on a resume.
 _TODAY = datetime(2024, 7, 26)
 _LABEL = re.compile(r"(?:Answer|回答)\**[:：]")
+# The end of a token's text: a full stop or the like, and what may close around it. An ellipsis is only a pause.
+_SENTENCE_END = re.compile(r"""(?:(?<!\.)\.|[!?。！？])["'”’」)*]*\s*$""")
 _DATE_CALL = re.compile(r"""strftime_now\(\s*(['"])(?P<format>.*?)\1\s*\)""")
 
 
@@ -37,6 +39,7 @@ class ChatTemplate:
         self._takes_system = self._accepts_system()
         self.end_of_turn = self._end_of_turn()
         self.stop_ids = frozenset({self.end_of_turn, tokenizer.eos_token_id, *stop_ids})
+        self._turn_marker = self._turn_markers()
         self._reply_cue, self._reply_lead = self._around_a_reply()
         # Many seats ask the very same thing. What these return is shared, so nobody may change it.
         self._ids = lru_cache(maxsize=2**12)(self._encode)
@@ -58,9 +61,10 @@ class ChatTemplate:
         text = self._rendered(turns, False if query.choices or query.speech_tokens else self.thinking)
         text = text.removesuffix(" ") if self._reply_lead else text
         last = query.previous
-        if last and last.tokens and text.startswith(known := last.rendered + self._reply_lead + last.text):
+        known = last.rendered + self._reply_lead + last.text if last else ""
+        if last and last.tokens and text.startswith(known) and not self._ran_on(last.tokens.reply):
             rest = text[len(known) :]
-            if not last.cut_off:
+            if self._has_stopped(last.tokens.reply):
                 rest = rest.removeprefix(self._decode(last.tokens.reply[-1:]))
             ids = last.tokens.prompt + last.tokens.reply + self._ids_after(self._piece(self.end_of_turn), rest)
         else:
@@ -70,11 +74,11 @@ class ChatTemplate:
         return text, ids
 
     def completion(self, rendered: str, tokens: Tokens, choices: tuple[str, ...] = ()) -> Completion:
-        stopped = bool(tokens.reply) and tokens.reply[-1] in self.stop_ids
-        text = self._decode(tokens.reply[:-1] if stopped else tokens.reply).removeprefix(self._reply_lead)
+        """A reply's tokens as text. It ends at the first marker of a turn, even one that is spelt out."""
+        text, *later_turns = self._turn_marker.split(self._written(tokens.reply), maxsplit=1)
         return Completion(
             text,
-            cut_off=not stopped,
+            cut_off=not (self._has_stopped(tokens.reply) or later_turns),
             prompt_tokens=len(tokens.prompt),
             reply_tokens=len(tokens.reply),
             tokens=tokens,
@@ -83,6 +87,22 @@ class ChatTemplate:
             chances=self._chances(text, tokens, choices),
             choice_ids=self.choice_ids(choices),
         )
+
+    @cached_property
+    def sentence_ends(self) -> frozenset[int]:
+        """The tokens that end a sentence."""
+        pieces = self.tokenizer.batch_decode([[token] for token in range(len(self.tokenizer))])
+        return frozenset(token for token, piece in enumerate(pieces) if _SENTENCE_END.search(piece))
+
+    def _has_stopped(self, reply: Sequence[int]) -> bool:
+        return bool(reply) and reply[-1] in self.stop_ids
+
+    def _written(self, reply: Sequence[int]) -> str:
+        return self._decode(reply[:-1] if self._has_stopped(reply) else reply).removeprefix(self._reply_lead)
+
+    def _ran_on(self, reply: Sequence[int]) -> bool:
+        """Whether the model wrote on into turns that are not its own."""
+        return bool(self._turn_marker.search(self._written(reply)))
 
     def _chances(self, text: str, tokens: Tokens, choices: tuple[str, ...]) -> tuple[tuple[str, float], ...]:
         chances = []
@@ -169,6 +189,15 @@ class ChatTemplate:
         messages = [{"role": "user", "content": "?"}, {"role": "assistant", "content": _PROBE}]
         answered = self.tokenizer.apply_chat_template(messages, tokenize=False, chat_template=self._source)
         return cue, " " if answered.startswith(f"{cue} {_PROBE}") else ""
+
+    def _turn_markers(self) -> re.Pattern[str]:
+        """Matches the tokens that end a reply, and those with which the template opens the user's next turn."""
+        turns = [("user", "?"), ("assistant", _PROBE), ("user", _PROBE)]
+        between_turns = self._render(turns, thinking=None).split(_PROBE)[1]
+        added = {token for token in self._encode(between_turns) if token in self.tokenizer.added_tokens_decoder}
+        markers = {self._decode([token]).strip() for token in (added | self.stop_ids) - {None}}
+        # A word is no marker, though a generation config may name one as a stop token.
+        return re.compile("|".join(re.escape(marker) for marker in markers if marker.startswith(("<", "["))) or "(?!)")
 
     def _end_of_turn(self) -> int:
         """The token with which the template closes a reply. It is not always the tokenizer's EOS."""

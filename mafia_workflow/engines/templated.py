@@ -1,16 +1,24 @@
 """A chat model made of a chat template and an engine."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+
+import numpy as np
 
 from mafia_workflow.config.schema import Sampling
 from mafia_workflow.engines.chat import Completion, Message, Query
+from mafia_workflow.engines.drawing import chances_of_draw
 from mafia_workflow.engines.interface import Engine, SamplingRequest, Tokens, Trie
 from mafia_workflow.engines.template import ChatTemplate
+from mafia_workflow.errors import RunFailed
 from mafia_workflow.rules import chance
 
 # The most that we write between a reply's reasoning and its answer.
 _LABEL_TOKENS = 12
+
+# For each start of a reply at which the legal answers part, the log-probability of each token that can come next.
+_Forks = Mapping[tuple[int, ...], list[float]]
 
 
 @dataclass(frozen=True)
@@ -27,7 +35,7 @@ class TemplatedModel:
             prompt,
             query.seed,
             self.sampling.temperature,
-            min(self.sampling.max_reply_tokens, query.speech_tokens or self.sampling.max_reply_tokens),
+            self.sampling.max_reply_tokens,
             template.stop_ids,
             self.adapter,
             trie=template.trie(query.choices) if query.choices else None,
@@ -35,10 +43,14 @@ class TemplatedModel:
             top_p=self.sampling.top_p,
             top_k=self.sampling.top_k,
         )
+        if query.speech_tokens:
+            return await self._say_a_sentence(rendered, request, query.speech_tokens)
         if query.is_held:
-            return await self._reason_then_choose(rendered, request, _spaced(query.endings))
+            return await self._reason_then_choose(rendered, request, query)
         tokens = await self.engine.generate(request)
         completion = template.completion(rendered, tokens, query.choices or ())
+        if query.choices and query.wants_chances:
+            return replace(completion, choice_chances=await self._choice_chances(request, tokens, query.choices))
         if query.endings and (start := template.answer_start(rendered, tokens.reply)):
             return replace(completion, choice_ids=template.choice_ids(_spaced(query.endings)), choice_start=start)
         return completion
@@ -52,28 +64,54 @@ class TemplatedModel:
         rendered, prompt = template.prompt(Query(messages, 0, options))
         if labelled:
             prompt, options = prompt + template.answer_label(rendered, []), _spaced(options)
-        by_reply = await self._weigh_on(prompt, (), template.trie(options))
-        return [by_reply[ids] for ids in template.choice_ids(options)]
+        request = SamplingRequest(prompt, 0, 1.0, 1, frozenset(), self.adapter)
+        forks = await self._forks(request, template.trie(options), known={})
+        if forks is None:
+            raise RunFailed(f"beliefs: the engine gives no probability for each of {len(options)} answers.")
+        paths = (_path(ids, template.trie(options)) for ids in template.choice_ids(options))
+        return [sum((forks[begun][way] for begun, way in path), 0.0) for path in paths]
 
-    async def _weigh_on(self, prompt: list[int], begun: tuple[int, ...], trie: Trie) -> dict[tuple[int, ...], float]:
-        if not trie:
-            return {begun: 0.0}
-        logprobs = [0.0]
-        if len(trie) > 1:
-            fork: Trie = {token: {} for token in trie}
-            request = SamplingRequest([*prompt, *begun], 0, 1.0, 1, frozenset(), self.adapter, fork)
-            logprobs = (await self.engine.generate(request)).forks[0]
-        weights: dict[tuple[int, ...], float] = {}
-        for token, logprob in zip(sorted(trie), logprobs, strict=True):
-            after = await self._weigh_on(prompt, (*begun, token), trie[token])
-            weights |= {reply: logprob + rest for reply, rest in after.items()}
-        return weights
+    async def _choice_chances(
+        self, request: SamplingRequest, tokens: Tokens, choices: tuple[str, ...]
+    ) -> tuple[float, ...]:
+        """The chance that each choice had of being drawn, after temperature, `top_k` and `top_p`."""
+        trie = self.template.trie(choices)
+        passed = {tuple(tokens.reply[:at]): logprobs for at, logprobs in tokens.forks.items()}
+        forks = await self._forks(request, trie, known=passed)
+        if forks is None:
+            return ()
+        chances = {begun: chances_of_draw(request, np.array(logprobs)).tolist() for begun, logprobs in forks.items()}
+        paths = (_path(ids, trie) for ids in self.template.choice_ids(choices))
+        return tuple(math.prod(chances[begun][way] for begun, way in path) for path in paths)
 
-    async def _reason_then_choose(
-        self, rendered: str, request: SamplingRequest, endings: tuple[str, ...]
-    ) -> Completion:
+    async def _forks(self, request: SamplingRequest, trie: Trie, known: _Forks) -> _Forks | None:
+        """Every fork of the trie. The engine is asked for those not yet known. None if it cannot give one."""
+        forks = dict(known)
+        waiting: list[tuple[tuple[int, ...], Trie]] = [((), trie)]
+        while waiting:
+            begun, node = waiting.pop()
+            waiting += [((*begun, token), rest) for token, rest in node.items()]
+            if len(node) > 1 and begun not in forks:
+                ways: Trie = {token: {} for token in node}
+                asked = replace(request, prompt=[*request.prompt, *begun], max_tokens=1, trie=ways, resent_tokens=0)
+                answer = await self.engine.generate(asked)
+                if not answer.forks:
+                    return None
+                forks[begun] = answer.forks[0]
+        return forks
+
+    async def _say_a_sentence(self, rendered: str, request: SamplingRequest, most_tokens: int) -> Completion:
+        """Sampling stops at the first token that ends a sentence."""
+        ends = self.template.sentence_ends
+        short = replace(request, max_tokens=min(request.max_tokens, most_tokens), stop_ids=request.stop_ids | ends)
+        tokens = await self.engine.generate(short)
+        completion = self.template.completion(rendered, tokens)
+        return replace(completion, cut_off=completion.cut_off and ends.isdisjoint(tokens.reply))
+
+    async def _reason_then_choose(self, rendered: str, request: SamplingRequest, query: Query) -> Completion:
         """The reply is free up to its own `Answer:`. If it writes none, we do."""
         template = self.template
+        endings = _spaced(query.endings)
         choice_ids = template.choice_ids(endings)
         room = request.max_tokens - _LABEL_TOKENS - max(map(len, choice_ids))
         free = await self.engine.generate(replace(request, max_tokens=max(1, room)))
@@ -92,16 +130,26 @@ class TemplatedModel:
             [*[None] * len(reasoning), *((token,) for token in label), *(answer.allowed or ())],
         )
         chances = template.completion(rendered, answer, endings).chances
+        choice_chances = await self._choice_chances(held, answer, endings) if query.wants_chances else ()
         return replace(
             template.completion(rendered, tokens),
             chances=tuple((option.lstrip(), chance) for option, chance in chances),
             choice_ids=choice_ids,
             choice_start=len(begun),
+            choice_chances=choice_chances,
         )
 
 
+def _path(ids: tuple[int, ...], trie: Trie) -> Iterator[tuple[tuple[int, ...], int]]:
+    """Each fork that an answer passes: the tokens before it, and the index of the way that the answer takes."""
+    for at, token in enumerate(ids):
+        if len(trie) > 1:
+            yield ids[:at], sorted(trie).index(token)
+        trie = trie[token]
+
+
 def _spaced(answers: tuple[str, ...]) -> tuple[str, ...]:
-    """As they are written after `Answer:`."""
+    """The answers as they are written after `Answer:`."""
     return tuple(f" {answer}" for answer in answers)
 
 

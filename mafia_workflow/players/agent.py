@@ -1,6 +1,7 @@
 """A model in a seat: one AgentScope ReActAgent with its own memory, and one model call per decision."""
 
 import asyncio
+import re
 from collections.abc import Iterable
 from contextlib import suppress
 
@@ -17,12 +18,16 @@ from mafia_workflow.players.prompting.prompts import chatter_to_drop, prompter_f
 from mafia_workflow.players.reading.choosing import Unreadable
 from mafia_workflow.players.reading.reader import read, said_as_it_is
 from mafia_workflow.players.seat_model import PlainFormatter, SeatModel
-from mafia_workflow.rules import Action, Rules, View, chance
+from mafia_workflow.rules import Action, Ask, Rules, View, chance
+
+# Double ones anywhere, and single ones that are no apostrophe.
+_QUOTATION_MARKS = re.compile(r"""["“”„«»「」『』]|^\s*['‘]|(?<=[.!?])['’]""")
 
 
 class AgentPlayer:
-    """`order_key` orders the options in its prompts, and `sample_key` seeds its replies.
+    """A seat that a chat model plays.
 
+    `order_key` orders the options in its prompts, and `sample_key` seeds its replies.
     With a `teacher`, the model is handed that player's move as its reply, to be trained on.
     """
 
@@ -103,6 +108,7 @@ class AgentPlayer:
             endings=() if constrained else listed,
             is_held=style == "reasoned" and bool(listed),
             speech_tokens=self._prompter.style.speech_tokens if view.open_ended else None,
+            wants_chances=view.turn.ask in (Ask.VOTE, Ask.RUNOFF),
         )
         completion = await self._ask(view)
         self._calls += 1
@@ -110,7 +116,7 @@ class AgentPlayer:
         targets = _real_targets(answers.values(), view, labels) if completion.choice_ids else ()
         call = self._record(completion, labels, targets)
         if query.speech_tokens:
-            return Reply(said_as_it_is(completion.text, view), call=call)
+            return Reply(said_as_it_is(_sentence(completion), view), call=call)
         if query.is_held and completion.tokens and completion.choice_ids:
             chosen = completion.choice_ids.index(tuple(completion.tokens.reply[completion.choice_start :]))
             return Reply(answers[listed[chosen]], call=call)
@@ -155,6 +161,17 @@ class AgentPlayer:
         kept = next((at for at, (old, new) in pairs if old != new), min(len(self._chat), len(messages) - 1))
         self._chat = [*messages, {"role": "assistant", "content": completion.text}]
         return Call(kept, tuple(messages[kept:]), completion, labels, targets)
+
+
+def _sentence(completion: Completion) -> str:
+    """A short speech as the table hears it. One that ran out of tokens trails off after its last whole word."""
+    text = _QUOTATION_MARKS.sub("", completion.text).strip()
+    if not (completion.cut_off and text):
+        return text
+    last_word_may_be_cut = text[-1].isalnum() and not completion.text[-1].isspace()
+    if last_word_may_be_cut:
+        text = text.rsplit(maxsplit=1)[0]
+    return text.rstrip(" .,;:\N{REPLACEMENT CHARACTER}") + "…"
 
 
 def _real_targets(actions: Iterable[Action], view: View, labels: tuple[str, ...]) -> tuple[str | None, ...]:

@@ -5,7 +5,6 @@ import torch
 
 from mafia_workflow import BadInput, load_config
 from mafia_workflow.rules import Ruling
-from mafia_workflow.rules.legality import one_line
 from tests.training.lab import Lab, samples
 
 pytestmark = pytest.mark.quick
@@ -14,7 +13,7 @@ SHORT = ["rules.speech=free", "workflow_args.speech_tokens=3", "rules.max_days=1
 
 
 @pytest.mark.parametrize("table", ["preset=mini", "preset=werewolf7", "preset=mafia6 rules.discussion=open_floor"])
-def test_a_speech_is_its_first_tokens_and_is_never_illegal(tiny, table):
+def test_a_speech_keeps_to_its_tokens_and_is_never_illegal(tiny, table):
     episodes = Lab(tiny(), *SHORT, *f"workflow_args.{table}".split()).episodes()
     decisions = [decision for episode in episodes for decision in episode.decisions]
     speeches = [decision for decision in decisions if decision.action.text]
@@ -22,7 +21,7 @@ def test_a_speech_is_its_first_tokens_and_is_never_illegal(tiny, table):
     assert any(speech.call.completion.cut_off for speech in speeches)
     for speech in speeches:
         assert speech.call.completion.reply_tokens <= 3
-        assert speech.action.text == one_line(speech.call.completion.text)
+        assert speech.action.text.endswith("…") or not speech.call.completion.cut_off
     assert all(decision.call.completion.tokens.allowed for decision in decisions if decision.ask == "vote")
 
 
