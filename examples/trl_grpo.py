@@ -41,13 +41,13 @@ class Rollout:
 
 
 def play(env: Any, options: dict[str, Any], trainer: GRPOTrainer, reply_tokens: int) -> Rollout:
-    """It keeps the sampled ids, so the chat template must only ever append, as Qwen2.5's does."""
+    """Play one game. The sampled ids are kept, so the chat template must only ever append, as Qwen2.5's does."""
     tokenizer = trainer.processing_class
 
     def rendered(messages: list[dict[str, str]]) -> str:
         return tokenizer.apply_chat_template(messages, tokenize=False, add_generation_prompt=True)
 
-    result = env.reset(chat=True, edition=2, **options)
+    result = env.reset(chat=True, **options)
     rollout = Rollout(tokenizer.encode(rendered(result.observation.messages), add_special_tokens=False))
     while not result.done:
         ids = torch.tensor([rollout.prompt_ids + rollout.completion_ids], device=trainer.model.device)

@@ -13,7 +13,7 @@ from mafia_workflow import rules as engine
 from mafia_workflow.config.ineffective import ineffective_rules
 from mafia_workflow.config.schema import Style
 from mafia_workflow.errors import BadInput, RunFailed, nearest
-from mafia_workflow.players.dialogue import check_edition
+from mafia_workflow.players.dialogue import CURRENT_EDITION, check_edition
 from mafia_workflow.rules import Side
 from mafia_workflow.rules.settings import RULE_NAMES
 from mafia_workflow.seeds import MAX_SEED
@@ -56,7 +56,7 @@ class MafiaEnvironment(Environment[MafiaAction, MafiaObservation, State]):
         mafia_control: str | None = None,
         chat: bool = False,
         prompt: str | None = None,
-        edition: int = 1,
+        edition: int = CURRENT_EDITION,
         **changes: Any,
     ) -> MafiaObservation:
         """Start a game. With `seat`, the server plays every other seat. A refused reset changes nothing."""

@@ -2,10 +2,13 @@
 
 from mafia_workflow.config.schema import Style
 from mafia_workflow.engines.chat import Message
+from mafia_workflow.engines.turn_end import own_turn
 from mafia_workflow.errors import BadInput
 from mafia_workflow.players.prompting.prompts import prompter_for
 from mafia_workflow.players.reading.reader import read
 from mafia_workflow.rules import Action, View
+
+CURRENT_EDITION = Style().edition
 
 
 def check_edition(edition: object) -> None:
@@ -16,7 +19,7 @@ def check_edition(edition: object) -> None:
 class Dialogue:
     """One seat's chat with the moderator, for one game. Each turn is an `ask` and then a `read`."""
 
-    def __init__(self, prompt: str = "chat", language: str = "en", edition: int = 1) -> None:
+    def __init__(self, prompt: str = "chat", language: str = "en", edition: int = CURRENT_EDITION) -> None:
         if prompt not in ("chat", "compact"):
             raise BadInput(f"prompt: must be 'chat' or 'compact', not {prompt!r}.")
         if language not in ("en", "zh"):
@@ -41,9 +44,12 @@ class Dialogue:
         return "\n\n".join(message["content"] for message in news)
 
     def read(self, reply: str, cut_off: bool = False) -> Action:
-        """Raises `Unreadable`, which a player should let through: it is then an illegal move, and is asked again."""
+        """The action that the model's reply to the last question means.
+
+        A player should let `Unreadable` through. The reply is then an illegal move, and the seat is asked again.
+        """
         if self._view is None:
             raise BadInput("There is no question to answer: call ask first.")
-        self.messages = [*self.messages, {"role": "assistant", "content": reply}]
+        self.messages = [*self.messages, {"role": "assistant", "content": own_turn(reply)}]
         answers = prompter_for(self._style, self._view.rules).answers(self._view)
         return read(reply, cut_off, self._view, answers)

@@ -20,7 +20,7 @@ _CUT_OFF = "Your reply was cut off before it gave a whole answer. Be brief."
 _NO_ANSWER = "Your reply held reasoning but no answer."
 
 
-def read(reply: str, cut_off: bool, view: View, answers: Mapping[str, Action]) -> Action:
+def read(reply: str, cut_off: bool, view: View, answers: Mapping[str, Action], needs_label: bool = True) -> Action:
     """`answers` are the wordings that the seat was offered. Legality is left to the rules."""
     if len(reply) > MAX_REPLY_CHARACTERS:
         raise Unreadable(_CUT_OFF)
