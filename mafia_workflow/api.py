@@ -14,7 +14,8 @@ from mafia_workflow.evaluation.games import Games
 from mafia_workflow.evaluation.lineup import Given, Lineup, warn_of_training_seeds
 from mafia_workflow.evaluation.loaded_player import LoadedPlayer
 from mafia_workflow.evaluation.progress import progress
-from mafia_workflow.evaluation.what_if import play_on, players_for
+from mafia_workflow.evaluation.stored_lineup import players_for
+from mafia_workflow.evaluation.what_if import play_on
 from mafia_workflow.files import write_whole
 from mafia_workflow.rules import Action, Side
 from mafia_workflow.seeds import EVAL_START, MAX_SEED, seed_range
@@ -42,7 +43,9 @@ def play(
     """One trace for each seed, in order. With `samples`, each seed's deal is played that many times."""
     telemetry.silence()
     lineup = Lineup.of([town], [mafia], roles or {}, preset, _listed(overrides))
-    matches = [match for seed in _seeds(seeds) for match in lineup.samples(seed, _samples(samples))]
+    all_seeds = _seeds(seeds)
+    warn_of_training_seeds(lineup.names, all_seeds)
+    matches = [match for seed in all_seeds for match in lineup.samples(seed, _samples(samples))]
     if out and Path(out).exists() and not Path(out).is_char_device():
         raise BadInput(f"out: {out} already exists. Choose another, or remove it.")
     with closing(Roster(lineup.config.local, lineup.config.hosted)) as roster:
@@ -66,7 +69,7 @@ def evaluate(
     mix: bool = False,
     judges: str | Sequence[str] = (),
     store: str | Path = "runs/evaluations",
-    reuse: bool = True,
+    reuse: bool | None = None,
 ) -> dict[str, Any]:
     """What `mafia eval --json` prints, with one row for each game under `games`."""
     telemetry.silence()
@@ -76,7 +79,7 @@ def evaluate(
     rows: list[dict[str, Any]] = []
     with (
         progress(comparison.games_per_seed * len(all_seeds)) as advance,
-        Games(lineup.config, Path(store) if reuse else None, advance, lineup.roles) as games,
+        Games(lineup.config, Path(store), advance, lineup.roles, reuse, command=lineup.names) as games,
     ):
         return comparison.run(games, all_seeds, rows) | {"games": rows}
 

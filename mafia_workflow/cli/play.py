@@ -35,7 +35,7 @@ def play(
     as_json: options.AsJson = False,
 ) -> None:
     """Play games and count the results. A single game is also printed."""
-    from mafia_workflow.evaluation.lineup import Lineup
+    from mafia_workflow.evaluation.lineup import Lineup, warn_of_training_seeds
     from mafia_workflow.rules import Side
     from mafia_workflow.seeds import seed_range
     from mafia_workflow.workflow.arena import play_matches
@@ -55,6 +55,7 @@ def play(
     all_seeds = seed_range(seeds or str(secrets.randbits(48) if people else 0))
     lineup = Lineup.of([town], [mafia], options.role_players(role), preset, overrides)
     config = lineup.config
+    warn_of_training_seeds(lineup.names, all_seeds)
     if out:
         options.claim_file(out, "--out", "JSON Lines")
     roster, tally, outage, size = Roster(config.local, config.hosted), Tally(), None, config.local.concurrent_games

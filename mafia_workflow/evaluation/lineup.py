@@ -1,7 +1,9 @@
 """The rules and the players of a command that plays games, from its arguments."""
 
+import hashlib
+import json
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -19,6 +21,8 @@ log = logging.getLogger(__name__)
 
 # A player's name, or from Python, a function, a class or an object.
 Given = Any
+
+EXTRA_BODY_DIGEST = "extra_body_sha256"
 
 _SECTIONS = ("rules", "workflow_args", "model", "beliefs", "local", "hosted")
 # The kinds of player that read a section. A `run:` player's style is warned about with its name.
@@ -61,21 +65,34 @@ class Lineup:
     def samples(self, seed: int, count: int) -> list[Match]:
         """One deal, with other luck each time."""
         match = self.match(seed)
-        return [replace(match, sample=n, context={"sample": n}) for n in range(count)] if count > 1 else [match]
+        if count == 1:
+            return [match]
+        return [replace(match, sample=n, context={**match.context, "sample": n}) for n in range(count)]
 
     def match(self, seed: int) -> Match:
-        """Between each side's first player."""
+        """The game of this seed, between each side's first player."""
         town, mafia = (self.players[side][0] for side in Side)
         return replace(seated(self.config, town, mafia, self.roles), seed=seed)
 
 
 def seated(config: Config, town: PlayerSpec, mafia: PlayerSpec, roles: Mapping[Role, PlayerSpec]) -> Match:
-    """On seed 0."""
+    """The game of seed 0 between these players. Those of `roles` replace their side's."""
     match = Match.between(config.game_rules, 0, town, mafia)
-    return replace(match, players={**match.players, **roles}, beliefs=config.beliefs)
+    players = {**match.players, **roles}
+    return replace(match, players=players, beliefs=config.beliefs, context=endpoint_context(config, players.values()))
 
 
-def game_settings(preset: str | None, overrides: Sequence[str] | None, players: Sequence[str]) -> Config:
+def endpoint_context(config: Config, players: Iterable[PlayerSpec]) -> dict[str, str]:
+    """What a trace notes of `hosted.extra_body`. It is only a digest, since the body may be private."""
+    if not (config.hosted.extra_body and any(spec.kind == "endpoint" for spec in players)):
+        return {}
+    body = json.dumps(config.hosted.extra_body, sort_keys=True)
+    return {EXTRA_BODY_DIGEST: hashlib.sha256(body.encode()).hexdigest()}
+
+
+def game_settings(
+    preset: str | None, overrides: Sequence[str] | None, players: Sequence[str], usual_preset: str | None = None
+) -> Config:
     """The settings of a command that plays games. With no preset, a run or an export brings its game."""
     given = [f"workflow_args.preset={preset}"] * bool(preset) + list(overrides or ())
     keys = [override.partition("=")[0].lower() for override in given]
@@ -84,7 +101,7 @@ def game_settings(preset: str | None, overrides: Sequence[str] | None, players: 
     runs = {} if "workflow_args.preset" in keys else {text: run for text in players if (run := run_config(text))}
     if len({run.game_rules for run in runs.values()}) > 1:
         raise BadInput(f"{' and '.join(runs)} were trained under different rules. Choose the game with --preset.")
-    inherited = []
+    inherited = [f"workflow_args.preset={usual_preset}"] if usual_preset else []
     for text, run in list(runs.items())[:1]:
         inherited = [
             f"workflow_args.preset={run.workflow_args.preset}",
@@ -114,7 +131,7 @@ def specs(players: Sequence[Given], config: Config, side: Side | None) -> list[P
 
 
 def _told_apart(players: list[PlayerSpec]) -> list[PlayerSpec]:
-    """Two objects of one class would have one label."""
+    """Number the players that share a label, as two objects of one class do."""
     labels = [spec.label for spec in players]
     return [
         replace(spec, label=f"{spec.label} #{place}") if labels.count(spec.label) > 1 else spec
@@ -123,7 +140,7 @@ def _told_apart(players: list[PlayerSpec]) -> list[PlayerSpec]:
 
 
 def _as_given(spec: PlayerSpec, config: Config) -> PlayerSpec:
-    """A run or an export has its own settings. Those that are given replace them, but for a run's style."""
+    """Apply the given settings over those of a run or an export. A run keeps its own style."""
     if not spec.is_a_model:
         return spec
     given = config.workflow_args.model_dump(exclude_unset=True, include=set(type(spec.style).model_fields))

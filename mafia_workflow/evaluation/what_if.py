@@ -11,48 +11,19 @@ from mafia_workflow.config import Config
 from mafia_workflow.config.schema import Style
 from mafia_workflow.engines.chat import ANSWER_LABEL
 from mafia_workflow.errors import BadInput, RunFailed
-from mafia_workflow.evaluation import lineup
+from mafia_workflow.evaluation.lineup import endpoint_context
 from mafia_workflow.evaluation.measures.statistics import paired_difference
 from mafia_workflow.players.own import is_well_formed
 from mafia_workflow.players.player import ChatSoFar, Reply
 from mafia_workflow.players.prompting.prompts import prompter_for
 from mafia_workflow.players.reading.choosing import Unreadable
 from mafia_workflow.players.reading.reader import read_typed
-from mafia_workflow.players.scripted.controls import CONTROLS
-from mafia_workflow.rules import Action, Game, Move, Role, Rules, Ruling, Side, Verb, View
+from mafia_workflow.rules import Action, Game, Move, Role, Rules, Ruling, Verb, View
 from mafia_workflow.workflow.arena import play_matches
 from mafia_workflow.workflow.episode import Episode, Match, Start, Stop, play_reply
 from mafia_workflow.workflow.roster import Roster
-from mafia_workflow.workflow.specs import PlayerSpec, without_modifiers
+from mafia_workflow.workflow.specs import PlayerSpec
 from mafia_workflow.workflow.traces.trace import Trace, conversations, moves_of, roles_of, trace_of
-
-
-def players_for(
-    trace: Trace, by_side: Mapping[Side, Any], by_role: Mapping[str, Any], overrides: Sequence[str]
-) -> tuple[Config, dict[Role, PlayerSpec]]:
-    """A role that is given no player keeps the trace's."""
-    for override in overrides:
-        if override.lower().startswith(("rules", "workflow_args.preset", "beliefs")):
-            raise BadInput(f"{override.partition('=')[0]} has no effect here. The game keeps its own rules.")
-    cast = Rules(**trace["rules"]).roles
-    given = {lineup.role_named(name, cast): player for name, player in by_role.items()}
-    for role in cast:
-        if role not in given:
-            given[role] = _stored_player(trace, role) if by_side[role.side] is None else by_side[role.side]
-    # With a preset, a run does not bring its own rules.
-    config = lineup.game_settings("mafia6", overrides, [each for each in given.values() if isinstance(each, str)])
-    return config, {role: lineup.specs([player], config, role.side)[0] for role, player in given.items()}
-
-
-def _stored_player(trace: Trace, role: Role) -> str:
-    """A trace may come from anyone, so it cannot make us import a file or call an address."""
-    label = next(seat["player"] for seat in trace["seats"] if seat["role"] == role)
-    plain = without_modifiers(label)
-    if plain not in CONTROLS and not plain.startswith(("hf:", "run:")):
-        raise BadInput(
-            f"The {role.title()} was played by '{label}'. Say who plays on, with --{role.side} or {role.side}=."
-        )
-    return label
 
 
 def play_on(
@@ -64,7 +35,7 @@ def play_on(
     samples: int,
     advance: Callable[[int], None] = lambda _: None,
 ) -> dict[str, Any]:
-    """What `what_if` returns."""
+    """Play on `samples` times with each of the two moves, and compare the deciding seat's wins."""
     _check_starting_point(trace, decision)
     decision = int(decision)
     as_played = deepcopy(trace | {"decisions": trace["decisions"][: decision + 1]})
@@ -74,8 +45,9 @@ def play_on(
     arms = {"as_played": as_played, "changed": changed}
     starts = {arm: _start(opening, players) for arm, opening in arms.items()}
     first = Match(Rules(**trace["rules"]), trace["seed"], players)
+    context = {"decision": decision} | endpoint_context(config, players.values())
     matches = [
-        replace(first, sample=sample, start=start, context={"arm": arm, "sample": sample, "decision": decision})
+        replace(first, sample=sample, start=start, context={"arm": arm, "sample": sample} | context)
         for sample in range(1, samples + 1)
         for arm, start in starts.items()
     ]
@@ -111,7 +83,7 @@ def _check_starting_point(trace: Trace, decision: int) -> None:
 
 
 def _replayed(trace: Trace, moves: Sequence[Move]) -> tuple[Game, list[View]]:
-    """With the view that each move was made from."""
+    """The game after these moves, and the view that each was made from."""
     game = Game(Rules(**trace["rules"]), deal=roles_of(trace), ties=trace["ties"], orders=trace["orders"])
     views = []
     for move in moves:
@@ -121,7 +93,10 @@ def _replayed(trace: Trace, moves: Sequence[Move]) -> tuple[Game, list[View]]:
 
 
 def _with_another_move(opening: Trace, instead: Action | str, players: Mapping[Role, PlayerSpec]) -> Trace:
-    """In place of its last one. A model's reply there becomes the bare answer, since its reasoning was for the old."""
+    """The opening with its last move replaced.
+
+    A model's reply there becomes the bare answer, since its reasoning was for the old move.
+    """
     *earlier, made = moves_of(opening)
     game, _ = _replayed(opening, earlier)
     view = game.view(made.player)
@@ -173,7 +148,7 @@ def _reply_for(action: Action, view: View, spec: PlayerSpec) -> str:
 
 
 def _start(opening: Trace, players: Mapping[Role, PlayerSpec]) -> Start:
-    """Luck that came after the last move is left open."""
+    """The point to play on from. Luck that came after the last move is left open."""
     moves = moves_of(opening)
     before, views = _replayed(opening, moves[:-1])
     views.append(before.view(moves[-1].player))

@@ -18,6 +18,7 @@ from mafia_workflow import (
     what_if,
 )
 from mafia_workflow.workflow.traces.trace import traces_with_ids
+from tests.servers import fake_endpoint
 
 pytestmark = pytest.mark.quick
 
@@ -77,11 +78,52 @@ def test_every_model_seats_chat_is_as_it_was(tiny, style):
     def ballot_prompts(game):
         return {turn["player"]: prompt for turn, prompt in conversations(game) if turn["ask"] == "vote"}
 
-    games = what_if(trace, last_speech, instead="I am a Villager", samples=2, overrides=[*MODEL, *style])["games"]
+    games = what_if(trace, last_speech, instead="I am a Villager", samples=2, overrides=MODEL[1:])["games"]
     assert ballot_prompts(games[0]) == ballot_prompts(games[2]) == ballot_prompts(trace)
     assert ballot_prompts(games[1])[speaker][-2] == {"role": "assistant", "content": "I am a Villager"}
     with pytest.raises(BadInput, match="prompted in another way"):
-        what_if(trace, last_speech, instead=SILENCE, samples=1)
+        what_if(trace, last_speech, instead=SILENCE, samples=1, overrides=["workflow_args.answer=text"])
+
+
+def test_it_plays_on_with_the_games_settings_and_asks_for_those_that_a_trace_lacks():
+    requests = []
+    own = ["workflow_args.prompt=compact", "model.temperature=0.2", "model.max_reply_tokens=77"]
+
+    def respond(body, _):
+        requests.append((body["messages"][0]["content"], body["temperature"], body["max_tokens"]))
+        return {"content": "Answer: Pass"}
+
+    with fake_endpoint(respond) as url:
+        player = f"openai:m@{url}"
+
+        def settings_in(trace, *overrides):
+            requests.clear()
+            kill = trace["decisions"][0]["action"]["target"]
+            what_if(trace, 0, kill, town=player, samples=1, overrides=overrides)
+            return set(requests)
+
+        small = ["rules.discussion_rounds=0", "rules.max_days=1"]
+        (trace,) = play(player, preset="mafia6", overrides=[*own, *small])
+        ((system, _, _),) = played = set(requests)
+        assert settings_in(json.loads(json.dumps(trace))) == played == {(system, 0.2, 77)}
+        assert settings_in(trace, "model.temperature=0.5") == {(system, 0.5, 77)}
+        del trace["models"]
+        with pytest.raises(BadInput, match="older release"):
+            settings_in(trace)
+        assert settings_in(trace, *own) == played
+        (trace,) = play(player, preset="mafia6", overrides=[*own, *small, "hosted.extra_body={user: private}"])
+        assert '"user": "private"' not in json.dumps(trace)
+        with pytest.raises(BadInput, match="extra_body"):
+            settings_in(trace)
+        assert settings_in(trace, "hosted.extra_body={user: private}") == played
+
+
+def test_a_run_plays_on_with_the_games_sampling_and_not_its_own(saved_run):
+    (trace,) = play(f"run:{saved_run}", seeds=1000, overrides=["model.temperature=0.3", "local.cache_mb=32"])
+    decision = trace["decisions"][0]
+    instead = Action.from_json(decision["action"])
+    game, _ = what_if(trace, 0, instead, samples=1, overrides=["local.cache_mb=32"])["games"]
+    assert game["models"] == trace["models"] and game["models"][0]["sampling"]["temperature"] == 0.3
 
 
 def test_what_cannot_be_played_on_is_refused_with_its_cause(bluffed):

@@ -14,7 +14,7 @@ from mafia_workflow.rules import Action, Game, Move, Role, Rules, replay
 from mafia_workflow.rules.settings import RULES_VERSION
 from mafia_workflow.workflow.episode import Episode
 from mafia_workflow.workflow.traces.trace_shape import flaw
-from mafia_workflow.workflow.traces.trajectory import CallRecord, DecisionRecord, Trajectory
+from mafia_workflow.workflow.traces.trajectory import CallRecord, DecisionRecord, ModelSettings, Trajectory
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +33,7 @@ def trace_of(episode: Episode) -> Trace:
 
 
 def stored(trajectory: Trajectory) -> Trace:
-    """A new trace each time, which its holder may change."""
+    """The trace of a trajectory. It is a new object each time, so its holder may change it."""
     beliefs = [belief._asdict() | {"suspects": dict(belief.suspects)} for belief in trajectory.beliefs]
     return {
         "format": TRACE_FORMAT,
@@ -52,6 +52,15 @@ def stored(trajectory: Trajectory) -> Trace:
         "events": [event.to_json() for event in trajectory.events],
         "decisions": [_decision(decision) for decision in trajectory.decisions],
         **({"beliefs": beliefs} if beliefs else {}),
+        **({"models": list(map(_model, trajectory.models))} if trajectory.models else {}),
+    }
+
+
+def _model(settings: ModelSettings) -> dict[str, Any]:
+    return {
+        "roles": list(settings.roles),
+        "style": settings.style.model_dump(mode="json"),
+        "sampling": settings.sampling.model_dump(mode="json"),
     }
 
 
@@ -81,7 +90,7 @@ def read_traces(path: str | Path) -> Iterator[Trace]:
 
 
 def game_id(line: bytes) -> str:
-    """It follows from the game's content, so it is the same in any file that has the game."""
+    """The id of a stored game. It follows from the content, so it is the same in any file that has the game."""
     return hashlib.sha256(line.strip()).hexdigest()[:12]
 
 
@@ -108,7 +117,7 @@ def lines_of(path: str | Path, start: int = 0) -> Iterator[bytes]:
 
 
 def parse_trace(line: bytes, where: str) -> Trace | None:
-    """None for a last line that was cut short."""
+    """Read and check one line of a trace file. It gives None for a last line that was cut short."""
     try:
         trace = json.loads(line)
     except (ValueError, RecursionError):

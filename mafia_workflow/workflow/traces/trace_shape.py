@@ -53,6 +53,12 @@ class _Belief(BaseModel):
     suspects: Annotated[dict[str, Annotated[float, Field(ge=0, le=1, strict=True)]], Field(min_length=1)]
 
 
+class _Model(BaseModel):
+    roles: list[Role]
+    style: dict[str, Any]
+    sampling: dict[str, Any]
+
+
 class _Trace(BaseModel):
     seed: StrictInt
     context: dict[str, Any]
@@ -67,6 +73,7 @@ class _Trace(BaseModel):
     events: list[Event]
     decisions: list[_Decision]
     beliefs: list[_Belief] = []
+    models: list[_Model] = []
 
 
 def flaw(trace: dict[str, Any]) -> str | None:

@@ -4,10 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from mafia_workflow.config.schema import Sampling, Style
 from mafia_workflow.engines.chat import Message
 from mafia_workflow.players.player import Call
 from mafia_workflow.rules import Action, Ask, Event, Outcome, Role, Rules, Ruling, Side
-from mafia_workflow.workflow.episode import Belief, Decision, Episode, Stop
+from mafia_workflow.workflow.episode import Belief, Decision, Episode, Match, Stop
 from mafia_workflow.workflow.reward import rewards
 from mafia_workflow.workflow.run_phase import RunPhase
 from mafia_workflow.workflow.traces.sequences import TokenSequence, token_sequences
@@ -19,6 +20,14 @@ class Seat(NamedTuple):
     role: Role
     player: str
     trainable: bool
+
+
+class ModelSettings(NamedTuple):
+    """How the models in the seats of these roles were prompted and sampled."""
+
+    roles: tuple[Role, ...]
+    style: Style
+    sampling: Sampling
 
 
 class CallRecord(NamedTuple):
@@ -69,6 +78,7 @@ class Trajectory:
     # For the listening loss.
     true_ballots: tuple[TokenSequence, ...] = ()
     beliefs: tuple[Belief, ...] = ()
+    models: tuple[ModelSettings, ...] = ()
 
     @classmethod
     def of(cls, episode: Episode) -> "Trajectory":
@@ -96,7 +106,16 @@ class Trajectory:
             sequences=() if is_held_out else token_sequences(episode),
             true_ballots=tuple(true_ballots(episode)) if match.labels_ballots else (),
             beliefs=episode.beliefs,
+            models=_model_settings(match),
         )
+
+
+def _model_settings(match: Match) -> tuple[ModelSettings, ...]:
+    roles: dict[tuple[Style, Sampling], list[Role]] = {}
+    for role, spec in match.players.items():
+        if spec.is_a_model:
+            roles.setdefault((spec.style, spec.sampling), []).append(role)
+    return tuple(ModelSettings(tuple(sharing), style, sampling) for (style, sampling), sharing in roles.items())
 
 
 def _decision(made: Decision, heard_at: int | None) -> DecisionRecord:
