@@ -1,13 +1,12 @@
 """Reading text as people really save it, and writing files so that a crash leaves no half of one."""
 
-import codecs
 import errno
-import io
 import logging
 import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 
 from mafia_workflow.errors import BadInput
@@ -16,59 +15,61 @@ log = logging.getLogger(__name__)
 
 DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+
+def expanded(path: str | Path) -> Path:
+    """A path that a user typed, with `~` filled in. `Path.expanduser` would raise for an unknown user."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
+def is_file(path: Path) -> bool:
+    """Whether a path that a user typed is a file. `Path.is_file` would raise for a name that is too long."""
+    return os.path.isfile(path)  # noqa: PTH113
 
 
 def or_shipped(path: str | Path) -> Path:
-    """A relative path under configs/ or data/ that is not in the working directory means the package's own copy."""
-    path, package = Path(path).expanduser(), Path(__file__).parent
-    if path.exists() or path.parts[:1] not in (("configs",), ("data",)):
+    """The path, or the package's own copy of a file under configs/ or data/ that is not in the working directory."""
+    path, package = expanded(path), Path(__file__).parent
+    if is_file(path) or path.parts[:1] not in (("configs",), ("data",)):
         return path
     # A wheel holds them inside the package, and a checkout beside it.
     root = package / "shipped" if (package / "shipped").is_dir() else package.parent
-    if not (root / path).is_file():
+    if not is_file(root / path):
         return path
-    log.warning("There is no %s here, so the one that comes with mafia-workflow is used.", path)
+    folder = path.parts[0]
+    _say_that_ours_is_used(str(path) if Path(folder).is_dir() else f"{folder}/", Path.cwd())
     return root / path
 
 
+@cache
+def _say_that_ours_is_used(missing: str, _working_directory: Path) -> None:
+    """Give the notice once for each thing that is missing."""
+    log.warning("There is no %s here, so the one that comes with mafia-workflow is used.", missing)
+
+
 def read_text(path: Path, max_bytes: int) -> str:
-    """UTF-8, or UTF-16 or UTF-32 with a byte-order mark. Every line ending becomes a newline."""
-    try:
-        with path.open("rb") as file:
-            data = file.read(max_bytes + 1)
-    except OSError as error:
-        raise BadInput(f"{path}: {error.strerror}.") from None
-    if len(data) > max_bytes:
-        raise _too_large(path, max_bytes)
-    try:
-        text = data.decode(_encoding(data))
-    except UnicodeDecodeError as error:
-        line = data[: error.start].count(b"\n") + 1
-        raise BadInput(f"{path}, line {line}: this is not UTF-8 text. Save the file as UTF-8.") from None
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    """Read a UTF-8 file, with or without a byte-order mark. Every line ending becomes a newline."""
+    return "".join(read_lines(path, max_bytes))
 
 
 def read_lines(path: Path, max_bytes: int) -> Iterator[str]:
     """The text of `read_text`, one line at a time, each with its ending."""
     try:
-        if path.stat().st_size > max_bytes:
-            raise _too_large(path, max_bytes)
-        with path.open("rb") as file:
-            yield from io.TextIOWrapper(file, _encoding(file.peek(4)))
+        with path.open(encoding="utf-8-sig") as file:
+            if os.fstat(file.fileno()).st_size > max_bytes:
+                raise _too_large(path, max_bytes)
+            # A pipe or a device has no size, so what it gives is counted too.
+            room = max_bytes
+            while line := file.readline(room + 1):
+                room -= len(line)
+                if room < 0:
+                    raise _too_large(path, max_bytes)
+                yield line
     except OSError as error:
         raise BadInput(f"{path}: {error.strerror}.") from None
     except UnicodeDecodeError:
-        raise BadInput(f"{path}: this is not UTF-8 text. Save the file as UTF-8.") from None
-
-
-def _encoding(start: bytes) -> str:
-    return next((name for mark, name in _MARKS if start.startswith(mark)), "utf-8-sig")
+        raise BadInput(
+            f"{path}: this is not UTF-8 text. It may be in UTF-16 or a Windows encoding. Save the file as UTF-8."
+        ) from None
 
 
 def _too_large(path: Path, max_bytes: int) -> BadInput:
@@ -77,7 +78,7 @@ def _too_large(path: Path, max_bytes: int) -> BadInput:
 
 @contextmanager
 def os_errors_of_rust() -> Iterator[None]:
-    """safetensors and tokenizers report a full disk in exceptions of their own."""
+    """Raise an OSError where safetensors or tokenizers report one, such as a full disk, in their own way."""
     try:
         yield
     except Exception as error:
@@ -87,11 +88,12 @@ def os_errors_of_rust() -> Iterator[None]:
 
 
 def is_written_through(path: Path) -> bool:
-    """A link, or a device such as /dev/stdout. Putting a new file in its place would destroy it."""
+    """Whether this is a link, or a device such as /dev/stdout. A new file in its place would destroy it."""
     return not path.is_dir() and (path.is_symlink() or (path.exists() and not path.is_file()))
 
 
 def write_whole(path: Path, content: str) -> None:
+    """Write a file so that it appears whole or not at all."""
     draft = path.with_name(f".{path.name}.{os.getpid()}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)

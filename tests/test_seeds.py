@@ -52,11 +52,18 @@ def test_overlapping_sets_are_refused(tmp_path):
         read_splits(tmp_path / "a", tmp_path / "b")
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_untidy_files_read_like_clean_ones(tmp_path, encoding):
     text = '{"seed": 1, "note": "é"}\r\n\r\n\t{"Seed": "2"}\r\n{"seed": 3.0}'
     (tmp_path / "seeds").write_bytes(text.encode(encoding))
     assert read_seeds(tmp_path / "seeds") == [1, 2, 3]
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-32", "cp1252"])
+def test_another_encoding_is_named_as_the_cause(tmp_path, encoding):
+    (tmp_path / "seeds").write_bytes('{"seed": 1, "note": "é"}'.encode(encoding))
+    with pytest.raises(BadInput, match="Save the file as UTF-8"):
+        read_seeds(tmp_path / "seeds")
 
 
 @pytest.mark.parametrize(
@@ -95,7 +102,7 @@ def test_a_seed_range_leaves_its_end_out():
     seeds=st.lists(st.integers(0, 2**63 - 1), min_size=1, max_size=8, unique=True),
     form=st.sampled_from(['{"seed": %d}', '\t{"Seed":"%d", "note": "é"} ', '{"x": [1], " SEED ": %d}']),
     ending=st.sampled_from(["\n", "\r\n", "\r", "\n\n"]),
-    encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-32"]),
+    encoding=st.sampled_from(["utf-8", "utf-8-sig"]),
 )
 def test_any_untidy_form_gives_the_same_seeds(tmp_path_factory, seeds, form, ending, encoding):
     path = tmp_path_factory.getbasetemp() / "种子.jsonl"

@@ -1,4 +1,4 @@
-"""Layering the sources of settings, and saying which key in which source is wrong."""
+"""Loading settings from all their sources, and saying which key in which source is wrong."""
 
 import logging
 import os
@@ -8,23 +8,20 @@ from pathlib import Path
 from typing import Any, get_args
 
 import yaml
-from omegaconf import OmegaConf
-from omegaconf.errors import OmegaConfBaseException
 from pydantic import BaseModel, ValidationError
 
-from mafia_workflow.config.added_keys import as_stored
+from mafia_workflow import migrations
 from mafia_workflow.config.ineffective import ineffective
+from mafia_workflow.config.keys import keys_sent
+from mafia_workflow.config.layers import COMMAND_LINE, KEY_DEPTH, Stack, file_layers, is_in_a_run, texts_in
 from mafia_workflow.config.schema import Config
-from mafia_workflow.config.yaml_file import NOT_DECIMAL, PATH_KEYS, read_yaml
+from mafia_workflow.config.yaml_file import read_yaml
 from mafia_workflow.errors import BadInput, closest, nearest
-from mafia_workflow.files import or_shipped
+from mafia_workflow.files import expanded, or_shipped
 from mafia_workflow.rules.settings import RULE_NAMES
 
 log = logging.getLogger(__name__)
 
-# Our own keys are two levels deep. Deeper ones are names, or belong to other libraries, and keep their case.
-_KEY_DEPTH = 2
-_COMMAND_LINE = "the command line"
 _PATH_VARIABLES = {
     "TRINITY_MODEL_PATH": "model.path",
     "TRINITY_AUXILIARY_MODEL_PATH": "auxiliary_model.path",
@@ -32,71 +29,50 @@ _PATH_VARIABLES = {
 
 
 def load_config(path: str | Path | None = None, overrides: Sequence[str] = ()) -> Config:
-    """The file over any that it extends, then the `TRINITY_*` path variables, then `key=value` overrides."""
-    values, places = _read_extended(or_shipped(path)) if path is not None else ({}, {})
-    sources = {"": str(path) if path is not None else _COMMAND_LINE, **places}
+    """Load a file over any that it extends, then the `TRINITY_*` path variables, then `key=value` overrides."""
+    file = None if path is None else or_shipped(path)
+    stack = Stack(sources={"": COMMAND_LINE if path is None else str(path)})
+    for layer in file_layers(file) if file else ():
+        stack.add_file(layer)
     for variable, key in _PATH_VARIABLES.items():
         if os.environ.get(variable):
-            _put(values, key.split("."), os.environ[variable])
-            sources.pop(key, None)
-            sources[key] = variable
+            stack.add(key.split("."), os.environ[variable], variable)
     for override in overrides:
-        if not isinstance(override, str):
-            raise BadInput(f"An override is text such as 'rules.players=7', not {override!r}.")
-        key, value = _override(override)
-        _put(values, key.split("."), value)
-        sources.pop(key, None)  # The last source that names a key is the one to blame.
-        sources[key] = _COMMAND_LINE
-    config = _with_phrases(_validated(values, sources))
-    arguments = [key for key, source in sources.items() if key and source == _COMMAND_LINE]
+        stack.add_argument(override)
+
+    arguments = [key for key, source in stack.sources.items() if key and source == COMMAND_LINE]
+    config = _validated(migrations.settings(stack.resolved(), arguments), stack)
+    _check_saved_settings(config, stack)
+    config = _with_phrases(config, stack.lower_phrases)
     for key, reason in ineffective(config, arguments):
         log.warning("%s has no effect %s.", key, reason)
-    run_dir = Path(config.run_dir).expanduser()
+
+    run_dir = expanded(config.run_dir)
     if root := os.environ.get("TRINITY_CHECKPOINT_ROOT_DIR"):
-        run_dir = Path(root).expanduser().absolute() / run_dir
-    if path is not None and _is_in_a_run(Path(path).expanduser()):
-        config = as_stored(config)
-        if "run_dir" not in arguments:
-            run_dir = _own_run_dir(Path(path).expanduser(), run_dir)
+        run_dir = expanded(root).absolute() / run_dir
+    if file and is_in_a_run(file) and "run_dir" not in arguments:
+        run_dir = _own_run_dir(file, run_dir)
     return config.model_copy(update={"run_dir": str(run_dir)})
 
 
-def _read_extended(path: Path, extended_by: Sequence[Path] = ()) -> tuple[dict[str, Any], dict[str, str]]:
-    """A file's values over those of the file that it `extends`, and where each key stands."""
-    values, places = read_yaml(path, _KEY_DEPTH, resolve=True)
-    if "extends" not in values:
-        return values, places
-    name, place = values.pop("extends"), places.pop("extends")
-    if not isinstance(name, str):
-        raise BadInput(f"{place}: extends: should be the path of one config file, not {name!r}.")
-    base = _base_file(Path(name).expanduser(), path)
-    if not base.is_file():
-        raise BadInput(
-            f"{place}: extends: there is no {name} beside this file, in the working directory or in configs/."
-        )
-    chain = [*extended_by, path]
-    if any(base.samefile(file) for file in chain):
-        raise BadInput(f"{place}: extends: these files extend each other: {' -> '.join(map(str, [*chain, base]))}.")
-    merged, base_places = _read_extended(base, chain)
-    for key, value in values.items():
-        _put(merged, [key], value)
-    return merged, {key: where for key, where in base_places.items() if key not in places} | places
-
-
-def _base_file(name: Path, extending: Path) -> Path:
-    """The last place to look is configs/, so that a copy of a shipped config works from any folder."""
-    for candidate in (extending.parent / name, name):
-        if candidate.is_file():
-            return candidate
-    return or_shipped(name if name.parts[:1] == ("configs",) else "configs" / name)
-
-
-def _is_in_a_run(path: Path) -> bool:
-    return path.name == "config.yaml" and path.with_name("held_out.json").is_file()
+def _check_saved_settings(config: Config, stack: Stack) -> None:
+    """Refuse saved settings that would read our environment, since they may be someone else's."""
+    for key, text in texts_in(stack.values):
+        # Left as text, it would still be filled in by Trinity, which reads its settings with OmegaConf.
+        if text in stack.saved_interpolations and key != "workflow_args.phrases":
+            problem = "saved settings are only data, so ${...} is not filled in. Give this setting as an argument."
+            raise BadInput(stack.located(key, problem))
+    for key, variable, address in keys_sent(config):
+        if key in stack.saved_keys:
+            problem = (
+                f"these saved settings would send the key in ${variable} to {address}. "
+                f"If that is what you want, give {key} yourself, as an argument."
+            )
+            raise BadInput(stack.located(key, problem))
 
 
 def _own_run_dir(path: Path, run_dir: Path) -> Path:
-    """A run's saved settings mean the folder that they lie in, wherever it has been moved."""
+    """The folder that a run's saved settings lie in. That is its `run_dir`, wherever it has been moved."""
     if path.parent.resolve() == run_dir.resolve():
         return run_dir
     log.warning("The run that began in %s is now in %s, so that is its run_dir.", run_dir, path.parent)
@@ -104,77 +80,52 @@ def _own_run_dir(path: Path, run_dir: Path) -> Path:
 
 
 def parse_config(source: Path | Mapping[str, Any]) -> Config:
-    """Settings exactly as stored: the environment has no say."""
-    if isinstance(source, Path):
-        values, places = read_yaml(source, _KEY_DEPTH, resolve=False)
-        return as_stored(_validated(values, {"": str(source), **places}))
-    return _validated(dict(source), {"": "the given settings"})
+    """Read a run's or an export's settings, or take some that are in memory. The environment has no say."""
+    if not isinstance(source, Path):
+        return _validated(dict(source), Stack(sources={"": "the given settings"}))
+    values, places = read_yaml(source, KEY_DEPTH)
+    values = migrations.settings(migrations.saved_settings(values))
+    return _validated(values, Stack(sources={"": str(source), **places}))
 
 
-def _with_phrases(config: Config) -> Config:
-    """The prompt file's content moves into the settings, so that it reaches every node and stays with the run."""
+def _with_phrases(config: Config, lower_phrases: Mapping[str, Any]) -> Config:
+    """Move the prompt file's content into the settings, so that it reaches every node and stays with the run."""
     arguments = config.workflow_args
-    if arguments.prompt_file is None:
+    if arguments.prompt_file is None and not lower_phrases:
         return config
-    path = or_shipped(arguments.prompt_file)
-    phrases, _ = read_yaml(path, key_depth=0, resolve=False)
+    phrases = {str(key): str(phrase) for key, phrase in lower_phrases.items()}
+    if arguments.prompt_file is not None:
+        phrases |= _read_phrases(or_shipped(arguments.prompt_file))
+    arguments = arguments.model_copy(update={"prompt_file": None, "phrases": phrases | arguments.phrases})
+    return config.model_copy(update={"workflow_args": arguments})
+
+
+def _read_phrases(path: Path) -> dict[str, str]:
+    phrases, _ = read_yaml(path, key_depth=0)
     version = phrases.pop("version", 1)
     if str(version).strip() != "1":
         raise BadInput(f"{path}: prompt file format {version} is not one that this release reads.")
     for key, phrase in phrases.items():
         if not isinstance(key, str) or not isinstance(phrase, str):
             raise BadInput(f"{path}: {key}: a phrase is text in quotation marks, under a key such as ask.vote.")
-    arguments = arguments.model_copy(update={"prompt_file": None, "phrases": phrases | arguments.phrases})
-    return config.model_copy(update={"workflow_args": arguments})
+    return phrases
 
 
 def dump_config(config: Config) -> str:
     return yaml.safe_dump(config.model_dump(mode="json"), sort_keys=False, allow_unicode=True)
 
 
-def _override(text: str) -> tuple[str, Any]:
-    key, equals, value = text.partition("=")
-    if not equals or not re.fullmatch(r"\w+(\.\w+)*", key):
-        raise BadInput(f"An override looks like algorithm.total_steps=10, not {text!r}.")
-    parts = key.split(".")
-    key = ".".join([part.lower() for part in parts[:2]] + parts[2:])
-    if (key in PATH_KEYS and value != "null") or NOT_DECIMAL.fullmatch(value):
-        return key, value
-    try:
-        parsed: Any = OmegaConf.to_container(OmegaConf.from_dotlist([f"value={value}"]), resolve=True)
-    except (yaml.YAMLError, OmegaConfBaseException):
-        raise BadInput(f"{_COMMAND_LINE}: {key}: {value!r} is not a YAML value.") from None
-    return key, parsed["value"]
-
-
-def _put(values: dict[str, Any], key: Sequence[str], value: Any) -> None:
-    head, *rest = key
-    if rest:
-        if not isinstance(values.get(head), dict):
-            values[head] = {}
-        _put(values[head], rest, value)
-    elif isinstance(value, dict) and isinstance(values.get(head), dict):
-        for name, inner in value.items():
-            _put(values[head], [str(name)], inner)
-    else:
-        values[head] = value
-
-
-def _validated(values: dict[str, Any], sources: Mapping[str, str]) -> Config:
-    def located(key: str, problem: str) -> str:
-        given = [name for name in sources if f"{key}.".startswith(f"{name}.") or name.startswith(f"{key}.")]
-        return f"{sources[given[-1] if given else '']}: {key}: {problem}"
-
+def _validated(values: dict[str, Any], stack: Stack) -> Config:
     try:
         config = Config.model_validate(values)
     except ValidationError as error:
         problems = dict(_problem(detail) for detail in reversed(error.errors()))
-        raise BadInput("\n".join(located(*item) for item in reversed(problems.items()))) from None
+        raise BadInput("\n".join(stack.located(*item) for item in reversed(problems.items()))) from None
     try:
         config.trainable_roles  # noqa: B018 - builds the rules and the target, each of which checks itself
     except BadInput as error:
         key, _, problem = str(error).partition(": ")
-        raise BadInput(located(key, problem)) from None
+        raise BadInput(stack.located(key, problem)) from None
     return config
 
 
@@ -199,7 +150,7 @@ def _problem(detail: Any) -> tuple[str, str]:
 
 
 def _suggestion(key: str, known: Sequence[str]) -> str:
-    """A right name in the wrong section is the likeliest slip. Next comes a misspelt part."""
+    """Suggest the key that was meant. The likeliest slip is the wrong section, and the next a misspelt part."""
     moved = [name for name in known if name.rpartition(".")[2] == key.rpartition(".")[2]]
     if len(moved) == 1:
         return f"Did you mean '{moved[0]}'?"

@@ -12,11 +12,14 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    SerializerFunctionWrapHandler,
     ValidationInfo,
     field_validator,
+    model_serializer,
     model_validator,
 )
 
+from mafia_workflow import migrations
 from mafia_workflow.errors import BadInput, nearest
 from mafia_workflow.rules import Role, Rules, Side, preset
 from mafia_workflow.rules.roles import SIDE_NAMES
@@ -40,13 +43,14 @@ def _listed(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
 
-def _equal_weights(value: Any) -> Any:
+def equal_weights(value: Any) -> Any:
+    """Turn a name, or a list of names, into a map of weights."""
     names = _listed(value)
     return _lower_words(dict.fromkeys(map(str, names), 1.0) if isinstance(names, list) else names)
 
 
 def _lower_words(values: Any) -> Any:
-    """Keys that are one plain word are ours. Those that name a model or a function keep their case."""
+    """Put a map's plain-word keys in lower case. Keys that name a model or a function keep their case."""
     if not isinstance(values, dict):
         return values
     lowered = {str(key).lower() if str(key).isidentifier() else key: value for key, value in values.items()}
@@ -79,8 +83,8 @@ def _built_in_or_own(*built_in: str) -> AfterValidator:
 
 # Each of these also takes a single name.
 Words = BeforeValidator(_words)
-Mix = Annotated[dict[Text, NonNegative], BeforeValidator(_equal_weights)]
-Weights = Annotated[dict[Text, float], BeforeValidator(_equal_weights), Field(min_length=1)]
+Mix = Annotated[dict[Text, NonNegative], BeforeValidator(equal_weights)]
+Weights = Annotated[dict[Text, float], BeforeValidator(equal_weights), Field(min_length=1)]
 
 DecisionKind = Literal["vote", "speech", "night", "reveal"]
 EVERY_DECISION: tuple[DecisionKind, ...] = ("vote", "speech", "night")
@@ -133,6 +137,7 @@ class Style(Section):
 
 class WorkflowArgs(Style):
     preset: Literal["mafia6", "werewolf7", "werewolf9", "aiwolf5", "aiwolf13", "mini"] = "mafia6"
+    preset_edition: Annotated[int, Field(ge=1, le=2)] = 2
     trainable_target: str | tuple[str, ...] = "town"
     on_error: Literal["end", "forfeit"] = "end"
     prompt_file: Text | None = None
@@ -162,6 +167,17 @@ class Model(Sampling):
 class AuxiliaryModel(Sampling):
     path: Text | None = None
     roles: Annotated[dict[Text, Text], BeforeValidator(_lower_words)] = {}
+
+    @property
+    def given_sampling(self) -> dict[str, Any]:
+        """The sampling settings that were given. `Config.frozen_sampling` fills in the others."""
+        return {name: getattr(self, name) for name in Sampling.model_fields if name in self.model_fields_set}
+
+    @model_serializer(mode="wrap")
+    def _without_what_is_inherited(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """Save only the sampling settings that were given, so that the others still follow `model`."""
+        inherited = Sampling.model_fields.keys() - self.model_fields_set
+        return {name: value for name, value in dump(self).items() if name not in inherited}
 
 
 class Lora(Section):
@@ -234,7 +250,7 @@ class Stage(Section):
 
 
 class Opponents(Section):
-    """The curriculum's stages come first, and `mix` is played after the last of them."""
+    """Who plays the other side. The curriculum's stages come first, and then `mix`."""
 
     mix: Mix = {}
     curriculum: tuple[Annotated[Stage, BeforeValidator(_lower_words)], ...] = ()
@@ -288,14 +304,13 @@ class Hosted(Section):
     retries: Natural = 4
     outage_seconds: NonNegative = 600.0
     extra_body: dict[str, Any] = {}
-    api_key_env: Text | dict[str, str] = "OPENAI_API_KEY"
-
-    def key_variable(self, host: str) -> str | None:
-        return self.api_key_env if isinstance(self.api_key_env, str) else self.api_key_env.get(host)
+    api_key_env: Text | dict[str, str] = {}
 
     @property
     def key_variables(self) -> list[str]:
-        return [self.api_key_env] if isinstance(self.api_key_env, str) else list(self.api_key_env.values())
+        """Every environment variable that `keys.key_variable` reads, for passing on to workers."""
+        named = [self.api_key_env] if isinstance(self.api_key_env, str) else self.api_key_env.values()
+        return [*named, "OPENAI_API_KEY", "OPENAI_BASE_URL"]
 
 
 class Cluster(Section):
@@ -357,12 +372,13 @@ class Config(Section):
 
     @property
     def training_sampling(self) -> Sampling:
-        """The whole distribution, because that is what the loss computes its probabilities from."""
+        """How the policy samples in training: from the whole distribution, whose probabilities the loss uses."""
         return self.model.sampling.model_copy(update={"top_p": None, "top_k": None})
 
-    @property
-    def frozen_sampling(self) -> Sampling:
-        own = self.auxiliary_model.sampling
+    def frozen_sampling(self, is_same_model: bool) -> Sampling:
+        """How a frozen model samples. A copy of the policy's model takes `model`'s settings where it has none."""
+        usual = self.model.sampling if is_same_model else Sampling()
+        own = usual.model_copy(update=self.auxiliary_model.given_sampling)
         return own.model_copy(update={"top_p": own.top_p or self.model.top_p, "top_k": own.top_k or self.model.top_k})
 
     @property
@@ -378,7 +394,7 @@ class Config(Section):
 
     @property
     def last_step(self) -> int:
-        """A warm start's steps are numbered first, and `total_steps` of GRPO follow."""
+        """The number of the last step. A warm start's steps come first, and `total_steps` of GRPO follow."""
         return self.warm_steps + self.algorithm.total_steps
 
     @cached_property
@@ -387,7 +403,8 @@ class Config(Section):
 
     def rules_with(self, preset_name: str, changes: Mapping[str, Any]) -> Rules:
         """The preset, then the `rules` section, and then these changes."""
-        return preset(preset_name, **{key: _unquoted(value) for key, value in {**self.rules, **changes}.items()})
+        given = {**migrations.earlier_rules(preset_name, self.workflow_args.preset_edition), **self.rules, **changes}
+        return preset(preset_name, **{key: _unquoted(value) for key, value in given.items()})
 
     @cached_property
     def trainable_roles(self) -> frozenset[Role]:

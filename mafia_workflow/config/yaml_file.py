@@ -28,10 +28,10 @@ PATH_KEYS = (
 NOT_DECIMAL = re.compile(r"[-+]?(0\d+|\d+(:\d+)+)")
 
 
-def read_yaml(path: Path, key_depth: int, resolve: bool) -> tuple[dict[str, Any], dict[str, str]]:
-    """The values, with keys in lower case down to `key_depth`, and where each of those keys stands.
+def read_yaml(path: Path, key_depth: int) -> tuple[dict[str, Any], dict[str, str]]:
+    """Read the values, with keys in lower case down to `key_depth`, and where each of those keys stands.
 
-    With `resolve`, OmegaConf's `${...}` is filled in, which can read the environment.
+    No `${...}` is filled in.
     """
     text = read_text(path, MAX_FILE_BYTES)
     # A tab is one level, as wide as the file's own.
@@ -44,7 +44,7 @@ def read_yaml(path: Path, key_depth: int, resolve: bool) -> tuple[dict[str, Any]
             raise BadInput(f"{path}: expected lines of `key: value`, and found none.")
         entries = list(_entries(root, path, key_depth))
         text = _with_quotes(text, [node for name, _, node in entries if name in PATH_KEYS])
-        values = OmegaConf.to_container(OmegaConf.create(text), resolve=resolve)
+        values = OmegaConf.to_container(OmegaConf.create(text))
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise BadInput(f"{path}{line}: {error.problem}.") from None
@@ -56,7 +56,7 @@ def read_yaml(path: Path, key_depth: int, resolve: bool) -> tuple[dict[str, Any]
 
 
 def _check_size(text: str, path: Path) -> None:
-    """An alias counts as all that it stands for, or a few lines could grow to fill the memory."""
+    """Refuse a file that is too deep or too large. An alias counts as all that it stands for."""
     count = 0
     size_of_anchor: dict[str | None, int] = {}
     # For each list or mapping that is still open: its anchor, and the count before it.

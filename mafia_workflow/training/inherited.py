@@ -1,9 +1,10 @@
 """What a run's settings take from the run that they resume, or from the weights that they start from."""
 
 from contextlib import suppress
+from typing import Any
 
+from mafia_workflow import migrations
 from mafia_workflow.config import Config
-from mafia_workflow.config.added_keys import as_resumed, with_defaults
 from mafia_workflow.errors import BadInput
 from mafia_workflow.training.records.run_folder import RunFolder
 from mafia_workflow.workflow.specs import stored_edition
@@ -12,10 +13,31 @@ from mafia_workflow.workflow.specs import stored_edition
 def with_inherited_settings(config: Config) -> Config:
     folder = RunFolder(config)
     if folder.holds_a_run():
-        return as_resumed(config, folder.stored_config())
+        return _as_resumed(config, folder.stored_config())
     path = config.model.path
     # Weights that cannot be found are reported where they are loaded, with the setting's name.
     with suppress(BadInput):
         if edition := stored_edition(path if path.startswith("run:") else f"hf:{path}"):
-            return with_defaults(config, {"workflow_args.edition": edition})
+            return _with_default(config, "workflow_args.edition", edition)
     return config
+
+
+def _as_resumed(config: Config, stored: Config) -> Config:
+    """Take the stored run's value for each setting that it keeps, unless the user gave one."""
+    for key in migrations.KEPT_ON_RESUMING:
+        section_name, name = key.split(".")
+        section = getattr(stored, section_name)
+        if name in section.model_fields_set:
+            config = _with_default(config, key, getattr(section, name))
+    return config
+
+
+def _with_default(config: Config, key: str, value: Any) -> Config:
+    """The settings with this value, unless one was given."""
+    section_name, name = key.split(".")
+    sections = dict(config)
+    if name in sections[section_name].model_fields_set:
+        return config
+    sections[section_name] = sections[section_name].model_copy(update={name: value})
+    # A copy would keep the cached rules, which this value may change.
+    return Config.model_construct(config.model_fields_set, **{name: sections[name] for name in Config.model_fields})

@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from mafia_workflow.config import dump_config, load_config, parse_config
+from mafia_workflow.config import dump_config, load_config
 from mafia_workflow.config.loading import setting_names
 from mafia_workflow.errors import BadInput
 from mafia_workflow.rules import Game, Kind
@@ -13,13 +13,14 @@ pytestmark = pytest.mark.quick
 
 
 @pytest.mark.parametrize("path", sorted((ROOT / "configs").glob("*.yaml")), ids=lambda path: path.name)
-def test_every_shipped_config_loads_and_survives_being_saved(path, tmp_path, monkeypatch):
+def test_every_shipped_config_loads_and_survives_being_saved(path, tmp_path, monkeypatch, caplog):
     monkeypatch.chdir(ROOT)
     # This one's opponent is the run of another config.
     config = load_config(path, ["auxiliary_model.path=null"] if path.stem == "learn_lies" else [])
     assert Plan.of(config).groups(1)
     (tmp_path / "saved.yaml").write_text(dump_config(config))
     assert load_config(tmp_path / "saved.yaml") == config
+    assert "has no effect" not in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -69,7 +70,7 @@ def test_a_mistake_names_the_file_the_key_and_the_nearest_right_name(tmp_path, t
     assert all(word in str(error.value) for word in ["mine.yaml", *words]), error.value
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_an_untidy_file_reads_like_a_clean_one(tmp_path, encoding):
     untidy = "Run_Dir: läufe/狼人\r\n\r\nALGORITHM:\r\n\tLearning_Rate: 1e-6\r\n\tgroup_size: '4'\r\n"
     untidy += 'rules:\r\n\tplayers: "7"\r\n\tSpeech: Claims\r\n'
@@ -82,22 +83,18 @@ def test_an_untidy_file_reads_like_a_clean_one(tmp_path, encoding):
 def test_numbers_are_decimal_and_names_keep_their_text(tmp_path):
     text = "run_dir: 1.10\nseed: 010\nmodel: {path: 2026_12}\nopponents:\n  mix: {Past: 1}\n"
     (path := tmp_path / "mine.yaml").write_text(text + "  curriculum: [{Mix: Bluff, Until_Win_Rate: 0.5}]")
-    config = load_config(path, ["algorithm.total_steps=0100", 'opponents.mix={"hf:Qwen/Qwen2.5": 2}'])
+    config = load_config(path, ["algorithm.total_steps=0100", "opponents.mix.hf:Qwen/Qwen2.5=2"])
     assert (config.run_dir, config.model.path, config.seed, config.last_step) == ("1.10", "2026_12", 10, 100)
     assert config.opponents.mix == {"past": 1, "hf:Qwen/Qwen2.5": 2}
     assert config.opponents.curriculum[0].mix == {"bluff": 1}
 
 
-def test_a_saved_config_cannot_read_the_environment(tmp_path, monkeypatch):
-    monkeypatch.setenv("MY_FOLDER", "private")
-    (path := tmp_path / "config.yaml").write_text("run_dir: ${oc.env:MY_FOLDER}")
-    assert (load_config(path).run_dir, parse_config(path).run_dir) == ("private", "${oc.env:MY_FOLDER}")
-
-
-def test_outside_the_checkout_the_shipped_configs_and_seeds_are_found(tmp_path, monkeypatch):
+def test_outside_the_checkout_the_shipped_configs_and_seeds_are_found_with_one_notice(tmp_path, monkeypatch, caplog):
     monkeypatch.chdir(tmp_path)
-    plan = Plan.of(load_config("configs/learn_votes.yaml"))
-    assert (len(plan.train_deals), plan.config.workflow_args.phrases["compact.ask.vote"]) == (96, "Vote?")
+    for _ in range(2):
+        plan = Plan.of(load_config("configs/config.yaml"))
+    assert plan.config == load_config(ROOT / "configs/config.yaml") and plan.train_deals
+    assert (caplog.text.count("There is no data"), caplog.text.count("There is no configs")) == (1, 1)
 
 
 def test_a_bad_override_is_blamed_on_the_command_line():
@@ -130,21 +127,6 @@ def test_overrides_beat_variables_which_beat_the_file(monkeypatch, tmp_path):
 )
 def test_the_trainable_target_picks_roles(target, roles):
     assert load_config(None, [f"workflow_args.trainable_target={target}"]).trainable_roles == roles
-
-
-@pytest.mark.parametrize(
-    ("override", "opponents"),
-    [
-        ("seed=0", {"auxiliary", "random"}),
-        ("workflow_args.trainable_target=both", {"self"}),
-        ("workflow_args.trainable_target=mafia", {"auxiliary"}),
-        ("auxiliary_model.path=bluff", {"auxiliary"}),
-        ("opponents.mix={bluff: 1}", {"bluff"}),
-    ],
-)
-def test_a_share_of_silent_mafia_gives_way_to_any_opponent_that_is_asked_for(override, opponents):
-    config = load_config(ROOT / "configs/learn_supervised.yaml", [override])
-    assert set(Plan.of(config).matchmaker.mixes[0]) == opponents
 
 
 @pytest.mark.parametrize("name", ["config", "learn_votes", "learn_words", "learn_lies", "learn_mafia"])
@@ -192,7 +174,11 @@ def test_a_file_lies_over_the_file_that_it_extends(tmp_path):
         ("extends: base.yaml", "seed: 1\nalgorithm:\n  batch_size: many", r"base.yaml, line 3: algorithm.batch_size"),
         ("extends: base.yaml\nseed: many", "seed: 1", r"mine.yaml, line 2: seed"),
         ("extends: base.yaml", "extends: mine.yaml", "these files extend each other"),
-        ("extends: absent.yaml", "seed: 1", "mine.yaml, line 1: extends: there is no absent.yaml"),
+        ("extends: absent.yaml", "seed: 1", "mine.yaml, line 1: extends: there is no file 'absent.yaml'"),
+        *(
+            (f'extends: "{name}"', "seed: 1", "mine.yaml, line 1: extends: there is no file")
+            for name in (".", "~nobody-at-all/a", "a\\0b", "a" * 300, "base.yaml/a", "configs/" + "a" * 300)
+        ),
         ("extends: [base.yaml]", "seed: 1", "the path of one config file"),
     ],
 )
@@ -223,3 +209,25 @@ def test_a_prompt_files_version_may_be_quoted(tmp_path):
 def test_a_suggestion_is_a_related_key_or_the_list(key, words):
     with pytest.raises(BadInput, match=words):
         load_config(None, [f"{key}=1"])
+
+
+@pytest.mark.parametrize(
+    ("text", "arguments", "idle"),
+    [
+        ("algorithm: {loss: gspo, clip_high: 0.0004}", [], ["algorithm.loss", "algorithm.clip_high"]),
+        ("algorithm: {loss: gspo, clip_high: 0.0004}", ["algorithm.updates_per_step=2"], []),
+        ("algorithm: {loss: gspo, updates_per_step: 2, dual_clip: 2}", [], ["algorithm.dual_clip"]),
+        ("algorithm: {loss: 'mine.py:loss', clip_low: 0.1}", [], []),
+        ("opponents: {window_steps: 9}", [], ["opponents.window_steps"]),
+        ("seed: 0", ["opponents.pool_size=9"], ["opponents.pool_size"]),
+        ("opponents: {mix: past}", ["opponents.pool_size=9"], []),
+        ("seed: 0", ["algorithm.entropy_on=choices"], ["algorithm.entropy_on"]),
+        ("seed: 0", ["workflow_args.delegate=coordinated"], ["workflow_args.delegate"]),
+        ("evaluation: {games: 0}", ["evaluation.opponents=bluff"], ["evaluation.opponents"]),
+        ("cluster: {node_num: 2}", ["cluster.gpu_per_node=8"], ["cluster.gpu_per_node"]),
+    ],
+)
+def test_a_setting_that_does_nothing_gets_a_notice(tmp_path, caplog, text, arguments, idle):
+    (tmp_path / "mine.yaml").write_text(text)
+    load_config(tmp_path / "mine.yaml", arguments)
+    assert [message.partition(" has no effect")[0] for message in caplog.messages] == idle

@@ -90,3 +90,42 @@ def test_top_p_and_top_k_are_for_all_but_the_policy_in_training(tiny):
     assert cuts == [(None, None), (0.9, 20), (0.9, 5), (0.9, 20)]
     with pytest.raises(BadInput, match=r"model\.top_p"):
         tiny_config(tiny(), "model.top_p=0")
+
+
+def frozen_samplings(model, *settings):
+    own = [f"model.path={model}", "model.temperature=0.7", "model.max_reply_tokens=99", "model.thinking=false"]
+    matchmaker = Plan.of(load_config(None, [*own, "model.context_tokens=4000", *settings])).matchmaker
+    return {
+        (
+            spec.sampling.temperature,
+            spec.sampling.max_reply_tokens,
+            spec.sampling.context_tokens,
+            spec.sampling.thinking,
+        )
+        for spec in matchmaker.frozen
+    }
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        "auxiliary_model.path=null",
+        "auxiliary_model.path={model}/",
+        "auxiliary_model.path=openai:{model}@http://127.0.0.1:9/v1",
+        "opponents.mix=mute:hf:{model}",
+        "auxiliary_model.roles.mafia=hf:{model}",
+    ],
+)
+def test_a_frozen_copy_of_the_model_samples_as_the_policy_does(tiny, setting):
+    assert frozen_samplings(tiny(), setting.format(model=tiny())) == {(0.7, 99, 4000, False)}
+
+
+def test_another_model_does_not_and_a_given_value_always_counts(tiny):
+    assert frozen_samplings(tiny(), "auxiliary_model.path=other/model") == {(1, 256, None, None)}
+    given = ["auxiliary_model.temperature=1", "auxiliary_model.thinking=null"]
+    assert frozen_samplings(tiny(), *given) == {(1, 99, 4000, None)}
+
+
+def test_a_stored_runs_opponent_resumes_as_it_was_and_inherits_nothing(stored):
+    resumed, new = (Plan.of(load_config("mine.yaml", settings)).config for settings in ([], ["run_dir=new"]))
+    assert [config.frozen_sampling(is_same_model=True).max_reply_tokens for config in (resumed, new)] == [256, 40]

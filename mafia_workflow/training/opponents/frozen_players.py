@@ -5,8 +5,9 @@ from collections.abc import Collection, Iterable
 from dataclasses import asdict
 
 from mafia_workflow.config import Config
-from mafia_workflow.config.schema import EVERY_DECISION, Style
+from mafia_workflow.config.schema import EVERY_DECISION, Sampling, Style
 from mafia_workflow.errors import BadInput, nearest
+from mafia_workflow.files import expanded
 from mafia_workflow.players.scripted.delegation import control_for
 from mafia_workflow.rules import Role, Side
 from mafia_workflow.training.dataset import Table
@@ -27,7 +28,7 @@ def frozen_player(player: str, config: Config, sides: Collection[Side], key: str
     """Build the frozen player that a setting names. Errors quote that setting's `key`."""
     side = min(sides) if len(sides) == 1 else None
     try:
-        spec = parse_player(player, config.frozen_sampling, _whole_style(config), side)
+        spec = parse_player(player, _sampling_of(player, config), _whole_style(config), side)
         _check_rules(player, config)
     except BadInput as error:
         raise BadInput(f"{key}: {error}") from None
@@ -54,12 +55,25 @@ def _check_rules(player: str, config: Config) -> None:
 
 
 def auxiliary_player(config: Config, base_model: str, sides: Collection[Side]) -> PlayerSpec:
-    """A bare path is prompted as this run says, even if it is an export with settings of its own."""
+    """Build the player of `auxiliary_model.path`.
+
+    A bare path is prompted as this run says, even if it is an export with settings of its own.
+    """
     path = config.auxiliary_model.path
-    path = base_model if path in (None, config.model.path) else path or ""
+    if path is None or path == config.model.path:
+        return model_player(base_model, config.frozen_sampling(is_same_model=True), _whole_style(config))
     if names_a_player(path):
         return frozen_player(path, config, sides, "auxiliary_model.path")
-    return model_player(path, config.frozen_sampling, _whole_style(config))
+    return model_player(path, _sampling_of(f"hf:{path}", config), _whole_style(config))
+
+
+def _sampling_of(player: str, config: Config) -> Sampling:
+    """How a frozen player samples. It may be the policy's own model, as a folder, on the Hub or behind an endpoint."""
+    scheme, _, name = without_modifiers(player).partition(":")
+    if scheme == "openai":
+        name = name.partition("@http")[0]
+    is_same_path = expanded(name).resolve() == expanded(config.model.path).resolve()
+    return config.frozen_sampling(is_same_model=scheme in ("hf", "openai") and is_same_path)
 
 
 def teacher_player(config: Config) -> PlayerSpec | None:

@@ -1,0 +1,106 @@
+"""Old forms of stored files, and what they mean today.
+
+Each file is brought up to date as it is read, so no other code knows of old forms. Everything here is plain data.
+"""
+
+from collections.abc import Collection
+from typing import Any
+
+from mafia_workflow.rules import Role, Side
+from mafia_workflow.rules.roles import SIDE_NAMES
+
+# Settings that came after the first release, each with the value that gives the behaviour from before it.
+_ADDED_SETTINGS: dict[str, Any] = {
+    "dataset.shuffle": False,
+    "workflow_args.edition": 1,
+    "workflow_args.speech_tokens": None,
+    "model.top_p": None,
+    "model.top_k": None,
+    "algorithm.loss": "ppo",
+    "algorithm.policy_coefficient": 1.0,
+    "algorithm.entropy_on": "all",
+    "algorithm.kl_reference": "base",
+    "opponents.allow_other_rules": True,
+}
+
+# A run resumes from the user's own file, too. That file may be older than these settings, or than their defaults.
+# So where it leaves one out, the run keeps the value that it has stored.
+KEPT_ON_RESUMING = (
+    *_ADDED_SETTINGS,
+    "workflow_args.preset_edition",
+    "auxiliary_model.temperature",
+    "auxiliary_model.top_p",
+    "auxiliary_model.top_k",
+    "auxiliary_model.max_reply_tokens",
+    "auxiliary_model.context_tokens",
+    "auxiliary_model.thinking",
+)
+
+# How each preset differed from today's, by `workflow_args.preset_edition`.
+_EARLIER_PRESETS: dict[int, dict[str, dict[str, Any]]] = {
+    1: {"mini": {"reveal_roles": True, "speech_limit": 500}},
+}
+
+_TOWN_TARGETS = {name for name, side in SIDE_NAMES.items() if side is Side.TOWN}
+_TOWN_TARGETS |= {role.value for role in Role if role.side is Side.TOWN}
+
+
+def saved_settings(stored: dict[str, Any]) -> dict[str, Any]:
+    """Fill in what an earlier release did not write into a run's or an export's settings."""
+    values = {key: dict(value) if isinstance(value, dict) else value for key, value in stored.items()}
+    added = dict(_ADDED_SETTINGS)
+    preset = str(_section(values, "workflow_args").get("preset"))
+    if preset in _EARLIER_PRESETS[1] or _section(values, "dataset").get("rules_by_row"):
+        added["workflow_args.preset_edition"] = 1
+    for key, value in added.items():
+        section, name = key.split(".")
+        values.setdefault(section, {})
+        _section(values, section).setdefault(name, value)
+    # This was the default, so it does not show that the user chose where that key goes.
+    if _section(values, "hosted").get("api_key_env") == "OPENAI_API_KEY":
+        values["hosted"]["api_key_env"] = {}
+    return values
+
+
+def settings(values: dict[str, Any], arguments: Collection[str] = ()) -> dict[str, Any]:
+    """Say with today's settings what a removed one said, in a saved config or in a user's own.
+
+    `values` are final, with every layer merged. `arguments` are the keys that were typed today, and so are not old.
+    """
+    opponents = dict(_section(values, "opponents"))
+    share = opponents.pop("random_share", None)
+    if share is None or "opponents.random_share" in arguments:
+        return values
+    try:
+        share = float(share)
+    except (TypeError, ValueError):
+        return values
+    if share and not opponents.get("mix") and _meets_its_frozen_self_as_town(values):
+        opponents["mix"] = {"auxiliary": round(1 - share, 12), "random": share}
+    return values | {"opponents": opponents}
+
+
+def _meets_its_frozen_self_as_town(values: dict[str, Any]) -> bool:
+    """Whether `opponents.random_share` applied. It gave way to any opponent that was asked for."""
+    target = _section(values, "workflow_args").get("trainable_target", "town")
+    names = target if isinstance(target, list | tuple) else str(target).split(",")
+    auxiliary = _section(values, "auxiliary_model")
+    named_roles = {str(role).lower() for role in _section(auxiliary, "roles")}
+    has_named_opponent = auxiliary.get("path") is not None or bool(named_roles & {Role.MAFIA, Role.WEREWOLF})
+    return not has_named_opponent and all(str(name).strip().lower() in _TOWN_TARGETS for name in names)
+
+
+def earlier_rules(preset: str, preset_edition: int) -> dict[str, Any]:
+    """The changes that make today's preset into the one of that edition."""
+    return _EARLIER_PRESETS.get(preset_edition, {}).get(preset, {})
+
+
+def progress(stored: dict[str, Any]) -> dict[str, Any]:
+    """Fill in what an earlier release did not write into a checkpoint's progress.json."""
+    return {"edition": 1, "loss_version": 1, "code_sha256": {}} | stored
+
+
+def _section(values: dict[str, Any], name: str) -> dict[str, Any]:
+    """A section of settings. One that is malformed counts as empty here, and validation reports it."""
+    section = values.get(name)
+    return section if isinstance(section, dict) else {}
