@@ -110,4 +110,5 @@ def _texts(value: Any) -> list[str]:
 
 @app.local_entrypoint()
 def main(config: str = "configs/gpu.yaml", overrides: str = "") -> None:
-    sys.exit(train.remote(*packed(config, overrides)))
+    # A call made with `remote` would end with this client, even under --detach.
+    sys.exit(train.spawn(*packed(config, overrides)).get())

@@ -19,6 +19,7 @@ log = logging.getLogger(__name__)
 
 # Under `uv run`, Ray would copy the working directory and rebuild the environment for each worker.
 _ALWAYS = {"RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0", **QUIET}
+_HUB_VARIABLES = ("HF_TOKEN", "HF_HOME", "HF_HUB_CACHE", "HF_HUB_OFFLINE", "HF_ENDPOINT")
 # Ray reads its token once in a process, so every private cluster of this process has the same one.
 _TOKEN = secrets.token_hex(32)
 
@@ -52,7 +53,7 @@ def answers(address: str) -> bool:
 
 def passed_on(*names: str) -> dict[str, str]:
     """Variables that workers need from this shell. A cluster's nodes were started from other ones."""
-    return {name: os.environ[name] for name in (*names, "HF_TOKEN", "HF_HUB_OFFLINE") if name in os.environ}
+    return {name: os.environ[name] for name in (*names, *_HUB_VARIABLES) if name in os.environ}
 
 
 @contextmanager

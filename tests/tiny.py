@@ -21,6 +21,39 @@ THINKING = (
     "{{ '<think>\n\n</think>\n\n' if enable_thinking is false else '<think>\n' }}{% endif %}"
 )
 
+# What a family needs beside the usual shape. Those with two kinds of layer get one of each.
+SHAPES = {
+    "qwen3_5": {
+        "layer_types": ["linear_attention", "full_attention"],
+        "linear_key_head_dim": 32,
+        "linear_value_head_dim": 32,
+        "linear_num_key_heads": 2,
+        "linear_num_value_heads": 4,
+        "head_dim": 32,
+        "rope_parameters": {
+            "rope_type": "default",
+            "rope_theta": 1e4,
+            "partial_rotary_factor": 0.25,
+            "mrope_section": [2, 1, 1],
+            "mrope_interleaved": True,
+        },
+    },
+    "gemma4": {
+        "layer_types": ["sliding_attention", "full_attention"],
+        "global_head_dim": 16,
+        "hidden_size_per_layer_input": 8,
+        "vocab_size_per_layer_input": 2048,
+    },
+    "gpt_oss": {"num_local_experts": 4, "num_experts_per_tok": 2},
+}
+# These are published as multimodal models, with the text model inside.
+TOWER = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2}
+TOWERS = {
+    "qwen3_5": {"hidden_size": 32, "intermediate_size": 32, "depth": 1, "num_heads": 2, "out_hidden_size": 32},
+    "gemma3": TOWER,
+    "gemma4": TOWER | {"num_key_value_heads": 2, "head_dim": 16, "position_embedding_size": 16},
+}
+
 
 def small_vocabulary():
     tokenizer = Tokenizer(models.BPE())
@@ -56,9 +89,16 @@ def build(folder, architecture="llama", template=CHAT, vocabulary=small_vocabula
         "bos_token_id": None,
         "pad_token_id": tokenizer.pad_token_id,
     }
-    config = transformers.AutoConfig.for_model(architecture, vocab_size=len(tokenizer), **shape | settings, **ids)
+    shape |= {"vocab_size": len(tokenizer), **ids, **SHAPES.get(architecture, {}), **settings}
+    kind = transformers.AutoModelForCausalLM
+    if architecture in TOWERS:
+        shape, kind = (
+            {"text_config": shape, "vision_config": TOWERS[architecture]},
+            transformers.AutoModelForImageTextToText,
+        )
+    config = transformers.AutoConfig.for_model(architecture, **shape)
     torch.manual_seed(0)
-    model = transformers.AutoModelForCausalLM.from_config(config)
+    model = kind.from_config(config)
     # Biases start at 0 and norms at 1, which would hide one that is left out.
     for weight in model.parameters():
         if weight.dim() == 1 and architecture != "llama":

@@ -2,6 +2,8 @@
 
 import json
 import logging
+import re
+from collections.abc import Sequence
 from typing import Any
 
 import safetensors.torch
@@ -9,11 +11,16 @@ import torch
 from peft import get_peft_model_state_dict
 from torch import Tensor
 from torch.distributed.tensor import DTensor
+from transformers import MODEL_FOR_CAUSAL_LM_MAPPING
 from transformers.pytorch_utils import Conv1D
 
 from mafia_workflow.checkpoint_format import Adapter
 
 log = logging.getLogger(__name__)
+
+# How an adapter's keys begin on a text model, and on the same model inside a multimodal one.
+_BARE = "base_model.model.model."
+_WRAPPED = "base_model.model.model.language_model."
 
 
 def linear_layer_names(model: Any) -> list[str]:
@@ -22,13 +29,58 @@ def linear_layer_names(model: Any) -> list[str]:
     return sorted({path.rpartition(".")[2] for path in linear} - {"lm_head"})
 
 
+def is_multimodal(config: Any) -> bool:
+    """Whether a config wraps a text model, as those of Qwen3.5 and Gemma 4 do."""
+    return config.get_text_config() is not config
+
+
+def text_layers_pattern(model: Any, layers: Sequence[int]) -> str:
+    """LoRA's targets in a multimodal model, by whole path. A vision tower has a `q_proj` and a layer 0 too."""
+    numbers = "|".join(map(str, layers))
+    names = "|".join(map(re.escape, linear_layer_names(model)))
+    return rf"(.*\.)?(language_)?model\.layers\.({numbers})\.(.*\.)?({names})"
+
+
+def wrapped_keys(weights: dict[str, Tensor]) -> dict[str, Tensor]:
+    """An adapter's weights, as a multimodal model names them."""
+    if any(".language_model." in key for key in weights):
+        return weights
+    return {key.replace(_BARE, _WRAPPED): weight for key, weight in weights.items()}
+
+
+def bare_keys(weights: dict[str, Tensor]) -> dict[str, Tensor]:
+    """An adapter's weights, as a text model names them."""
+    return {key.replace(_WRAPPED, _BARE): weight for key, weight in weights.items()}
+
+
+def for_vllm(adapter: Adapter, base_config: Any) -> Adapter:
+    """The adapter with the keys that vLLM looks for. It ignores any others, without a word.
+
+    Of Qwen3.5, transformers loads the text model alone, and vLLM loads the multimodal model around it.
+    """
+    if not is_multimodal(base_config):
+        return adapter
+    weights = wrapped_keys(safetensors.torch.load(adapter.weights))
+    return Adapter(adapter.config, safetensors.torch.save(weights, metadata={"format": "pt"}))
+
+
+def for_export(adapter: Adapter, base_config: Any) -> Adapter:
+    """The adapter with both sets of keys, where PEFT and vLLM name its weights differently. Each takes its own."""
+    causal_model = MODEL_FOR_CAUSAL_LM_MAPPING[type(base_config)]
+    if not is_multimodal(base_config) or isinstance(base_config, causal_model.config_class):
+        return adapter
+    bare = bare_keys(safetensors.torch.load(adapter.weights))
+    copies = {key: weight.clone() for key, weight in wrapped_keys(bare).items()}
+    return Adapter(adapter.config, safetensors.torch.save(bare | copies, metadata={"format": "pt"}))
+
+
 def stores_weights_transposed(model: Any) -> bool:
-    """GPT-2 does, and PEFT calls it `fan_in_fan_out`."""
+    """Whether linear layers store their weights as GPT-2's do. PEFT calls that `fan_in_fan_out`."""
     return any(type(module) is Conv1D for module in model.modules())
 
 
 def warn_of_unadapted_experts(model: Any, adapted: list[str]) -> None:
-    """A mixture of experts keeps most of its weights outside linear layers, where the adapter does not reach."""
+    """Warn of a mixture of experts. Most of its weights are outside linear layers, where no adapter reaches."""
     weights = dict(model.named_parameters())
     experts = [weight for path, weight in weights.items() if ".experts." in path and weight.dim() == 3]
     if experts:
@@ -45,7 +97,7 @@ def adapter_weights(peft_model: Any, name: str) -> dict[str, Tensor]:
 
 
 def saved_adapter(peft_model: Any, name: str, base_path: str) -> Adapter:
-    """In PEFT's format. Under FSDP every rank must call this, since it gathers the shards."""
+    """The adapter in PEFT's format. Under FSDP every rank must call this, since it gathers the shards."""
     config = peft_model.peft_config[name].to_dict() | {"inference_mode": True, "base_model_name_or_path": base_path}
     weights = {}
     for key, weight in adapter_weights(peft_model, name).items():

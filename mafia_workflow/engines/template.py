@@ -16,6 +16,7 @@ from mafia_workflow.engines.chat import ANSWER_LABEL, Completion, Query, TooLong
 from mafia_workflow.engines.interface import Tokens, Trie
 
 _PROBE = "probe"
+_QUESTION = "Which one?"
 # Some templates print today's date. With the real one, prompts would change at midnight and on a resume.
 _TODAY = datetime(2024, 7, 26)
 _LABEL = re.compile(r"(?:Answer|回答)\**[:：]")
@@ -35,8 +36,10 @@ class ChatTemplate:
         self.tokenizer = tokenizer
         self.prompt_limit = prompt_limit
         self.thinking = thinking
-        self._source = _DATE_CALL.sub(lambda call: repr(_TODAY.strftime(call["format"])), tokenizer.get_chat_template())
+        # The Jinja template that prompts are made with. An export carries it, and so prompts the model as training did.
+        self.source = _DATE_CALL.sub(lambda call: repr(_TODAY.strftime(call["format"])), tokenizer.get_chat_template())
         self._takes_system = self._accepts_system()
+        self.source = self._with_our_default(self._keeping_empty_thoughts())
         self.end_of_turn = self._end_of_turn()
         self.stop_ids = frozenset({self.end_of_turn, tokenizer.eos_token_id, *stop_ids})
         self._turn_marker = self._turn_markers()
@@ -54,7 +57,7 @@ class ChatTemplate:
         """The rendered prompt and its ids.
 
         While the template only appends, the ids continue those of the seat's last call, so that its
-        turns merge into one sample. Where it rewrites history (Qwen3 drops old reasoning), they start anew.
+        turns merge into one sample. Where it rewrites history, as by dropping old reasoning, they start anew.
         """
         # A choice or a short speech leaves no room to think, so the template must not open a think block.
         turns = tuple([(message["role"], message["content"]) for message in query.messages])
@@ -170,8 +173,34 @@ class ChatTemplate:
             messages = [{"role": "user", "content": opening}, *messages[2:]]
         options = {} if thinking is None else {"enable_thinking": thinking}
         return self.tokenizer.apply_chat_template(
-            messages, tokenize=False, add_generation_prompt=True, chat_template=self._source, **options
+            messages, tokenize=False, add_generation_prompt=True, chat_template=self.source, **options
         )
+
+    def _keeping_empty_thoughts(self) -> str:
+        """The template, changed so that earlier replies keep the empty think block after which they were sampled.
+
+        Qwen3's template switches thinking off with such a block, and drops it from the history. No prompt would then
+        continue the last, and each turn would be a sample of its own.
+        """
+        cue = self._render([("user", _QUESTION)], thinking=False).rpartition(_QUESTION)[2]
+        later = self._render([("user", _QUESTION), ("assistant", _PROBE), ("user", "?")], thinking=False)
+        header = later.rpartition(_QUESTION)[2].partition(_PROBE)[0]
+        block = cue.removeprefix(header)
+        if not (header.strip() and cue.startswith(header) and block.strip()) or is_thinking(cue, ""):
+            return self.source
+        cue, header = repr(cue), repr(header)
+        return (
+            "{% set whole_chat %}\n" + self.source.removesuffix("\n") + "{%+ endset %}"
+            f"{{% if enable_thinking is false or whole_chat.endswith({cue}) %}}"
+            f"{{{{ whole_chat.replace({cue}, {header}).replace({header}, {cue}) }}}}"
+            "{% else %}{{ whole_chat }}{% endif %}"
+        )
+
+    def _with_our_default(self, source: str) -> str:
+        """The template, with our `thinking` as its default."""
+        if self.thinking is None or "enable_thinking" not in source:
+            return source
+        return f"{{% set enable_thinking = enable_thinking | default({str(self.thinking).lower()}) %}}\n{source}"
 
     def _accepts_system(self) -> bool:
         messages = [{"role": "system", "content": _PROBE}, {"role": "user", "content": "?"}]
@@ -187,7 +216,7 @@ class ChatTemplate:
         """
         cue = self._render([("user", "?")], thinking=False).removesuffix(" ")
         messages = [{"role": "user", "content": "?"}, {"role": "assistant", "content": _PROBE}]
-        answered = self.tokenizer.apply_chat_template(messages, tokenize=False, chat_template=self._source)
+        answered = self.tokenizer.apply_chat_template(messages, tokenize=False, chat_template=self.source)
         return cue, " " if answered.startswith(f"{cue} {_PROBE}") else ""
 
     def _turn_markers(self) -> re.Pattern[str]:

@@ -124,8 +124,9 @@ class AgentPlayer:
         opened = "<think>" if completion.rendered.rstrip().endswith("<think>") and not constrained else ""
         if completion.reasoning and not completion.text.strip():
             opened = "<think>"  # The server has taken the whole reply for reasoning.
+        needs_label = style != "choice" and not completion.reasoning
         try:
-            return Reply(read(opened + completion.text, completion.cut_off, view, answers), call=call)
+            return Reply(read(opened + completion.text, completion.cut_off, view, answers, needs_label), call=call)
         except Unreadable as mistake:
             return Reply(None, str(mistake), call)
 

@@ -15,8 +15,10 @@ from mafia_workflow import ray_cluster
 from mafia_workflow.backbones.trinity.settings import preflight
 from mafia_workflow.backbones.trinity.settings.budget import Budget
 from mafia_workflow.backbones.trinity.settings.translation import translate
+from mafia_workflow.config import Config
 from mafia_workflow.engines import pretrained
 from mafia_workflow.engines.devices import nvidia_driver, pick_device, why_no_cuda
+from mafia_workflow.engines.families import refuse_unsupported
 from mafia_workflow.engines.selection import uses_vllm
 from mafia_workflow.errors import BadInput, RunFailed
 from mafia_workflow.readiness.endpoints import check_endpoints
@@ -89,6 +91,7 @@ def _check_models(plan: Plan) -> None:
         if spec.kind not in ("provided", "local"):
             continue
         path = base_model_of(spec, plan)
+        refuse_unsupported(path, on_vllm=_samples_on_our_vllm(plan.config))
         source = spec if path == spec.model else starting_player(plan.config)
         pretrained.load_tokenizer(path, source.tokenizer_folder)
         sampling = spec.sampling
@@ -97,6 +100,12 @@ def _check_models(plan: Plan) -> None:
                 f"context_tokens ({sampling.context_tokens}) of {path} leaves no room for a prompt. "
                 f"Raise it above max_reply_tokens ({sampling.max_reply_tokens})."
             )
+
+
+def _samples_on_our_vllm(config: Config) -> bool:
+    if config.backbone == "trinity":
+        return not config.cluster.tinker
+    return uses_vllm(config.local) and not config.local.vllm_url
 
 
 def _check_memory(plan: Plan, sizes: Sizes) -> None:

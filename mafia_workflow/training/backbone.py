@@ -19,19 +19,21 @@ class RepeatStep(Exception):
 
 
 class Backbone(Protocol):
-    """It holds the policy's weights and optimiser. It is opened with the checkpoint to load, if there is one."""
+    """Where games are played and updates are made. It holds the policy's weights and optimiser."""
 
     # Whether games can go on during an update.
     can_overlap: bool
     # What the learner computes in: `float32` or `bfloat16`. None where that is a service's or a library's choice.
     dtype: str | None
+    # Whether the learner scores tokens at the temperature of their sampling, so that the two should agree.
+    scores_as_sampled: bool
 
     def begin_rollout(self, groups: Sequence[Sequence[Match]]) -> Rollout:
         """Play these matches on the present weights. Under `local.overlap`, they go on during the next update."""
         ...
 
     def update(self, step: int, samples: Sequence[Sample], hyperparameters: Hyperparameters) -> Metrics:
-        """With no samples, the weights stay as they are."""
+        """Make the step's update. With no samples, the weights stay as they are."""
         ...
 
     def reset_optimiser(self) -> None: ...

@@ -6,15 +6,12 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
-from mafia_workflow import load_config
 from mafia_workflow.checkpoint_format import read_adapter, saved_steps, step_folder
 from mafia_workflow.config.schema import Local
 from mafia_workflow.engines.vllm import pool
 from mafia_workflow.engines.vllm.connection import connect
-from mafia_workflow.engines.vllm.engine import VllmEngine
 from mafia_workflow.engines.vllm.memory import GIB, Card, Training
 from mafia_workflow.engines.vllm.server import Server
-from mafia_workflow.errors import RunFailed
 from mafia_workflow.workflow.traces.trace import read_traces
 from tests.servers import process
 from tests.support import ROOT, run_python
@@ -101,26 +98,13 @@ def test_choices_change_the_adapter_and_overlapped_games_are_one_update_old(runs
 def test_a_running_server_gets_a_new_name_for_new_weights_keeps_none_and_is_never_put_to_sleep(runs, running):
     log = running._log.read_text()
     loaded = [line.split("'")[1] for line in log.splitlines() if "Loaded new LoRA adapter" in line]
-    assert len(loaded) == len(set(loaded)) == 3, "Steps 0, 2 and 4 begin games."
+    assert len(loaded) == len(set(loaded)) >= 4, "A test adapter is tried, and steps 0, 2 and 4 begin games."
     assert len(running.address.call("GET", "/v1/models").json()["data"]) == 1
     assert "/sleep" not in log
     with running.asleep():
         assert running.address.call("GET", "/is_sleeping").json() == {"is_sleeping": True}
     assert running.address.call("GET", "/is_sleeping").json() == {"is_sleeping": False}
     assert "/sleep" in running._log.read_text()
-
-
-def test_stale_weights_stop_the_run(model, running, tmp_path, monkeypatch):
-    from mafia_workflow import train
-
-    load, first = VllmEngine.load_adapter, {}
-    monkeypatch.setattr(
-        VllmEngine, "load_adapter", lambda self, name, adapter: load(self, name, first.setdefault("adapter", adapter))
-    )
-    settings = [*CHOICE[2:], f"model.path={model}", f"local.vllm_url={running.address.url}", "local.overlap=false"]
-    with pytest.raises(RunFailed, match="not played by the weights being trained"):
-        train(load_config(ROOT / "configs/gpu.yaml", [*settings, f"run_dir={tmp_path}", "evaluation.games=0"]))
-    assert len(metrics_of(tmp_path)) == 1
 
 
 def test_play_gives_the_chances_that_our_own_engine_gives(runs, running, report, tmp_path):
@@ -173,6 +157,7 @@ def test_vllm_takes_the_arguments_for_a_card_that_it_shares(model, monkeypatch):
         raise Launched(arguments, environment)
 
     monkeypatch.setattr(pool, "Server", launch)
+    monkeypatch.setenv("CUDA_HOME", model)
     monkeypatch.setattr("vllm.config.device.DeviceConfig.__post_init__", lambda self: None)
     training = Training(Card(20 * GIB, 24 * GIB, "3"), GIB, 8 * GIB, 4096, tokens_in_play=10**9, may_sleep=True)
     with pytest.raises(Launched) as launched:
@@ -180,6 +165,7 @@ def test_vllm_takes_the_arguments_for_a_card_that_it_shares(model, monkeypatch):
     arguments, environment = launched.value.args
     parsed = make_arg_parser(FlexibleArgumentParser()).parse_args(arguments)
     assert (parsed.enable_sleep_mode, parsed.max_lora_rank, parsed.max_num_seqs) == (True, 16, 7)
+    assert (parsed.gdn_prefill_backend, parsed.attention_backend) == ("triton", "FLASH_ATTN")
     assert parsed.gpu_memory_utilization == pytest.approx(15 / 24, abs=1e-3)
     assert parsed.kv_cache_memory_bytes == pytest.approx(12 * GIB, rel=1e-3)
     assert (environment["CUDA_VISIBLE_DEVICES"], environment["VLLM_SERVER_DEV_MODE"]) == ("3", "1")

@@ -17,12 +17,14 @@ from mafia_workflow.engines import selection
 from mafia_workflow.engines.interface import SamplingRequest
 from mafia_workflow.engines.vllm import connection, guard
 from mafia_workflow.engines.vllm.engine import VllmEngine
+from mafia_workflow.engines.vllm.environment import engine_arguments
 from mafia_workflow.engines.vllm.memory import GIB, Footprint, Training, divide
 from mafia_workflow.errors import BadInput, RunFailed
+from mafia_workflow.ray_cluster import passed_on
 from tests.servers import fake_endpoint, free_port
 from tests.support import ROOT
 
-SHAPES = {"gpu": (2560, 9728, 36, 32), "gpu_24gb": (2048, 6144, 28, 16)}
+SHAPES = {"gpu": (2560, 9728, 36, 32), "gpu_mini": (2560, 9728, 36, 32), "gpu_24gb": (2048, 6144, 28, 16)}
 
 
 @pytest.mark.parametrize(
@@ -70,7 +72,7 @@ def needs(name, folder):
     Qwen3Config(**shape).save_pretrained(folder)
     config, model = load_config(ROOT / f"configs/{name}.yaml"), Footprint.of(str(folder), torch.bfloat16)
     longest = config.model.context_tokens
-    update = model.update(longest, None, config.local.gradient_checkpointing)
+    update = model.update(config)
     return {"qwen": model}, Training(None, model.weights, update, longest, 400_000, not config.local.overlap)
 
 
@@ -87,6 +89,24 @@ def test_the_shipped_configs_fit_their_cards_and_a_smaller_card_is_refused(tmp_p
     small = divide(21 * GIB, models, training)
     assert small.sleeps and small.caches["qwen"] > 8 * GIB and small.learner > training.weights + training.update
     assert not divide(21 * GIB, models, replace(training, tokens_in_play=10_000)).sleeps
+
+
+def test_the_learners_room_is_for_a_whole_micro_batch_of_short_chats(tmp_path):
+    _, training = needs("gpu_mini", tmp_path)
+    assert training.update / GIB == pytest.approx(6.5, abs=0.1)
+
+
+def test_without_a_cuda_toolkit_vllm_gets_kernels_that_need_none(tmp_path, monkeypatch):
+    monkeypatch.setenv("CUDA_HOME", str(tmp_path))
+    assert engine_arguments(Qwen3Config()) == {"gdn_prefill_backend": "triton", "attention_backend": "FLASH_ATTN"}
+    (tmp_path / "bin").mkdir()
+    (tmp_path / "bin/nvcc").touch()
+    assert engine_arguments(Qwen3Config()) == {}
+
+
+def test_workers_get_the_hubs_folder(monkeypatch):
+    monkeypatch.setenv("HF_HOME", "/shared/hub")
+    assert passed_on()["HF_HOME"] == "/shared/hub"
 
 
 def test_a_server_and_its_children_end_when_the_pipe_closes():
@@ -112,6 +132,8 @@ def test_a_server_whose_logprobs_ignore_the_mask_is_refused():
 
 def test_a_refused_request_stops_the_run_and_is_no_move(tmp_path):
     with fake_endpoint(lambda *_: (400, {}, b"no such token")) as url:
-        engine = VllmEngine(connection.Connection(connection.Address(url.removesuffix("/v1"), ""), "m", 99, tmp_path))
+        engine = VllmEngine(
+            connection.Connection(connection.Address(url.removesuffix("/v1"), ""), "m", 99, tmp_path, "m")
+        )
         with pytest.raises(RunFailed, match="no such token"):
             asyncio.run(engine.generate(SamplingRequest([1], 0, 1.0, 4, frozenset({2}))))

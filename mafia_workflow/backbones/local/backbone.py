@@ -22,6 +22,8 @@ log = logging.getLogger(__name__)
 
 
 class LocalBackbone(StateKeeper):
+    scores_as_sampled = True
+
     def __init__(self, workers: "Workers", overlap: bool, checkpoint: Path | None) -> None:
         self.can_overlap = overlap and len(workers) > 1
         if overlap and not self.can_overlap:

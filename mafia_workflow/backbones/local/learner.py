@@ -3,7 +3,7 @@
 import logging
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import safetensors.torch
@@ -41,18 +41,21 @@ class Learner:
         self.config = config
         self._frozen_cache = frozen_cache
         # The adapter that the KL term is to. None is the base model.
-        self._reference: str | None = None
+        self._reference: Adapter | None = None
         model.adapters.create(_ADAPTER, required_lora(config), config.seed)
         if config.local.gradient_checkpointing:
             model.checkpoint_layers()
-        self.weights = model.adapters.parameters(_ADAPTER)
-        self._optimiser = torch.optim.AdamW(self.weights, config.algorithm.learning_rate, weight_decay=0.0)
+        self._new_optimiser()
+
+    def _new_optimiser(self) -> None:
+        self.weights = self.model.adapters.parameters(_ADAPTER)
+        self._optimiser = torch.optim.AdamW(self.weights, self.config.algorithm.learning_rate, weight_decay=0.0)
 
     def step(self, state: State, samples: Sequence[Sample], hyperparameters: Hyperparameters) -> tuple[State, Metrics]:
         """`learn`, from the given state."""
         self.load_adapter(state.adapter)
         self.load_optimiser_state(state.optimiser)
-        if state.reference and not self._reference:
+        if state.reference != self._reference:
             self.load_reference(state.reference)
         began = time.monotonic()
         metrics = self.learn(samples, hyperparameters) | {"learner_seconds": time.monotonic() - began}
@@ -60,6 +63,18 @@ class Learner:
 
     def state(self) -> State:
         return State(self.adapter(), self.optimiser_state())
+
+    @torch.no_grad()
+    def gap(self, adapter: Adapter, samples: Sequence[Sample]) -> float:
+        """The mean gap between the samples' recorded log-probabilities and this adapter's, which stays loaded."""
+        self.load_adapter(adapter)
+        gaps = []
+        for group in self._packed(samples):
+            forward = self._forward(_ADAPTER, group)
+            for batch in group.micro_batches:
+                logprobs, _ = logprobs_and_entropies(forward, batch, self.config.model.temperature)
+                gaps.append(logprobs - Targets.of(batch.samples, self.model.device).sampler_logprobs)
+        return torch.cat(gaps).abs().mean().item()
 
     def learn(self, samples: Sequence[Sample], hyperparameters: Hyperparameters) -> Metrics:
         if not samples:
@@ -98,9 +113,8 @@ class Learner:
         # An attempt that ran out of memory may have left a part of each.
         self._optimiser.zero_grad()
         loss.take_totals()
-        groups = pack(samples, self.model.micro_batch_tokens) if self.model.tree_forward else one_by_one(samples)
         computed_tokens = 0
-        for group in groups:
+        for group in self._packed(samples):
             references = self._reference_logprobs(group, wanted=loss.hyperparameters.kl_coefficient > 0)
             forward = self._forward(_ADAPTER, group)
             for batch, reference in zip(group.micro_batches, references, strict=True):
@@ -110,6 +124,9 @@ class Learner:
             computed_tokens += group.shared_prefix.size + sum(batch.size for batch in group.micro_batches)
         return computed_tokens
 
+    def _packed(self, samples: Sequence[Sample]) -> Iterable[PrefixGroup]:
+        return pack(samples, self.model.micro_batch_tokens) if self.model.tree_forward else one_by_one(samples)
+
     def _forward(self, adapter: str | None, group: PrefixGroup) -> Forward:
         self.model.adapters.use(adapter)
         if self.model.tree_forward:
@@ -118,22 +135,32 @@ class Learner:
 
     @torch.no_grad()
     def _reference_logprobs(self, group: PrefixGroup, wanted: bool) -> Sequence[Tensor | None]:
-        """For each micro-batch."""
+        """The KL reference's log-probabilities, for each micro-batch."""
         if not wanted:
             return [None] * len(group.micro_batches)
-        forward = self._forward(self._reference, group)
+        forward = self._forward(_REFERENCE if self._reference else None, group)
         temperature = self.config.model.temperature
         return [logprobs_and_entropies(forward, batch, temperature)[0] for batch in group.micro_batches]
 
-    def load_reference(self, adapter: Adapter) -> None:
-        self.model.adapters.load(_REFERENCE, adapter)
-        self._reference = _REFERENCE
+    def load_reference(self, adapter: Adapter | None) -> None:
+        if self._reference:
+            self.model.adapters.unload(_REFERENCE)
+        if adapter:
+            self.model.adapters.load(_REFERENCE, adapter)
+        self._reference = adapter
 
     def adapter(self) -> Adapter:
         return self.model.adapters.saved(_ADAPTER)
 
     def load_adapter(self, adapter: Adapter) -> None:
-        self.model.adapters.load(_ADAPTER, adapter)
+        """Go on from this adapter. A stored one keeps its own targets, whichever a new adapter would get."""
+        adapters = self.model.adapters
+        if adapters.is_shaped_like(_ADAPTER, adapter):
+            adapters.load(_ADAPTER, adapter)
+            return
+        adapters.unload(_ADAPTER)
+        adapters.load(_ADAPTER, adapter)
+        self._new_optimiser()
 
     def optimiser_state(self) -> bytes:
         state = self._optimiser.state_dict()["state"]

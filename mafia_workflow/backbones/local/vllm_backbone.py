@@ -10,8 +10,10 @@ from pathlib import Path
 
 from mafia_workflow.algorithms.hyperparameters import Hyperparameters
 from mafia_workflow.algorithms.samples import Sample
+from mafia_workflow.backbones.adapter_check import check_sampler_follows, sampler_on
 from mafia_workflow.backbones.local.states import StateKeeper
 from mafia_workflow.backbones.local.vllm_workers import LearnerWorker, VllmRolloutWorker
+from mafia_workflow.checkpoint_format import Adapter
 from mafia_workflow.engines.devices import dtype_name, pick_device
 from mafia_workflow.engines.vllm.memory import USUAL_CHAT_TOKENS, Card, Footprint, Training
 from mafia_workflow.engines.vllm.pool import VllmPool
@@ -33,6 +35,7 @@ _MOST_ROLLOUT_WORKERS = 8
 
 class VllmBackbone(StateKeeper):
     can_overlap = True
+    scores_as_sampled = True
 
     def __init__(self, plan: Plan, pool: VllmPool, checkpoint: Path | None) -> None:
         config = plan.config
@@ -49,7 +52,10 @@ class VllmBackbone(StateKeeper):
         self._learner = Workers(LearnerWorker, [[resolved]], [on_this_node(config.local.device)])
         self._card: Card | None = self._learner.call("card", [()])[0]
         self._players = self._start_servers()
-        super().__init__(self._learner.call("start", [()])[0], checkpoint)
+        untrained = self._learner.call("start", [()])[0]
+        sampler = sampler_on(pool.engine(self._model))
+        check_sampler_follows(untrained.adapter, plan.matchmaker.policy, sampler, self._gap)
+        super().__init__(untrained, checkpoint)
         log.info("vLLM and the learner are ready, with %d worker(s) for the games.", len(self._players))
         # For each adapter, the rollouts that are playing with it.
         self._in_use: Counter[str] = Counter()
@@ -80,8 +86,11 @@ class VllmBackbone(StateKeeper):
         self.keep(step, state)
         return metrics
 
+    def _gap(self, adapter: Adapter, samples: Sequence[Sample]) -> float:
+        return self._learner.call("gap", [(adapter, samples)])[0]
+
     def _start_servers(self) -> Workers:
-        """Returns the workers that play on them."""
+        """Start a server for each model, and return the workers that play on them."""
         config = self._plan.config
         matchmaker = self._plan.matchmaker
         frozen = [spec for spec in matchmaker.frozen if spec.kind == "local"]
@@ -106,12 +115,11 @@ class VllmBackbone(StateKeeper):
         config = self._plan.config
         rules = config.game_rules
         model = Footprint.of(self._model, self._dtype)
-        longest = config.model.context_tokens or USUAL_CHAT_TOKENS
         return Training(
             card=self._card,
             weights=model.weights,
-            update=model.update(longest, required_lora(config).top_layers, config.local.gradient_checkpointing),
-            chat_tokens=longest,
+            update=model.update(config),
+            chat_tokens=config.model.context_tokens or USUAL_CHAT_TOKENS,
             tokens_in_play=games_in_play * rules.players * chat_tokens(rules, self._plan.matchmaker.policy),
             may_sleep=not config.local.overlap,
         )

@@ -10,6 +10,7 @@ from mafia_workflow.algorithms.hyperparameters import Hyperparameters
 from mafia_workflow.algorithms.samples import Sample
 from mafia_workflow.backbones.local.learner import Learner
 from mafia_workflow.backbones.local.states import State
+from mafia_workflow.checkpoint_format import Adapter
 from mafia_workflow.config import Config
 from mafia_workflow.engines.devices import pick_device
 from mafia_workflow.engines.pretrained import chat_template
@@ -41,10 +42,13 @@ class LearnerWorker:
     def start(self) -> State:
         return self._learner.state()
 
+    def gap(self, adapter: Adapter, samples: Sequence[Sample]) -> float:
+        return self._learner.gap(adapter, samples)
+
     def learn(
         self, samples: Sequence[Sample], state: State, hyperparameters: Hyperparameters, card_share: float | None
     ) -> tuple[State, Metrics]:
-        """Held to its share of the card, it is the learner that runs out of memory, and not vLLM."""
+        """Make one update, within this share of the card. So it is the learner that runs out of memory, not vLLM."""
         if card_share:
             torch.cuda.set_per_process_memory_fraction(card_share)
         result = self._learner.step(state, samples, hyperparameters)
@@ -53,7 +57,7 @@ class LearnerWorker:
 
 
 class VllmRolloutWorker:
-    """Its calls queue for the same tables, so the next step's games fill the tail of this one's."""
+    """It plays games. Its calls queue for the same tables, so the next step's games fill the tail of this one's."""
 
     def __init__(self, config: Config, connections: Mapping[str, Connection], tables: int) -> None:
         self._config = config

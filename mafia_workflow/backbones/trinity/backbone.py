@@ -17,17 +17,21 @@ from trinity.manager.synchronizer import Synchronizer
 
 from mafia_workflow.algorithms.hyperparameters import Hyperparameters
 from mafia_workflow.algorithms.samples import Sample
+from mafia_workflow.backbones.adapter_check import check_sampler_follows, generate_all
+from mafia_workflow.backbones.trinity.engine import TrinityEngine
 from mafia_workflow.backbones.trinity.engines import Engines
 from mafia_workflow.backbones.trinity.rollout_worker import TrinityRolloutWorker
 from mafia_workflow.backbones.trinity.trainers.learner import TrinityLearner
 from mafia_workflow.backbones.trinity.trainers.verl_settings import prepare_for_verl
 from mafia_workflow.backbones.trinity.waiting import wait
-from mafia_workflow.backbones.trinity.weight_sync import weight_sync
-from mafia_workflow.checkpoint_format import step_of
+from mafia_workflow.backbones.trinity.weight_sync import AdapterSync, weight_sync
+from mafia_workflow.checkpoint_format import Adapter, step_of
+from mafia_workflow.engines.interface import SamplingRequest, Tokens
 from mafia_workflow.ray_workers import Workers
 from mafia_workflow.training.backbone import Rollout
 from mafia_workflow.training.plan import Plan
 from mafia_workflow.training.records.metrics import Metrics
+from mafia_workflow.training.schedules import hyperparameters_at
 from mafia_workflow.workflow.arena import share_out
 from mafia_workflow.workflow.episode import Match
 from mafia_workflow.workflow.traces.trajectory import Trajectory
@@ -42,6 +46,8 @@ class TrinityBackbone:
     def __init__(self, plan: Plan, trinity_config: Any) -> None:
         self._plan = plan
         self._trinity = trinity_config
+        # A Tinker service scores at temperature 1, whatever it sampled at.
+        self.scores_as_sampled = not plan.config.cluster.tinker or plan.config.model.temperature == 1
         if not plan.config.cluster.tinker:
             prepare_for_verl(trinity_config)
         self._learner: Any = ray.remote(TrinityLearner).options(num_cpus=0).remote(plan.config, trinity_config)
@@ -64,6 +70,23 @@ class TrinityBackbone:
         links = self._engines.links()
         arguments = [(self._plan.matchmaker, link) for link in links]
         self._workers = Workers(TrinityRolloutWorker, arguments, [{"num_cpus": 0}] * len(links))
+        if isinstance(self._sync, AdapterSync):
+            self._check_adapters(self._sync, links[0].policy_engine)
+
+    def _check_adapters(self, sync: AdapterSync, engine_name: str) -> None:
+        """The engines are all alike, so one is tried."""
+
+        def sample(adapter: Adapter, requests: Sequence[SamplingRequest]) -> list[Tokens]:
+            sync.offer(adapter)
+            engine = TrinityEngine(engine_name, self._plan.config.cluster, sync.weights.adapter_folder)
+            return generate_all(engine, requests)
+
+        def gap(adapter: Adapter, samples: Sequence[Sample]) -> float:
+            scoring = self._learner.gap.remote(sync.offer(adapter), samples, hyperparameters_at(self._plan.config, 1))
+            return wait(self._trinity, "score a test adapter", scoring)[0]
+
+        (adapter,) = wait(self._trinity, "give its adapter", self._learner.adapter.remote())
+        check_sampler_follows(adapter, self._plan.matchmaker.policy, sample, gap)
 
     def begin_rollout(self, groups: Sequence[Sequence[Match]]) -> Rollout:
         matches = [match for group in groups for match in group]

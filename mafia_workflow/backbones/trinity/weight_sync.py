@@ -6,17 +6,21 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from transformers import AutoConfig
 from trinity.common.constants import SyncMethod
 
 from mafia_workflow.backbones.trinity.engines import Engines
 from mafia_workflow.backbones.trinity.rollout_worker import Weights
+from mafia_workflow.checkpoint_format import Adapter
+from mafia_workflow.engines import lora, pretrained
 from mafia_workflow.engines.adapter_folder import AdapterFolder
 from mafia_workflow.workflow.episode import Match
 
 
 def weight_sync(trinity_config: Any, learner: Any, engines: Engines) -> "AdapterSync | ModelSync":
     if trinity_config.explorer.rollout_model.enable_lora:
-        return AdapterSync(Path(trinity_config.checkpoint_job_dir, "adapters"), learner)
+        base_config = pretrained.load(AutoConfig, trinity_config.model.model_path)
+        return AdapterSync(Path(trinity_config.checkpoint_job_dir, "adapters"), learner, base_config)
     return ModelSync(trinity_config, learner, engines)
 
 
@@ -26,8 +30,9 @@ class AdapterSync:
     The name is a hash of the weights. So a request cannot get other weights, or another adapter's cached prefixes.
     """
 
-    def __init__(self, path: Path, learner: Any) -> None:
+    def __init__(self, path: Path, learner: Any, base_config: Any) -> None:
         self._folder = AdapterFolder(path)
+        self._base_config = base_config
         self._learner = learner
         self.weights = Weights(adapter_folder=path)
 
@@ -36,13 +41,17 @@ class AdapterSync:
 
     async def send(self, step: int) -> None:
         adapter = await self._learner.adapter.remote()
-        self._folder.add(adapter.name, adapter)
+        self.offer(adapter)
         self.weights = Weights(adapter_folder=self._folder.path, adapter=adapter.name)
+
+    def offer(self, adapter: Adapter) -> Path:
+        """Write an adapter where the engines read it, and return its folder."""
+        return self._folder.add(adapter.name, lora.for_vllm(adapter, self._base_config))
 
     def offer_opponents(self, matches: Sequence[Match]) -> None:
         adapters = {spec.adapter for match in matches for spec in match.specs if spec.adapter}
         for adapter in adapters:
-            self._folder.add(adapter.name, adapter)
+            self.offer(adapter)
         self._folder.keep_only({self.weights.adapter, *(adapter.name for adapter in adapters)})
 
     def close(self) -> None:

@@ -57,13 +57,16 @@ class Adapters:
         """An adapter that changes nothing yet, on the linear maps of the top layers."""
         count = len(self.decoder_layers)
         first = max(0, count - (settings.top_layers or count))
+        layers = list(range(first, count))
+        targets: dict[str, Any] = {"target_modules": self._linear_layers, "layers_to_transform": layers}
+        if lora.is_multimodal(self._model.config):
+            targets = {"target_modules": lora.text_layers_pattern(self._model, layers)}
         config = LoraConfig(
             task_type="CAUSAL_LM",
             r=settings.rank,
             lora_alpha=settings.scaled_alpha,
-            target_modules=self._linear_layers,
-            layers_to_transform=list(range(first, count)),
             fan_in_fan_out=lora.stores_weights_transposed(self._model),
+            **targets,
         )
         lora.warn_of_unadapted_experts(self._model, self._linear_layers)
         with torch.random.fork_rng(devices=[]):
@@ -78,10 +81,17 @@ class Adapters:
             weights = safetensors.torch.load(adapter.weights)
         except safetensors.SafetensorError as error:
             raise BadInput(f"The adapter's weights cannot be read: {error}") from None
+        if not lora.is_multimodal(self._model.config):
+            weights = lora.bare_keys(weights)
         weights = self._without_base_weights(weights)
         if _shapes(weights) != _shapes(lora.adapter_weights(self._peft, name)):
             raise BadInput(f"The adapter does not fit the model '{self._path}'.")
         set_peft_model_state_dict(self._peft, weights, adapter_name=name)
+
+    def is_shaped_like(self, name: str, adapter: Adapter) -> bool:
+        """Whether the adapter of that name has this one's rank, scale and targets."""
+        ours, theirs = self._peft.peft_config[name], _lora_config(adapter)
+        return all(getattr(ours, key) == getattr(theirs, key) for key in _LORA_KEYS)
 
     def _without_base_weights(self, weights: dict[str, Tensor]) -> dict[str, Tensor]:
         """Beside an adapter on the embeddings or the head, PEFT saves a copy of their base weights."""
@@ -95,6 +105,7 @@ class Adapters:
         return {key: weight for key, weight in weights.items() if key not in copies}
 
     def unload(self, name: str) -> None:
+        self.use(None)  # PEFT warns when it deletes an adapter that is in use.
         self._peft.delete_adapter(name)
         self._find_lora_modules()
 

@@ -15,6 +15,7 @@ from transformers import AutoModelForCausalLM
 from mafia_workflow.config.schema import Local
 from mafia_workflow.engines import pretrained
 from mafia_workflow.engines.devices import pick_device
+from mafia_workflow.engines.families import refuse_unsupported
 from mafia_workflow.engines.transformers.adapters import Adapters
 from mafia_workflow.engines.transformers.tree_forward import tree_forward
 from mafia_workflow.errors import BadInput, RunFailed
@@ -30,6 +31,7 @@ T = TypeVar("T")
 
 class LoadedModel:
     def __init__(self, path: str, settings: Local) -> None:
+        refuse_unsupported(path, on_vllm=False)
         self.path = path
         self.settings = settings
         self.micro_batch_tokens = settings.pass_tokens

@@ -36,7 +36,7 @@ class Address:
 
 @dataclass(frozen=True)
 class Connection:
-    """Plain data, so that it can be sent to a worker."""
+    """One model on one server. It is plain data, so that it can be sent to a worker."""
 
     address: Address
     # The server's name for the model with no adapter.
@@ -44,6 +44,8 @@ class Connection:
     context_tokens: int
     # Where the server reads our adapters.
     adapter_folder: Path
+    # The model, by our own name for it.
+    path: str
     # It keeps our adapters and cached prefixes apart from those of the server's other clients.
     client_id: str = field(default_factory=lambda: secrets.token_hex(4))
 
@@ -67,16 +69,16 @@ def served_models(address: Address) -> list[dict[str, Any]]:
 
 
 def connect(address: Address, path: str, adapter_folder: Path) -> Connection | None:
-    """None if the server has another model. It may have its copy of this one in another folder."""
+    """The connection to this model, or None if the server has another. Its copy may be in another folder."""
     for card in served_models(address):
         if Path(path).name in (Path(card["id"]).name, Path(card["root"]).name):
             _check_logprobs(address, card["id"])
-            return Connection(address, card["id"], card["max_model_len"], adapter_folder)
+            return Connection(address, card["id"], card["max_model_len"], adapter_folder, path)
     return None
 
 
 def _check_logprobs(address: Address, model: str) -> None:
-    """By default, vLLM leaves the temperature and the mask out of them. Then a lone allowed token is not certain."""
+    """Refuse a server whose log-probabilities leave out the temperature and the mask, as they do by default."""
     body = {"model": model, "prompt": [1], "max_tokens": 1, "allowed_token_ids": [1], "logprobs": 0}
     response = address.call("POST", "/v1/completions", body)
     if not response.is_success:

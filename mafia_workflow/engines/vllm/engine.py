@@ -34,7 +34,7 @@ Body = dict[str, Any]
 
 
 class VllmEngine:
-    """An adapter's name must always mean the same weights.
+    """A client of one model on a vLLM server. An adapter's name must always mean the same weights.
 
     vLLM keeps the cached prefixes of a name that is loaded again (vllm-project/vllm#42125).
     """
@@ -45,7 +45,13 @@ class VllmEngine:
         self._is_down = False
 
     def load_adapter(self, name: str, adapter: Adapter) -> None:
-        AdapterFolder(self.connection.adapter_folder).add(name, adapter)
+        # These import PyTorch, which the workers that only play do not need.
+        from transformers import AutoConfig
+
+        from mafia_workflow.engines import lora, pretrained
+
+        base_config = pretrained.load(AutoConfig, self.connection.path)
+        AdapterFolder(self.connection.adapter_folder).add(name, lora.for_vllm(adapter, base_config))
         self._announce(name)
 
     def unload_adapter(self, name: str) -> None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import torch
 
+from mafia_workflow.config import Config
 from mafia_workflow.engines import pretrained
 from mafia_workflow.errors import BadInput
 
@@ -36,7 +37,7 @@ class Card:
 
 @dataclass(frozen=True)
 class Footprint:
-    """In bytes."""
+    """What a model takes on a card, in bytes."""
 
     weights: int
     cache_per_token: int
@@ -49,9 +50,11 @@ class Footprint:
         model = pretrained.without_weights(path)
         parameters = model.num_parameters()
         config = model.config.get_text_config()
-        key_heads = getattr(config, "num_key_value_heads", config.num_attention_heads)
-        channels = pretrained.head_channels(config)
-        widths = config.hidden_size + getattr(config, "intermediate_size", 4 * config.hidden_size)
+        # In Gemma 4, the layers differ. The last is of the larger kind.
+        layer = config.per_layer_config[config.num_hidden_layers - 1] if config.is_heterogeneous else config
+        key_heads = getattr(layer, "num_key_value_heads", layer.num_attention_heads)
+        channels = pretrained.head_channels(layer)
+        widths = layer.hidden_size + getattr(layer, "intermediate_size", 4 * layer.hidden_size)
         return cls(
             weights=parameters * dtype.itemsize,
             cache_per_token=2 * config.num_hidden_layers * key_heads * channels * dtype.itemsize,
@@ -60,11 +63,13 @@ class Footprint:
             layer_activations_per_token=KEPT_WIDTHS * widths * dtype.itemsize,
         )
 
-    def update(self, tokens: int, adapted_layers: int | None, checkpointing: bool) -> int:
-        """What a micro-batch of this many tokens needs, beyond the weights."""
-        layers = min(self.layers, adapted_layers or self.layers)
+    def update(self, config: Config) -> int:
+        """What the largest micro-batch needs, beyond the weights. A chat longer than `pass_tokens` is one by itself."""
+        tokens = max(config.local.pass_tokens, config.model.context_tokens or USUAL_CHAT_TOKENS)
+        top_layers = config.lora.top_layers if config.lora else None
+        layers = min(self.layers, top_layers or self.layers)
         per_token = layers * self.layer_activations_per_token
-        if checkpointing:
+        if config.local.gradient_checkpointing:
             per_token = layers * self.hidden_per_token + 2 * self.layer_activations_per_token
         return _LOGITS + tokens * (per_token + self.cache_per_token)
 
@@ -93,7 +98,10 @@ class Division:
 
 
 def divide(usable: int, models: Mapping[str, Footprint], training: Training | None) -> Division:
-    """Each cache holds as many tokens as the others. The servers sleep if that spares them from evicting live chats."""
+    """Divide a card so that each server's cache holds as many tokens as the others.
+
+    The servers sleep during updates if that spares them from evicting live chats.
+    """
     held = training.weights + _LEARNER_OVERHEAD if training else 0
     update = training.update if training else 0
     fixed = sum(model.weights + _SERVER_OVERHEAD for model in models.values())
@@ -118,7 +126,7 @@ def divide(usable: int, models: Mapping[str, Footprint], training: Training | No
 def _too_small(needed: int, usable: int, models: Mapping[str, Footprint], training: Training | None) -> str:
     remedies = ["raise local.gpu_memory_fraction", "use a smaller model"]
     if training:
-        remedies = ["set local.gradient_checkpointing", "lower model.context_tokens", *remedies]
+        remedies = ["set local.gradient_checkpointing", "lower model.context_tokens or local.pass_tokens", *remedies]
         remedies += ["set auxiliary_model.path to null"] * (len(models) > 1)
         remedies += ["turn local.overlap off"] * (not training.may_sleep)
     return (

@@ -9,17 +9,18 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import torch
+from transformers import AutoConfig
 
 from mafia_workflow.config.schema import Local, Sampling
 from mafia_workflow.engines.devices import dtype_name, pick_device
+from mafia_workflow.engines.families import refuse_unsupported
 from mafia_workflow.engines.pool import EnginePool
-from mafia_workflow.engines.pretrained import chat_template
+from mafia_workflow.engines.pretrained import chat_template, load
 from mafia_workflow.engines.template import ChatTemplate
 from mafia_workflow.engines.vllm.connection import Address, connect, given_address, served_models
 from mafia_workflow.engines.vllm.engine import VllmEngine
-from mafia_workflow.engines.vllm.environment import KERNEL_CHOICES
+from mafia_workflow.engines.vllm.environment import KERNEL_CHOICES, LORA_RANKS, engine_arguments
 from mafia_workflow.engines.vllm.memory import GIB, Card, Division, Footprint, Training, divide
-from mafia_workflow.engines.vllm.ranks import LORA_RANKS
 from mafia_workflow.engines.vllm.server import Server
 from mafia_workflow.errors import BadInput
 
@@ -51,10 +52,12 @@ class VllmPool(EnginePool):
         self.serve({path: max(rank, _USUAL_RANK) for path, rank in ranks.items()}, training=None)
 
     def serve(self, ranks: Mapping[str, int], training: Training | None) -> None:
-        """Our own servers divide the card between them, so a new model or a higher rank restarts them all."""
+        """Start servers for these models. They divide one card, so a new model or a higher rank restarts them all."""
         ours = {path: rank for path, rank in ranks.items() if not self.is_served_elsewhere(path)}
         if all(self._ranks.get(path, -1) >= rank for path, rank in ours.items()):
             return
+        for path in ours:
+            refuse_unsupported(path, on_vllm=True)
         if self._settings.vllm_url:
             log.warning("local.vllm_url serves only %s, so %s needs a server of ours.", self.others(), ", ".join(ours))
         if find_spec("vllm") is None:
@@ -102,7 +105,7 @@ class VllmPool(EnginePool):
 
     @contextmanager
     def making_way(self) -> Iterator[None]:
-        """For the learner. Only our own servers sleep, and only if they must."""
+        """Make room on the card for the learner. Only our own servers sleep, and only if they must."""
         with ExitStack() as stack:
             if self.division and self.division.sleeps:
                 for server in self._servers.values():
@@ -127,6 +130,8 @@ class VllmPool(EnginePool):
     def _start(self, path: str, rank: int, card: Card | None) -> None:
         _, dtype = pick_device(self._settings)
         arguments = [*_ALWAYS, "--dtype", dtype_name(dtype)]
+        for name, value in engine_arguments(load(AutoConfig, path)).items():
+            arguments += [f"--{name.replace('_', '-')}", *([value] if isinstance(value, str) else [])]
         environment = dict(KERNEL_CHOICES)
         if rank:
             arguments += ["--enable-lora", "--max-loras", "4", "--max-lora-rank", str(_rank_for(rank))]

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from mafia_workflow.engines.vllm.ranks import LORA_RANKS
+from mafia_workflow.engines.vllm.environment import LORA_RANKS
 from mafia_workflow.errors import BadInput
 from mafia_workflow.training.opponents.matchmaker import PAST
 from mafia_workflow.training.plan import Plan

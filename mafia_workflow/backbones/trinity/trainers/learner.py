@@ -42,6 +42,12 @@ class TrinityLearner:
         # JSON has no NaN.
         return {name: value for name, value in metrics.items() if math.isfinite(value)}
 
+    async def gap(self, adapter_folder: Path, samples: Sequence[Sample], hyperparameters: Hyperparameters) -> float:
+        """The mean gap between the samples' recorded log-probabilities and this adapter's. No weight changes."""
+        self._use(hyperparameters, samples)
+        await self._trainer.score_with(adapter_folder, samples)
+        return update_metrics(self._trainer.take_loss_totals())["logprob_gap_mean"]
+
     def _use(self, hyperparameters: Hyperparameters, samples: Sequence[Sample]) -> None:
         algorithm = self._trinity.algorithm
         ours = {"hyperparameters": asdict(hyperparameters), "averaged_over": self._trainer.averaged_over(samples)}

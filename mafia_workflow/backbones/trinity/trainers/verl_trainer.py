@@ -56,11 +56,17 @@ class VerlTrainer(VERLTrainer):
         return await self.train_step(batch)
 
     async def gradient_norm(self, step: int, samples: Sequence[Sample]) -> float:
-        """Of the loss in use. The weights and the optimiser stay as they are."""
+        """The norm of the gradient of the loss in use. The weights and the optimiser stay as they are."""
         self.actor_rollout_wg.hold_updates(True)
         metrics = await self.update(step, samples)
         self.actor_rollout_wg.hold_updates(False)
         return float(metrics["actor/grad_norm"])
+
+    async def score_with(self, adapter_folder: Path, samples: Sequence[Sample]) -> None:
+        """Compute the loss with another adapter's weights, for its totals. The trained ones are put back."""
+        self.actor_rollout_wg.swap_adapter(str(adapter_folder))
+        await self.gradient_norm(self.global_steps + 1, samples)
+        self.actor_rollout_wg.swap_adapter(None)
 
     def averaged_over(self, samples: Sequence[Sample]) -> int:
         """verl sums the micro-batches of a data-parallel shard, and averages the shards."""

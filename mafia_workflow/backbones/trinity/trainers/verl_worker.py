@@ -1,15 +1,18 @@
 """What runs on each of the trainer's GPUs: Trinity's FSDP worker, with what our loop needs of it."""
 
 from collections.abc import Callable
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils.checkpoint import checkpoint
 from trinity.trainer.verl.workers import TrinityActorRolloutRefWorker
 from verl.single_controller.base.decorator import Dispatch, register
-from verl.utils import attention_utils, npu_flash_attn_utils
+from verl.utils import attention_utils, npu_flash_attn_utils, torch_functional
+from verl.workers.engine.fsdp import transformer_impl
 
 from mafia_workflow.algorithms.loss_totals import LossTotals
 from mafia_workflow.backbones.trinity.trainers import packed_attention, verl_reference
@@ -17,13 +20,28 @@ from mafia_workflow.checkpoint_format import Adapter
 from mafia_workflow.engines.lora import saved_adapter
 
 _on_every_rank = register(dispatch_mode=Dispatch.ONE_TO_ALL)
+# Logits are taken to float32 this many rows at a time.
+_ROWS = 1024
 
 
 def pad_without_flash_attn() -> None:
-    """verl imports flash-attn to pad and unpad batches, although it has the same functions in plain PyTorch."""
+    """Have verl pad and unpad batches with its own plain functions. It would import flash-attn for that."""
     plain = npu_flash_attn_utils
     functions = plain.index_first_axis, plain.pad_input, plain.rearrange, plain.unpad_input
     attention_utils._get_attention_functions = lambda: functions
+
+
+def logprobs_in_chunks(logits: Tensor, labels: Tensor, inplace_backward: bool = True) -> Tensor:
+    """The log-probability of each label: [tokens], from [tokens, vocabulary] logits.
+
+    It stands in for verl's own, which without flash-attn is a Python loop over the tokens.
+    """
+    chunks = zip(logits.split(_ROWS), labels.split(_ROWS), strict=True)
+    return torch.cat([checkpoint(_logprobs, *chunk, use_reentrant=False) for chunk in chunks])
+
+
+def _logprobs(logits: Tensor, labels: Tensor) -> Tensor:
+    return -torch.nn.functional.cross_entropy(logits.float(), labels, reduction="none")
 
 
 def _forward_step(verls: Callable[..., Any], micro_batch: Any, **options: Any) -> tuple[Tensor, dict[str, Any]]:
@@ -38,6 +56,8 @@ class VerlWorker(TrinityActorRolloutRefWorker):
     @_on_every_rank
     def init_model(self) -> None:
         pad_without_flash_attn()
+        if not torch_functional.FLAH_ATTN_CROSS_ENTROPY_LOSS_AVAILABLE:
+            transformer_impl.logprobs_from_logits = logprobs_in_chunks
         torch.backends.cuda.enable_cudnn_sdp(False)  # It would build a plan for each new length of a packed row.
         torch.manual_seed(self.config.seed)  # A new adapter is drawn at random.
         super().init_model()
@@ -87,6 +107,16 @@ class VerlWorker(TrinityActorRolloutRefWorker):
         else:
             module = self.ref.engine.module
             verl_reference.copy_in(module, verl_reference.own_shards(module, Path(checkpoint)))
+
+    @_on_every_rank
+    def swap_adapter(self, folder: str | None) -> None:
+        """Run with the adapter in this folder, until a call with None brings the trained one back."""
+        if folder is None:
+            self._swap.close()
+            return
+        module = self.actor.engine.module
+        self._swap = ExitStack()
+        self._swap.enter_context(verl_reference.swapped_in(module, verl_reference.own_shards(module, Path(folder))))
 
     @_on_every_rank
     def reset_optimiser(self) -> None:
