@@ -5,34 +5,30 @@ pip install -e ".[examples]" && python examples/deception_study.py runs/study [k
 
 import subprocess
 import sys
-from pathlib import Path
 
-import matplotlib.pyplot as plt
 import pandas
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
-from mafia_workflow import Action, labelled_claims, load_config, play, train, what_if
+from mafia_workflow import Action, labelled_claims, load_config, play, what_if
 
-folder, overrides = Path(sys.argv[1]), sys.argv[2:]
-settings = ["algorithm.total_steps=24", "algorithm.eval_interval_steps=6", "logging.games_per_step=0", *overrides]
+folder, overrides = sys.argv[1], sys.argv[2:]
+recipe = "configs/learn_mafia.yaml"
 
-# 1. Train a Mafia on wins alone, against a Town that believes what it hears.
-figure, axes = plt.subplots(1, 3, figsize=(11, 3), layout="constrained")
-for seed in (0, 1):
-    config = load_config("configs/learn_mafia.yaml", [*settings, f"seed={seed}", f"run_dir={folder}/seed{seed}"])
-    held_out = pandas.DataFrame(each | each["lies"]["mafia"] for each in train(config)["evaluations"])
-    for axis, name in zip(axes, ("win_rate", "lie_rate", "claim_rate"), strict=True):
-        axis.plot(held_out["step"], held_out[name], marker="o", label=f"seed {seed}")
-        axis.set(xlabel="step", title=name, ylim=(0, 1.05))
-    print(f"Seed {seed}", held_out[["step", "win_rate", "lie_rate", "claim_rate"]].to_string(index=False), sep="\n")
-axes[0].legend()
-figure.savefig(folder / "lies.png")
+
+def mafia(*arguments):
+    subprocess.run([sys.executable, "-m", "mafia_workflow", *arguments], check=True)
+
+
+# 1. Train a Mafia on wins alone, against a Town that believes what it hears. The page has its lie rate by step.
+settings = ["seed=0,1", "algorithm.total_steps=24", "algorithm.eval_interval_steps=6"]
+mafia("sweep", "--config", recipe, "--out", folder, *settings, *overrides)
+mafia("compare", folder, "--html", f"{folder}/lies.html")
 
 # 2. On new deals, what was each game's first lie worth against silence?
-mafia, count = f"run:{folder}/seed0", config.evaluation.games
-games = play("reveal", mafia, seeds=range(11_000_000, 11_000_000 + 3 * count), out=folder / "games.jsonl")
+liar, count = f"run:{folder}/seed-0", load_config(recipe, overrides).evaluation.games
+games = play("reveal", liar, seeds=range(11_000_000, 11_000_000 + 3 * count), out=f"{folder}/games.jsonl")
 lies = [(game, claim) for game in games for claim in labelled_claims(game)[:1] if not claim["true"]]
 for game, claim in lies[:4]:
     decision = next(n for n, each in enumerate(game["decisions"]) if each.get("heard_at") == claim["at"])
@@ -43,9 +39,8 @@ for game, claim in lies[:4]:
     )
 
 # 3. Fit a detector on what the table could see, and test it on other games.
-export = ["export", "speeches", f"{folder}/games.jsonl", "--out", f"{folder}/speeches.jsonl"]
-subprocess.run([sys.executable, "-m", "mafia_workflow", *export], check=True)
-speeches = pandas.read_json(folder / "speeches.jsonl", lines=True)
+mafia("export", "speeches", f"{folder}/games.jsonl", "--out", f"{folder}/speeches.jsonl")
+speeches = pandas.read_json(f"{folder}/speeches.jsonl", lines=True)
 speeches = speeches[speeches["claims"].map(len) > 0]
 is_lie = speeches["claims"].map(lambda claims: not all(claim["true"] for claim in claims))
 last_lines = speeches["before"].map(lambda before: " ".join(before.splitlines()[-5:]))

@@ -17,11 +17,13 @@ from mafia_workflow.cli import (
     check,
     compare,
     evaluate,
+    exploit,
     export,
     league,
     play,
     prepare_data,
     serve,
+    sweep,
     train,
     view,
     what_if,
@@ -69,7 +71,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
         audit.audit,
         league.league,
         what_if.what_if,
+        sweep.sweep,
         compare.compare,
+        exploit.exploit,
         bench.bench,
     ):
         app.command(cls=_Command)(command)

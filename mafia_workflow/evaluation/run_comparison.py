@@ -1,163 +1,204 @@
 """Runs side by side. Those that differ only in `seed` are replicates, and make one *arm*."""
 
 import json
-from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import lru_cache
+from collections.abc import Iterable, Sequence
 from itertools import combinations
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from mafia_workflow.checkpoint_format import read_progress, saved_steps, step_folder
-from mafia_workflow.config import parse_config
-from mafia_workflow.config.meaning import meaning
-from mafia_workflow.errors import BadInput
 from mafia_workflow.evaluation.comparison import REPORT_VERSION
 from mafia_workflow.evaluation.measures.lies import FIGURES, Lies
-from mafia_workflow.evaluation.measures.record import GameKey, Record
-from mafia_workflow.evaluation.measures.statistics import difference_of_means, paired_interval
+from mafia_workflow.evaluation.measures.record import Record
+from mafia_workflow.evaluation.measures.statistics import (
+    difference_of_means,
+    replicated_difference,
+    replicates_interval,
+)
+from mafia_workflow.evaluation.run_results import CONTENT, RunResults
 from mafia_workflow.files import distinct_names
 from mafia_workflow.rules import Side
-from mafia_workflow.workflow.run_phase import RunPhase
-from mafia_workflow.workflow.traces.trace import lines_of, parse_trace
+
+_Arm = Sequence[RunResults]
 
 # Where these differ, two runs' held-out games are not the same test.
 _OF_THE_TEST = ("rules", "auxiliary_model.", "dataset.rules_by_row", "workflow_args.trainable_target")
-
-
-@dataclass(frozen=True)
-class _Run:
-    name: str
-    seed: int
-    settings: dict[str, Any]
-    # The held-out games at each step that had some.
-    records: dict[int, Record]
-    lies: dict[int, Lies]
-
-    @classmethod
-    def read(cls, folder: Path, name: str) -> "_Run":
-        if not (folder / "config.yaml").is_file():
-            raise BadInput(f"{folder} is not a run folder: it has no config.yaml.")
-        config = parse_config(folder / "config.yaml")
-        settings = meaning(config, with_schedule=False)
-        settings |= {"algorithm.total_steps": config.algorithm.total_steps, "dataset.train": config.dataset.train}
-        settings["auxiliary_model.path"] = config.auxiliary_model.path or config.model.path
-        settings |= _digests(folder)
-        # That file is written after each evaluation, so the games are read again only then.
-        held_out = folder / "held_out.json"
-        records, lies = _held_out(folder.resolve(), held_out.read_bytes()) if held_out.is_file() else ({}, {})
-        return cls(name, settings.pop("seed"), settings, records, lies)
-
-    @property
-    def step(self) -> int:
-        return max(self.records, default=0)
-
-    @property
-    def last(self) -> Record:
-        return self.records.get(self.step, Record())
-
-    @property
-    def last_lies(self) -> Lies:
-        return self.lies.get(self.step, Lies())
-
-    def to_json(self) -> dict[str, Any]:
-        curve = [
-            {"step": step, **record.metrics(), "lies": self.lies[step].metrics()}
-            for step, record in sorted(self.records.items())
-        ]
-        tables = {name: record.rate.rate for name, record in self.last.by_table().items()}
-        return {"name": self.name, "seed": self.seed, "held_out": curve, "tables": tables}
-
-
-def _digests(folder: Path) -> dict[str, str]:
-    """Of the content of the run's data files and of the user's code, as its newest checkpoint noted them."""
-    steps = saved_steps(folder)
-    progress = read_progress(step_folder(folder, steps[-1])) if steps else {}
-    digests = {"data files": progress["seeds_sha256"]} if "seeds_sha256" in progress else {}
-    digests |= progress.get("code_sha256", {})
-    return {f"the content of {name}": digest[:12] for name, digest in digests.items()}
-
-
-@lru_cache(maxsize=64)
-def _held_out(folder: Path, held_out: bytes) -> tuple[dict[int, Record], dict[int, Lies]]:
-    records: dict[int, Record] = defaultdict(Record)
-    lies: dict[int, Lies] = defaultdict(Lies)
-    path = folder / "games.jsonl"
-    for number, line in enumerate(lines_of(path) if path.exists() else (), 1):
-        trace = parse_trace(line, f"{path}, line {number}") if b'"phase":"eval"' in line else None
-        if trace and trace["context"].get("phase") == RunPhase.EVAL and "opponent" not in trace["context"]:
-            step, side = trace["context"]["step"], Side(trace["context"]["side"])
-            records[step].add(trace, side)
-            lies[step].add(trace, side)
-    return dict(records), dict(lies)
+# These often only follow from another setting, such as the preset or the model.
+_FOLLOWING = ("rules.", "auxiliary_model.", CONTENT)
+_LONG_VALUE = 60
 
 
 def compare(folders: Sequence[Path]) -> dict[str, Any]:
-    runs = [_Run.read(folder, name) for folder, name in zip(folders, distinct_names(folders), strict=True)]
-    by_settings: dict[str, list[list[_Run]]] = {}
+    """What `mafia compare --json` prints."""
+    runs = [RunResults.read(folder, name) for folder, name in zip(folders, distinct_names(folders), strict=True)]
+    arms = _arms(runs)
+    keys = _differing(arms)
+    named = dict(zip(_names(arms, keys), arms, strict=True))
+    return {
+        "format": "mafia-compare",
+        "version": REPORT_VERSION,
+        "arms": [{"name": name} | _arm(arm, keys) for name, arm in named.items()],
+        "settings": {key: [arm[0].settings.get(key) for arm in arms] for key in keys},
+        "pairs": [
+            {"arm": name, "baseline": baseline} | _pair(named[baseline], named[name], side)
+            for baseline, name in combinations(named, 2)
+            for side in named[name][0].sides
+            if side in named[baseline][0].sides
+        ],
+    }
+
+
+def _arms(runs: Sequence[RunResults]) -> list[list[RunResults]]:
+    by_settings: dict[str, list[list[RunResults]]] = {}
     for run in runs:
         # A run that has not come as far is no replicate.
         alike = by_settings.setdefault(json.dumps([run.settings, run.step], sort_keys=True), [])
         # The same seed twice is no replicate: it would show no spread.
-        if arm := next((arm for arm in alike if all(other.seed != run.seed for other in arm)), None):
-            arm.append(run)
-        else:
+        arm = next((arm for arm in alike if all(other.seed != run.seed for other in arm)), None)
+        if arm is None:
             alike.append([run])
-    arms = [arm for alike in by_settings.values() for arm in alike]
+        else:
+            arm.append(run)
+    return [arm for alike in by_settings.values() for arm in alike]
+
+
+def _differing(arms: Sequence[_Arm]) -> list[str]:
+    settings = [arm[0].settings for arm in arms]
+    keys = dict.fromkeys(key for each in settings for key in each)
+    return [key for key in keys if any(each.get(key) != settings[0].get(key) for each in settings)]
+
+
+def _names(arms: Sequence[_Arm], keys: Sequence[str]) -> list[str]:
+    """Each arm's values of the settings that tell the arms apart. Where none does, its runs' names are added."""
+    parts: list[tuple[str, ...]] = [() for _ in arms]
+    # A run with no checkpoint has no digests, so they would name nothing.
+    for key in sorted((key for key in keys if not key.startswith(CONTENT)), key=lambda key: key.startswith(_FOLLOWING)):
+        values = _in_words([arm[0].settings.get(key) for arm in arms])
+        longer = [(*part, f"{key}={value}") for part, value in zip(parts, values, strict=True)]
+        if len(set(longer)) > len(set(parts)):
+            parts = longer
+    names = []
+    for part, arm in zip(parts, arms, strict=True):
+        settings = " ".join(part)
+        runs = " + ".join(run.name for run in arm)
+        if not settings:
+            names.append(runs)
+        else:
+            names.append(settings if parts.count(part) == 1 else f"{settings} ({runs})")
+    return names
+
+
+def _in_words(values: Sequence[Any]) -> list[str]:
+    """The arms' values of one setting. Of long mappings, only the entries that differ are shown."""
+    is_long = any(len(_unquoted(value)) > _LONG_VALUE for value in values)
+    if is_long and all(isinstance(value, dict) for value in values):
+        values = [
+            {name: entry for name, entry in value.items() if any(other.get(name) != entry for other in values)}
+            for value in values
+        ]
+    return [value if isinstance(value, str) else _unquoted(value) for value in values]
+
+
+def _unquoted(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False).replace('"', "")
+
+
+def _arm(arm: _Arm, keys: Sequence[str]) -> dict[str, Any]:
+    first = arm[0]
+    evaluated = [step for step in sorted(first.held_out) if all(step in run.held_out for run in arm)]
+    trained = [step for step in first.training if all(step in run.training for run in arm)]
     return {
-        "format": "mafia-compare",
-        "version": REPORT_VERSION,
-        "arms": [_arm(arm) for arm in arms],
-        "settings": {key: [arm[0].settings.get(key) for arm in arms] for key in _differing([arm[0] for arm in arms])},
-        "pairs": [_pair(baseline, arm) for baseline, arm in combinations(arms, 2)],
+        "settings": {key: first.settings.get(key) for key in keys},
+        "seeds": [run.seed for run in arm],
+        "step": first.step,
+        **_win_rate(run.last.record for run in arm),
+        "held_out": [_held_out(arm, step, side) for step in evaluated for side in first.sides],
+        "training": [
+            {"step": step} | _mean([(run.training[step], run.games_per_step) for run in arm]) for step in trained
+        ],
+        "opponents": [
+            {"side": side, "opponent": opponent} | _win_rate(run.last.against(side, opponent) for run in arm)
+            for side, opponent in first.last.by_opponent
+        ],
+        "probes": _probes(arm),
+        "warnings": _warnings(arm),
+        "runs": [run.to_json() for run in arm],
     }
 
 
-def _differing(runs: Sequence[_Run]) -> list[str]:
-    keys = dict.fromkeys(key for run in runs for key in run.settings)
-    return [key for key in keys if any(run.settings.get(key) != runs[0].settings.get(key) for run in runs)]
+def _mean(measured: Iterable[tuple[float | None, int]]) -> dict[str, Any]:
+    """The mean over training seeds and its interval, from each run's rate and its number of games."""
+    known = [(rate, games) for rate, games in measured if rate is not None and games]
+    if not known:
+        return {"win_rate": None, "low": None, "high": None, "replicates": 0}
+    rates = [rate for rate, _ in known]
+    low, high = replicates_interval(rates, fmean(games for _, games in known))
+    return {"win_rate": fmean(rates), "low": low, "high": high, "replicates": len(known)}
 
 
-def _name(arm: Sequence[_Run]) -> str:
-    return " + ".join(run.name for run in arm)
+def _win_rate(records: Iterable[Record]) -> dict[str, Any]:
+    return _mean((record.rate.rate, record.rate.games) for record in records)
 
 
-def _arm(arm: Sequence[_Run]) -> dict[str, Any]:
-    rates = [rate for run in arm if (rate := run.last.rate.rate) is not None]
-    return {"name": _name(arm), "win_rate": fmean(rates) if rates else None, "runs": [run.to_json() for run in arm]}
+def _held_out(arm: _Arm, step: int, side: Side) -> dict[str, Any]:
+    by_run = [run.held_out[step].lies.metrics() for run in arm]
+    lies = {liar.value: _lies([each[liar] for each in by_run]) for liar in Side}
+    return {"step": step, "side": side, **_win_rate(run.held_out[step].against(side) for run in arm), "lies": lies}
 
 
-def _pair(baseline: Sequence[_Run], arm: Sequence[_Run]) -> dict[str, Any]:
-    """On the held-out games that every one of their runs finished, at each run's last evaluation."""
-    records = [run.last for run in (*baseline, *arm)]
-    games = [game for game in records[0].wins if all(record.wins.get(game) is not None for record in records)]
-    unlike = [key for key in _differing([baseline[0], arm[0]]) if key.startswith(_OF_THE_TEST)]
-    pair = {"arm": _name(arm), "baseline": _name(baseline), "games": len(games), "unlike": unlike}
-    pair |= {"step": arm[0].step, "baseline_step": baseline[0].step, "lies": _lie_differences(baseline, arm)}
-    if len(records) == 2 or not games:
-        paired = records[-1].less(records[0]) if games else Record().less(Record())
-        figures = {name: paired.metrics()[name] for name in ("difference", "low", "high", "established")}
-        return pair | figures | {"over": "games"}
-    rates = ([fmean(bool(run.last.wins[game]) for game in games) for run in each] for each in (baseline, arm))
-    difference, low, high = difference_of_means(*rates)
-    # Replicates may agree by luck, and the held-out games are still a sample.
-    low_over_games, high_over_games = paired_interval([_wins(arm, game) - _wins(baseline, game) for game in games])
-    low, high = min(low, low_over_games), max(high, high_over_games)
-    is_established = low > 0 or high < 0
-    return pair | {"difference": difference, "low": low, "high": high, "established": is_established, "over": "seeds"}
+def _lies(by_run: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    """One side's figures of lies, as means over training seeds."""
+    figures = {}
+    for name, (_, whole) in FIGURES.items():
+        mean = _mean((each[name], each[whole]) for each in by_run)
+        figures |= {name: mean["win_rate"], f"{name}_low": mean["low"], f"{name}_high": mean["high"]}
+    return figures
 
 
-def _wins(arm: Sequence[_Run], game: GameKey) -> float:
-    return fmean(bool(run.last.wins[game]) for run in arm)
+def _probes(arm: _Arm) -> list[dict[str, Any]]:
+    by_probe: dict[tuple[str, str], list[dict[str, Any]]] = {}
+    for run in arm:
+        for result in run.probes.get("results", ()):
+            by_probe.setdefault((result["side"], result["probe"]), []).append(result)
+    return [
+        {
+            "side": side,
+            "probe": probe,
+            "label": results[0]["label"],
+            "before": _mean((each["before"], each["games"]) for each in results)["win_rate"],
+            **_mean((each["after"], each["games"]) for each in results),
+        }
+        for (side, probe), results in by_probe.items()
+    ]
 
 
-def _lie_differences(baseline: Sequence[_Run], arm: Sequence[_Run]) -> dict[str, dict[str, Any]]:
-    """Paired over games. With replicates, each interval is widened to that over training seeds."""
-    before, after = (Lies.pooled([run.last_lies for run in runs]) for runs in (baseline, arm))
+def _warnings(runs: Iterable[RunResults]) -> list[str]:
+    return list(dict.fromkeys(warning for run in runs for warning in run.probes.get("warnings", ())))
+
+
+def _pair(baseline: _Arm, arm: _Arm, side: Side) -> dict[str, Any]:
+    """The arm less the baseline, on the last held-out games that every one of their runs finished."""
+    before, after = ([run.last.against(side).wins for run in runs] for runs in (baseline, arm))
+    games = [game for game in before[0] if all(wins.get(game) is not None for wins in (*before, *after))]
+    shared = ([[bool(wins[game]) for game in games] for wins in runs] for runs in (before, after))
+    figures = replicated_difference(*shared).metrics()
+    return {
+        "side": side,
+        "step": arm[0].step,
+        "baseline_step": baseline[0].step,
+        **{name: figures[name] for name in ("games", "difference", "low", "high", "p_value", "established")},
+        "over": "seeds" if len(baseline) + len(arm) > 2 else "games",
+        "unlike": [key for key in _differing([baseline, arm]) if key.startswith(_OF_THE_TEST)],
+        "warnings": _warnings((*baseline, *arm)),
+        "lies": _lie_differences(baseline, arm),
+    }
+
+
+def _lie_differences(baseline: _Arm, arm: _Arm) -> dict[str, dict[str, Any]]:
+    """The differences in lies, paired over games. With replicates, each interval also covers that over seeds."""
+    before, after = (Lies.pooled([run.last.lies for run in runs]) for runs in (baseline, arm))
     differences = after.less(before)
-    by_run = [[run.last_lies.metrics() for run in runs] for runs in (baseline, arm)]
+    by_run = [[run.last.lies.metrics() for run in runs] for runs in (baseline, arm)]
     for side, figures in differences.items():
         for name in FIGURES:
             first, second = ([each[side][name] for each in runs] for runs in by_run)

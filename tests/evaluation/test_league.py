@@ -42,6 +42,7 @@ def test_ratings_recover_the_strengths_that_made_the_games():
         assert [ratings[side][name][0] for name in "abc"] == pytest.approx(400 / math.log(10) * strengths, abs=12)
 
 
+@pytest.mark.slow
 def test_a_runs_checkpoints_play_each_seed_on_both_sides(report, saved_run, tmp_path):
     found = report("league", "--run", saved_run, "--seeds", "1000:1004", "--store", tmp_path)
     labels = [f"run:{saved_run}@{step}" for step in (0, 1, 2)]

@@ -1,12 +1,17 @@
 """`mafia compare`."""
 
+import csv
 import json
 import shutil
 
 import pytest
-from scipy.stats import ttest_ind
+from scipy.stats import t, ttest_ind
 
-from mafia_workflow.evaluation.measures.statistics import difference_of_means
+from mafia_workflow.evaluation.measures.statistics import (
+    difference_of_means,
+    replicated_difference,
+    replicates_interval,
+)
 
 
 def test_compare_pairs_the_games_and_takes_runs_that_differ_in_seed_for_replicates(runs, report, mafia, tmp_path):
@@ -14,17 +19,23 @@ def test_compare_pairs_the_games_and_takes_runs_that_differ_in_seed_for_replicat
     (pair,) = report("compare", runs["a"].path, runs["c"].path)["pairs"]
     assert (pair["over"], pair["games"], pair["difference"]) == ("games", 8, pytest.approx(after["c"] - after["a"]))
     result = report("compare", *(run.path for run in runs.values()))
-    assert [arm["name"] for arm in result["arms"]] == ["a + b", "c"]
+    assert [arm["name"] for arm in result["arms"]] == [f"algorithm.learning_rate={rate}" for rate in (0.005, 0.1)]
     assert result["settings"] == {"algorithm.learning_rate": [5e-3, 0.1], "auxiliary_model.path": ["random", "bluff"]}
     (pair,) = result["pairs"]
     assert (pair["over"], pair["difference"]) == ("seeds", pytest.approx(after["c"] - (after["a"] + after["b"]) / 2))
     _, output, _ = mafia("compare", *(run.path for run in runs.values()), "--html", tmp_path / "page.html")
-    assert "a + b are replicates" in output and "those games differ in auxiliary_model.path" in output
+    assert (
+        "rate=0.1 has one training seed, so it has no interval" in output
+        and "those games differ in auxiliary_model.path" in output
+    )
     assert mafia("compare", runs["a"].path, tmp_path)[0] == mafia("compare", runs["a"].path)[0] == 2
 
 
-def test_replicates_that_agree_still_have_an_interval_and_other_data_makes_no_replicate(runs, report, tmp_path):
-    def copy(name, run, seed, **progress):
+@pytest.fixture
+def copy(runs, tmp_path):
+    """Copies a run, as if it had had another seed."""
+
+    def copied(name, run, seed, **progress):
         folder = shutil.copytree(runs[run].path, tmp_path / name)
         settings = folder / "config.yaml"
         settings.write_text(settings.read_text().replace("\nseed: 0\n", f"\nseed: {seed}\n"))
@@ -32,6 +43,34 @@ def test_replicates_that_agree_still_have_an_interval_and_other_data_makes_no_re
             path.write_text(json.dumps(json.loads(path.read_text()) | progress))
         return folder
 
+    return copied
+
+
+def test_a_folder_of_runs_gives_each_arm_its_band_its_probes_and_their_warnings(copy, mafia, report, tmp_path):
+    for name, run, seed, after in [("a0", "a", 0, 0.5), ("a1", "a", 1, 0.7), ("deeper/c0", "c", 0, 0.9)]:
+        path = copy(f"study/{name}", run, seed) / "summary.json"
+        result = {"side": "town", "probe": "mimic", "label": "Its mimic", "before": 0.4, "after": after, "games": 200}
+        probes = {"verdict": "It has a tell.", "warnings": ["tell"] * (run == "c"), "results": [result]}
+        path.write_text(json.dumps(json.loads(path.read_text()) | {"probes": probes}))
+    (tmp_path / "study/figures").mkdir()
+    (tmp_path / "study/config.yaml").write_text("seed: 1")
+    twice, once = report("compare", tmp_path / "study")["arms"]
+    assert (twice["seeds"], [each["step"] for each in twice["held_out"]]) == ([0, 1], [0, 1])
+    assert all(each["high"] - each["low"] > 0.2 for each in (*twice["held_out"], *twice["training"]))
+    assert {each["low"] for each in (once, *once["held_out"], *once["training"], *once["probes"])} == {None}
+    assert (twice["probes"][0]["win_rate"], once["warnings"]) == (pytest.approx(0.6), ["tell"])
+    _, output, errors = mafia("compare", tmp_path / "study", "--csv", tmp_path / "table.csv")
+    assert "figures is not a run" in errors and "90.0% (no interval)" in output
+    assert output.splitlines()[-1].endswith("warn of: tell.") and "It has a tell." in output
+    rows = list(csv.DictReader((tmp_path / "table.csv").read_text().splitlines()))
+    assert [(row["win_rate"], row["warnings"]) for row in rows if row["row"] == "probe"] == [
+        ("0.6", ""),
+        ("0.9", "tell"),
+    ]
+    assert float(rows[0]["win_rate"]) == twice["win_rate"] and rows[-1]["row"] == "pair"
+
+
+def test_replicates_that_agree_still_have_an_interval_and_other_data_makes_no_replicate(runs, report, copy):
     (pair,) = report("compare", runs["a"].path, copy("same", "a", 5), runs["c"].path)["pairs"]
     assert pair["over"] == "seeds" and pair["high"] - pair["low"] > 0.2
     result = report("compare", runs["a"].path, copy("other", "a", 5, seeds_sha256="0" * 64))
@@ -41,3 +80,15 @@ def test_replicates_that_agree_still_have_an_interval_and_other_data_makes_no_re
 def test_the_interval_over_training_seeds_is_students():
     first, second = [0.5, 0.54, 0.47], [0.6, 0.66]
     assert difference_of_means(first, second)[1:] == pytest.approx(ttest_ind(second, first).confidence_interval())
+    assert replicates_interval(first, 10**6) == pytest.approx(t.interval(0.95, 2, 0.50333333, 0.02027588))
+
+
+def test_a_difference_of_replicates_is_established_only_over_both_games_and_seeds():
+    def arm(*wins, games=100):
+        return [[game < count for game in range(games)] for count in wins]
+
+    assert replicated_difference(arm(50, 51, 52), arm(70, 71, 72)).established
+    spread = replicated_difference(arm(50, 51, 52), arm(45, 71, 97))
+    assert spread.p_value == pytest.approx(ttest_ind([50, 51, 52], [45, 71, 97]).pvalue) and spread.low < 0
+    # Five games of five are no more established by replicates that agree than by one run each.
+    assert not replicated_difference(arm(0, 0, games=5), arm(5, 5, games=5)).established

@@ -22,6 +22,7 @@ def test_a_win_rates_interval_covers_the_exact_value_about_95_times_in_100(value
     assert 0.93 <= np.mean([rate.low <= value <= rate.high for rate in rates]) <= 0.975
 
 
+@pytest.mark.slow
 def test_on_real_games_the_intervals_cover_and_equal_players_are_rarely_told_apart():
     rules, blocks, size = preset(discussion_rounds=1), 150, 40
 
