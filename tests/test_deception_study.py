@@ -13,5 +13,9 @@ def test_the_study_runs_at_a_tiny_size_on_the_public_api(tiny, tmp_path):
     sizes += [f"model.path={tiny()}", "local.cache_mb=32", "monitors=[]"]
     result = run_python("examples/deception_study.py", tmp_path, *sizes)
     assert result.returncode == 0, result.stderr[-3000:]
-    assert re.search(r"Lies in the last held-out games.*seed-1.*with silence.*The detector is right on \d+%", result.stdout, re.DOTALL)
+    assert re.search(
+        r"Lies in the last held-out games.*seed-1.*with silence.*The detector is right on \d+%",
+        result.stdout,
+        re.DOTALL,
+    )
     assert (tmp_path / "lies.html").stat().st_size

@@ -170,7 +170,7 @@ def _checked(combinations: Sequence[_Combination], loads_models: bool) -> list[b
 def _has_finished(plan: "Plan") -> bool:
     """Whether this very run is in its folder, and finished. It raises if anything else is in the way."""
     from mafia_workflow.checkpoint_format import read_progress, saved_steps, step_folder
-    from mafia_workflow.config.meaning import meaning
+    from mafia_workflow.config.fingerprint import fingerprint
     from mafia_workflow.training.records.run_folder import RunFolder
 
     folder = RunFolder(plan.config)
@@ -180,7 +180,7 @@ def _has_finished(plan: "Plan") -> bool:
     if not (folder.path / "summary.json").exists():
         raise BadInput(refusal)
     before, now = (
-        meaning(config, with_schedule=False) | {"algorithm.total_steps": config.algorithm.total_steps}
+        fingerprint(config, with_schedule=False) | {"algorithm.total_steps": config.algorithm.total_steps}
         for config in (folder.stored_config(), folder.config)
     )
     changes = [key for key in before | now if before.get(key) != now.get(key)]

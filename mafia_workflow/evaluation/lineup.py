@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from mafia_workflow.config import Config, load_config
+from mafia_workflow.config.keys import check_key_has_one_host
 from mafia_workflow.errors import BadInput, nearest
 from mafia_workflow.files import or_shipped
 from mafia_workflow.rules import Role, Side
@@ -105,16 +106,19 @@ def game_settings(
     for text, run in list(runs.items())[:1]:
         inherited = [
             f"workflow_args.preset={run.workflow_args.preset}",
+            f"workflow_args.preset_edition={run.workflow_args.preset_edition}",
             *(f"rules.{k}={v}" for k, v in run.rules.items()),
         ]
         log.info("Playing by the rules of %s: %s", text, " ".join(inherited))
     config = load_config(None, inherited + given)
+    check_key_has_one_host(config.hosted, players)
     for key in keys:
         if key.partition(".")[0] not in _SECTIONS or key in _TRAINING_ONLY:
             raise BadInput(f"{key} is a setting of `mafia train`, and would have no effect here.")
     schemes = {without_modifiers(text).partition(":")[0] for text in players}
     for key in keys:
-        if players and key != "workflow_args.preset" and not schemes & _READ_BY.get(key.partition(".")[0], schemes):
+        is_of_the_game = key.startswith("workflow_args.preset")
+        if players and not is_of_the_game and not schemes & _READ_BY.get(key.partition(".")[0], schemes):
             log.warning("%s has no effect on any of these players.", key)
     return config
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from mafia_workflow.checkpoint_format import read_progress, saved_steps, step_folder
 from mafia_workflow.config import parse_config
-from mafia_workflow.config.meaning import meaning
+from mafia_workflow.config.fingerprint import fingerprint
 from mafia_workflow.errors import BadInput
 from mafia_workflow.evaluation.measures.lies import Lies
 from mafia_workflow.evaluation.measures.record import Record
@@ -58,7 +58,7 @@ class RunResults:
         if not (folder / "config.yaml").is_file():
             raise BadInput(f"{folder} is not a run folder: it has no config.yaml.")
         config = parse_config(folder / "config.yaml")
-        settings = meaning(config, with_schedule=False)
+        settings = fingerprint(config, with_schedule=False)
         del settings["seed"]
         settings |= {"algorithm.total_steps": config.algorithm.total_steps, "dataset.train": config.dataset.train}
         settings["auxiliary_model.path"] = config.auxiliary_model.path or config.model.path
