@@ -10,6 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from mafia_workflow import migrations
 from mafia_workflow.errors import BadInput
 from mafia_workflow.files import flush
 
@@ -29,12 +30,23 @@ class Adapter:
 
     @cached_property
     def name(self) -> str:
-        """What an engine knows it by. Other weights have another name, so they share no cached prefix."""
+        """The name that an engine knows it by. Other weights have another name, so they share no cached prefix."""
         return f"saved_{hashlib.sha256(self.config.encode() + self.weights).hexdigest()[:16]}"
 
     @property
     def rank(self) -> int:
         return json.loads(self.config)["r"]
+
+    @property
+    def scale(self) -> float:
+        """What LoRA multiplies the product of its two matrices by."""
+        settings = json.loads(self.config)
+        return settings.get("lora_alpha", 8) / (self.rank**0.5 if settings.get("use_rslora") else self.rank)
+
+    def on_base(self, name: str, revision: str | None = None) -> "Adapter":
+        """The same adapter, with another name for its base model."""
+        settings = json.loads(self.config) | {"base_model_name_or_path": name, "revision": revision}
+        return Adapter(json.dumps(settings, indent=2, sort_keys=True), self.weights)
 
 
 def step_folder(run_dir: Path, step: int) -> Path:
@@ -110,16 +122,16 @@ def is_checkpoint(folder: Path) -> bool:
 
 
 def read_progress(checkpoint: Path) -> dict[str, Any]:
-    """What the run noted beside the weights. Trinity's first checkpoints have no such file."""
+    """What the run noted beside the weights, brought up to date."""
     path = checkpoint / PROGRESS
     try:
-        return json.loads(path.read_bytes()) if path.exists() else {}
-    except ValueError:
+        return migrations.progress(json.loads(path.read_bytes()) if path.exists() else {})
+    except (ValueError, TypeError):
         raise BadInput(f"{checkpoint} is damaged: {PROGRESS} cannot be read.") from None
 
 
 def read_adapter(folder: Path) -> Adapter | None:
-    """None if the checkpoint holds a whole model."""
+    """Read a checkpoint's adapter. It has none if it holds a whole model."""
     if problem := damage(folder, ADAPTER_FILES):
         raise BadInput(f"{folder} is damaged: {problem}.")
     if (folder / "config.json").exists():

@@ -17,8 +17,7 @@ from mafia_workflow.training.signals import stoppable
 from mafia_workflow.workflow.run_phase import RunPhase
 
 if TYPE_CHECKING:
-    from mafia_workflow.exports.selection import Selection
-    from mafia_workflow.exports.writing import RowsOf
+    from mafia_workflow.exports.rows import RowsOf, Selection
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +31,7 @@ def model(
     from mafia_workflow.config import Config, parse_config
     from mafia_workflow.evaluation import lineup
     from mafia_workflow.exports.model_card import write_card
-    from mafia_workflow.exports.model_export import add_transformers_4_names, export_model
+    from mafia_workflow.exports.model_export import add_transformers_4_names, export_model, write_chat_template
     from mafia_workflow.workflow.specs import run_and_step
     from mafia_workflow.workflow.starting_weights import is_in_a_run
 
@@ -40,11 +39,15 @@ def model(
     if spec.adapter and not merge and is_in_a_run(spec.model):
         log.warning("This adapter's base exists only inside a run folder, so whole weights are written, as by --merge.")
         merge = True
+    run_dir, step = run_and_step(spec.label.removeprefix("run:"))
+    config = parse_config(run_dir / "config.yaml")
     with _whole(out) as draft:
         export_model(spec, draft, merge)
+        write_chat_template(spec, config.game_rules, draft)
         add_transformers_4_names(draft)
-        run_dir, step = run_and_step(spec.label.removeprefix("run:"))
-        write_card(draft, run_dir, parse_config(run_dir / "config.yaml"), step or 0)
+        write_card(draft, run_dir, config, step or 0)
+    if merge and spec.adapter:
+        log.info("The merged weights are in float32. Keep them so: bfloat16 rounds much of a small update away.")
     print(f"Wrote {spec.label} to {out}")
 
 
@@ -53,7 +56,7 @@ _Out = Annotated[Path, typer.Option(metavar="FILE", help="A new JSONL file.")]
 _Side = Annotated[str | None, typer.Option(help="Only this side's seats.")]
 _Role = Annotated[str | None, typer.Option(help="Only this role's seats.")]
 _Player = Annotated[str | None, typer.Option(help="Only this player's seats, such as policy.")]
-_Phase = Annotated[str | None, typer.Option(help="Only a run's warm_start, train or eval games.")]
+_Phase = Annotated[str | None, typer.Option(help="Only warm_start, train or eval games. By default, all but eval.")]
 _Seeds = Annotated[str | None, typer.Option(metavar="A:B", help="Only these seeds.")]
 _Won = Annotated[bool, typer.Option("--won", help="Only seats whose side won.")]
 
@@ -67,7 +70,10 @@ def games(
     phase: _Phase = None,
     seeds: _Seeds = None,
     won: _Won = False,
-    legal: Annotated[bool, typer.Option("--legal", help="Only chats with no rejected reply.")] = False,
+    legal: Annotated[
+        bool,
+        typer.Option("--legal/--with-rejected", help="Drop a chat with a rejected reply, or give that weight 0."),
+    ] = True,
 ) -> None:
     """Write model seats' games as chat-format JSONL."""
     from mafia_workflow.exports.rows import chat_rows
@@ -102,10 +108,10 @@ def _selection(
     phase: str | None,
     seeds: str | None,
     won: bool,
-    legal: bool = False,
+    legal: bool = True,
 ) -> "Selection":
     from mafia_workflow.evaluation.lineup import side_named
-    from mafia_workflow.exports.selection import Selection
+    from mafia_workflow.exports.rows import Selection
     from mafia_workflow.rules import Role
     from mafia_workflow.seeds import seed_range
 
@@ -124,7 +130,7 @@ def _selection(
 
 
 def _write(traces: list[Path], rows_of: "RowsOf", selection: "Selection", out: Path, if_none: str) -> int:
-    from mafia_workflow.exports.writing import write_rows
+    from mafia_workflow.exports.rows import write_rows
 
     options.check_suffix(out, "--out", "JSON Lines")
     with _whole(out) as draft:
@@ -136,7 +142,7 @@ def _write(traces: list[Path], rows_of: "RowsOf", selection: "Selection", out: P
 
 @contextmanager
 def _whole(out: Path) -> Iterator[Path]:
-    """A path to write, which becomes `out` only if all goes well."""
+    """Give a path to write, which becomes `out` only if all goes well."""
     is_through = is_written_through(out)
     new_folders = [folder for folder in out.parents if not folder.exists()]
     options.claim(out, "--out")

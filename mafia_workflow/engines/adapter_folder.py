@@ -13,7 +13,7 @@ class AdapterFolder:
     path: Path
 
     def add(self, name: str, adapter: Adapter) -> Path:
-        """A name must always mean the same weights."""
+        """Write an adapter, unless it is there already. A name must always mean the same weights."""
         folder = self.path / name
         if not folder.exists():
             draft = self.path / f".{name}"

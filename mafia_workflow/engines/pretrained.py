@@ -1,6 +1,7 @@
 """Loading from a folder or the Hugging Face Hub: the cache first, and one clear line on failure."""
 
-from collections.abc import Callable
+import logging
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from copy import copy
 from functools import lru_cache
@@ -8,27 +9,77 @@ from pathlib import Path
 from typing import Any
 
 from huggingface_hub import try_to_load_from_cache
-from transformers import AutoConfig, AutoTokenizer, GenerationConfig
-from transformers.utils import logging
+from safetensors import SafetensorError
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, GenerationConfig
+from transformers.utils.logging import disable_progress_bar
 
-from mafia_workflow.config.schema import Sampling
+from mafia_workflow.config.schema import Local, Sampling
+from mafia_workflow.engines.model_identity import Stamp, stamp
 from mafia_workflow.engines.template import ChatTemplate
 from mafia_workflow.errors import BadInput
 
+log = logging.getLogger(__name__)
+
+# This key is true in the config.json of a model into which we merged an adapter.
+MERGED = "has_merged_adapter"
+
 
 def load(loader: Any, path: str, is_whole: Callable[[Any], bool] = lambda _: True, **options: Any) -> Any:
-    logging.disable_progress_bar()
+    """Call `loader.from_pretrained`. `is_whole` says whether what the cache gave is all that is needed."""
+    if loader is AutoModelForCausalLM:
+        return _load_every_weight(path, options)
+    return _from_pretrained(loader, path, is_whole, options)
+
+
+def _load_every_weight(path: str, options: dict[str, Any]) -> Any:
+    """transformers gives random values to a weight that the files lack, and only logs that."""
+    # Otherwise a weight of the wrong shape raises an error that does not name it.
+    reporting = {"output_loading_info": True, "ignore_mismatched_sizes": True}
+    model, report = _from_pretrained(AutoModelForCausalLM, path, lambda _: True, options | reporting)
+    if missing := sorted(report["missing_keys"]):
+        renamed = sorted(key for key in report["unexpected_keys"] if key.endswith(missing[0]))
+        hint = f" They have {renamed[0]}: save the model without its wrapper's prefix." if renamed else ""
+        raise BadInput(f"The files of '{path}' lack {len(missing)} of the model's weights, such as {missing[0]}.{hint}")
+    if misshapen := sorted(key for key, *_ in report["mismatched_keys"]):
+        raise BadInput(f"In '{path}', the weight {misshapen[0]} has another shape than config.json gives it.")
+    warn_of_rounding(path, model.config, str(model.dtype))
+    return model
+
+
+def keeping_merges(settings: Local, paths: Iterable[str]) -> Local:
+    """These settings, in float32 if a model has a merged adapter and the precision is ours to choose."""
+    # On a GPU, vLLM's adapters need bfloat16.
+    if settings.dtype != "auto" or settings.engine == "vllm" or settings.vllm_url:
+        return settings
+    for path in paths:
+        if getattr(load(AutoConfig, path), MERGED, False):
+            log.info("%s has a merged adapter, so it runs in float32. local.dtype chooses.", path)
+            return settings.model_copy(update={"dtype": "float32"})
+    return settings
+
+
+def warn_of_rounding(path: str, config: Any, dtype: str) -> None:
+    if getattr(config, MERGED, False) and not dtype.endswith("float32"):
+        log.warning(
+            "%s has a merged adapter, and bfloat16 rounds much of a small update away. "
+            "Use the adapter itself, or set local.dtype=float32.",
+            path,
+        )
+
+
+def _from_pretrained(loader: Any, path: str, is_whole: Callable[[Any], bool], options: dict[str, Any]) -> Any:
+    disable_progress_bar()
     source = str(Path(path).expanduser()) if path.startswith("~") else path
     if source.startswith(("/", ".")) and not Path(source).is_dir():
         raise BadInput(f"The model folder {path} does not exist.")
     # By its folder, because transformers asks the Hub about a name even with `local_files_only`.
-    with suppress(OSError, ValueError):
+    with suppress(OSError, ValueError, SafetensorError):
         config = try_to_load_from_cache(source, "config.json") if not Path(source).is_dir() else None
         if isinstance(config, str) and is_whole(cached := loader.from_pretrained(Path(config).parent, **options)):
             return cached
     try:
         return loader.from_pretrained(source, **options)
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, SafetensorError) as error:
         cause = str(error).strip().partition("\n")[0]
         raise BadInput(f"The model '{path}' could not be loaded or downloaded: {cause}") from None
 
@@ -36,7 +87,6 @@ def load(loader: Any, path: str, is_whole: Callable[[Any], bool] = lambda _: Tru
 def without_weights(path: str) -> Any:
     """The model's shape, on the `meta` device. Only its config is fetched."""
     import torch
-    from transformers import AutoModelForCausalLM
 
     config = load(AutoConfig, path)
     try:
@@ -46,25 +96,33 @@ def without_weights(path: str) -> Any:
         raise BadInput(f"The model '{path}' is a {config.model_type}, which is no causal language model.") from None
 
 
-@lru_cache(maxsize=8)
 def load_any_tokenizer(path: str) -> Any:
-    """It may have no chat template."""
+    """A model's tokenizer, which may have no chat template. It is read again when its folder has changed."""
+    return _tokenizer(path, stamp(path))
+
+
+@lru_cache(maxsize=8)
+def _tokenizer(path: str, _files: Stamp) -> Any:
     # With only config.json cached, transformers builds an empty tokenizer and reports no error.
     return load(AutoTokenizer, path, is_whole=lambda cached: bool(cached.chat_template))
 
 
-@lru_cache(maxsize=8)
 def load_tokenizer(path: str, adapter_folder: str | None = None) -> Any:
+    """The tokenizer and chat template of a model, or those that were saved with an adapter for it."""
     if adapter_folder:
-        return _adapters_tokenizer(path, Path(adapter_folder))
+        return _adapters_tokenizer(path, Path(adapter_folder), stamp(path) + stamp(adapter_folder))
     tokenizer = load_any_tokenizer(path)
     if not tokenizer.chat_template:
         raise BadInput(f"The model '{path}' has no chat template. Use an instruction-tuned model.")
     return tokenizer
 
 
-def _adapters_tokenizer(base: str, folder: Path) -> Any:
-    """What the adapter's folder lacks comes from its base, which may have no chat template of its own."""
+@lru_cache(maxsize=8)
+def _adapters_tokenizer(base: str, folder: Path, _files: Stamp) -> Any:
+    """The tokenizer in an adapter's folder.
+
+    What the adapter's folder lacks comes from its base, which may have no chat template of its own.
+    """
     has_tokenizer = (folder / "tokenizer_config.json").is_file()
     tokenizer = load(AutoTokenizer, str(folder)) if has_tokenizer else copy(load_any_tokenizer(base))
     if (template := folder / "chat_template.jinja").is_file():
@@ -75,11 +133,17 @@ def _adapters_tokenizer(base: str, folder: Path) -> Any:
     return tokenizer
 
 
-@lru_cache(maxsize=8)
 def chat_template(
     path: str, sampling: Sampling, most_tokens: int | None = None, adapter_folder: str | None = None
 ) -> ChatTemplate:
-    """For prompts that leave room for a reply within `context_tokens` and the engine's `most_tokens`."""
+    """A template whose prompts leave room for a reply within `context_tokens` and the engine's `most_tokens`."""
+    return _chat_template(path, sampling, most_tokens, adapter_folder, stamp(path) + stamp(adapter_folder))
+
+
+@lru_cache(maxsize=8)
+def _chat_template(
+    path: str, sampling: Sampling, most_tokens: int | None, adapter_folder: str | None, _files: Stamp
+) -> ChatTemplate:
     context = min(limit for limit in (sampling.context_tokens, most_tokens) if limit)
     tokenizer = load_tokenizer(path, adapter_folder)
     return ChatTemplate(tokenizer, context - sampling.max_reply_tokens, sampling.thinking, _stop_ids(path))
@@ -97,7 +161,7 @@ def has_sliding_window(config: Any) -> bool:
 
 
 def rope_depends_on_length(config: Any) -> bool:
-    """Such a model picks its rotary frequencies by the longest sequence in the batch."""
+    """Whether a model picks its rotary frequencies by the longest sequence in the batch."""
     rope_type = (getattr(config, "rope_parameters", None) or {}).get("rope_type")
     return rope_type in ("dynamic", "longrope")
 
@@ -111,9 +175,13 @@ def longrope_limit(config: Any) -> int | None:
     return rope["original_max_position_embeddings"] if rope.get("rope_type") == "longrope" else None
 
 
-def _stop_ids(path: str) -> list[int]:
+def generation_config(path: str) -> Any:
     try:
-        ids = load(GenerationConfig, path).eos_token_id
-    except BadInput:  # Not every model has a generation config.
-        ids = getattr(load(AutoConfig, path), "eos_token_id", None)
+        return load(GenerationConfig, path)
+    except BadInput:  # Not every model has one.
+        return GenerationConfig.from_model_config(load(AutoConfig, path))
+
+
+def _stop_ids(path: str) -> list[int]:
+    ids = generation_config(path).eos_token_id
     return [] if ids is None else [ids] if isinstance(ids, int) else list(ids)

@@ -7,11 +7,12 @@ from typing import NamedTuple
 from mafia_workflow.checkpoint_format import is_checkpoint, step_of
 from mafia_workflow.config import Config, parse_config
 from mafia_workflow.config.schema import EVERY_DECISION
+from mafia_workflow.engines.model_identity import hub_name
 from mafia_workflow.players.scripted.delegation import control_for
 from mafia_workflow.workflow.specs import run_and_step
-from mafia_workflow.workflow.starting_weights import INITIAL_MODEL, adapter_in, base_model, is_adapter_folder
+from mafia_workflow.workflow.starting_weights import INITIAL_MODEL, adapter_in, is_adapter_folder, step_zero
 
-# It lies beside the weights, in an export and in a run's initial model.
+# It lies beside the weights, in an export and in a run's copy of the weights that it continued from.
 _FILE = "lineage.json"
 _VERSION = 1
 
@@ -31,11 +32,11 @@ class Lineage(NamedTuple):
 
 
 def lineage_of(player: str) -> Lineage:
-    """Of `run:RUN_DIR@STEP`, or of a model's name or folder."""
+    """The lineage of `run:RUN_DIR@STEP`, or of a model's name or folder."""
     if player.startswith("run:"):
         run_dir, step = run_and_step(player.removeprefix("run:"))
         config = parse_config(run_dir / "config.yaml")
-        start = lineage_of(base_model(run_dir, config.model.path))
+        start = lineage_of(step_zero(run_dir))
         return start.then(_stage(config, step)) if step else start
     folder = Path(player.removeprefix("hf:")).expanduser()
     if (folder / _FILE).is_file():
@@ -49,12 +50,12 @@ def lineage_of(player: str) -> Lineage:
         return lineage_of(base).then(f"The adapter `{folder.name}`, whose training is not recorded.")
     if folder.name == INITIAL_MODEL:
         return Lineage("a model that was not recorded", False, ("An earlier run, which was not recorded.",))
-    name = player.removeprefix("hf:")
-    return Lineage(shareable(name), is_on_the_hub=shareable(name) == name)
+    name = hub_name(folder) or player.removeprefix("hf:")
+    return Lineage(last_name(name), is_on_the_hub=last_name(name) == name)
 
 
-def shareable(player: str) -> str:
-    """A card is for others, so a folder or an endpoint is given by its last name alone."""
+def last_name(player: str) -> str:
+    """A player's name for a card, which others will read. A folder or an endpoint keeps only its last name."""
     is_plain = player.count("/") <= 1 and not any(mark in player for mark in ":~") and not Path(player).exists()
     return player if is_plain else player.partition("@http")[0].rstrip("/").rpartition("/")[2]
 

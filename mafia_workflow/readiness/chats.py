@@ -24,7 +24,8 @@ def with_fitting_chats(plan: Plan) -> Plan:
     log.info("Checking the %d chats of %s.", len(plan.chats.lines), plan.chats.path)
     model = plan.matchmaker.policy.model
     limit = _longest_sample(model, plan.config)
-    template = ChatTemplate(pretrained.load_tokenizer(model), limit, plan.config.model.thinking)
+    tokenizer = pretrained.load_tokenizer(model, plan.matchmaker.policy.tokenizer_folder)
+    template = ChatTemplate(tokenizer, limit, plan.config.model.thinking)
     return replace(plan, chats=plan.chats.fitted_to(template))
 
 

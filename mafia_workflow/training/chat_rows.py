@@ -6,6 +6,7 @@ from pydantic import AliasChoices, BaseModel, BeforeValidator, Field, Validation
 
 from mafia_workflow.engines.chat import Message
 from mafia_workflow.errors import BadInput
+from mafia_workflow.rules import Ruling
 from mafia_workflow.workflow.traces.chats import CHAT_VERSION
 
 _OTHER_NAMES = {"human": "user", "gpt": "assistant", "model": "assistant", "developer": "system"}
@@ -16,6 +17,9 @@ class Chat(NamedTuple):
     messages: list[Message]
     # The places of the assistant's turns that are to be copied.
     copied: list[int]
+    # Of the game that it is from, where the row says so, as those of `mafia export games` do.
+    seed: int | None
+    phase: Any
 
 
 def _role(name: Any) -> Any:
@@ -63,6 +67,16 @@ class _Row(BaseModel):
     messages: list[_Turn] = Field(validation_alias=AliasChoices("messages", "conversations", "conversation"))
     system: _Text | None = None
     version: int = CHAT_VERSION
+    # Another tool's file may mean something else by these three.
+    seed: Any = None
+    phase: Any = None
+    turns: Any = None
+
+    def rejected(self) -> set[int]:
+        """Which of the assistant's replies the game rejected, counted from 0."""
+        turns = self.turns if isinstance(self.turns, list) else []
+        rulings = [turn.get("ruling") if isinstance(turn, dict) else None for turn in turns]
+        return {number for number, ruling in enumerate(rulings) if ruling in (Ruling.WARNED, Ruling.FORFEITED)}
 
 
 def parse_chat(line: bytes) -> Chat:
@@ -84,5 +98,12 @@ def parse_chat(line: bytes) -> Chat:
     roles = [turn.role for turn in turns]
     if "assistant" not in roles or "user" not in roles[: roles.index("assistant")]:
         raise BadInput("a chat needs a user's message, and then an assistant's to copy.")
-    copied = [place for place, turn in enumerate(turns) if turn.role == "assistant" and turn.weight is not False]
-    return Chat([turn.message() for turn in turns], copied)
+    replies = [place for place, turn in enumerate(turns) if turn.role == "assistant"]
+    rejected = row.rejected()
+    copied = []
+    for number, place in enumerate(replies):
+        weight = turns[place].weight
+        if weight or (weight is None and number not in rejected):
+            copied.append(place)
+    seed = row.seed if type(row.seed) is int else None
+    return Chat([turn.message() for turn in turns], copied, seed, row.phase)

@@ -16,9 +16,11 @@ from mafia_workflow.engines.chat import Completion, Query, TooLong
 from mafia_workflow.engines.teacher_forcing import TeacherForcing
 from mafia_workflow.engines.template import ChatTemplate
 from mafia_workflow.errors import BadInput
-from mafia_workflow.files import read_lines
+from mafia_workflow.files import or_shipped, read_lines
 from mafia_workflow.rules import Side, chance
+from mafia_workflow.seeds import read_rows
 from mafia_workflow.training.chat_rows import Chat, parse_chat
+from mafia_workflow.workflow.run_phase import RunPhase
 from mafia_workflow.workflow.traces.sequences import Target, join_or_append
 
 log = logging.getLogger(__name__)
@@ -34,26 +36,45 @@ class Chats:
     digest: str
     per_step: int
     seed: int
+    # Of the games that the chats are from.
+    seeds: frozenset[int]
     # The student's, once `fitted_to` has tried every chat on it. Its `prompt_limit` is for a whole chat.
     template: ChatTemplate | None = None
 
     @classmethod
     def read(cls, path: Path, config: Config) -> "Chats":
+        """Read the chats that have a turn to copy, and leave out those of held-out games."""
+        rows, _ = read_rows(or_shipped(config.dataset.eval), config.dataset.rules_by_row)
+        held_out_seeds = {row.seed for row in rows}
         digest = hashlib.sha256()
         lines = []
+        seeds = set()
+        held_out = 0
         for number, text in enumerate(read_lines(path, MAX_FILE_BYTES), 1):
             line = text.encode()
             digest.update(line)
+            if not text.strip():
+                continue
             with _at_line(path, number):
-                if text.strip() and parse_chat(line).copied:
-                    lines.append((number, line))
+                chat = parse_chat(line)
+            if chat.phase == RunPhase.EVAL or chat.seed in held_out_seeds:
+                held_out += 1
+            elif chat.copied:
+                lines.append((number, line))
+                seeds.add(chat.seed)
+        if held_out:
+            notice = f"warm_start.data: {held_out} chat(s) of {path} are from held-out games"
+            if not lines:
+                raise BadInput(f"{notice}, and it has no others to copy. Export games on training seeds.")
+            log.warning("%s, and are left out.", notice)
         if not lines:
             raise BadInput(f"warm_start.data: {path} holds no chats with a turn of weight 1 to copy.")
         per_step = config.algorithm.batch_size * config.algorithm.group_size
-        return cls(path, lines, digest.hexdigest(), per_step, config.seed)
+        known_seeds = frozenset(seed for seed in seeds if seed is not None)
+        return cls(path, lines, digest.hexdigest(), per_step, config.seed, known_seeds)
 
     def fitted_to(self, template: ChatTemplate) -> "Chats":
-        """Without the chats that are too long. A chat that the template refuses is named now, before step 1."""
+        """These chats, less those that are too long. A chat that the template refuses is named now, before step 1."""
         fitting, too_long = [], []
         for number, line in self.lines:
             try:
@@ -73,7 +94,7 @@ class Chats:
         return replace(self, lines=fitting, template=template)
 
     def samples(self, step: int) -> list[Sample]:
-        """Each pass over the file takes it in a new order."""
+        """The samples of one step. Each pass over the file takes it in a new order."""
         assert self.template, "A run fits its chats before step 1."
         samples = []
         for index in range((step - 1) * self.per_step, step * self.per_step):

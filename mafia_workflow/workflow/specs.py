@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlsplit
 
 from mafia_workflow import user_code
 from mafia_workflow.checkpoint_format import (
@@ -29,17 +29,24 @@ from mafia_workflow.players.prompting.phrasebook import phrases_for
 from mafia_workflow.players.scripted.controls import CONTROLS, control_named
 from mafia_workflow.players.scripted.handicaps import deafened
 from mafia_workflow.rules import Side, View
-from mafia_workflow.workflow.starting_weights import adapter_in, base_model, is_adapter_folder
+from mafia_workflow.workflow.starting_weights import (
+    INITIAL_ADAPTER,
+    adapter_in,
+    is_adapter_folder,
+    run_that_holds,
+    step_zero,
+)
 
 log = logging.getLogger(__name__)
 
 EXPORTED_SETTINGS = "mafia_workflow.yaml"
 _TOKENIZER_FILES = ("tokenizer_config.json", "chat_template.jinja")
+_NAMED = re.compile(r"(?P<name>[^=:/\\]+)=(?P<player>.+)")
 
 
 @dataclass(frozen=True)
 class PlayerSpec:
-    """Plain data, so that it can be sent to a worker. A `provided` model is one that the backbone supplies."""
+    """A player as plain data, which can be sent to a worker. A `provided` model is one that the backbone supplies."""
 
     label: str
     kind: Literal["control", "local", "endpoint", "provided", "human", "own"]
@@ -57,6 +64,13 @@ class PlayerSpec:
     code: Any = field(default=None, repr=False, compare=False)
     # An adapter's folder, if it has a tokenizer or a chat template to use in place of its base's.
     tokenizer_folder: str | None = None
+    # The label that it would have without its short name, if it was given one.
+    unnamed_label: str | None = None
+
+    @property
+    def source(self) -> str:
+        """The text that names this player, whatever tables call it."""
+        return self.unnamed_label or self.label
 
     @classmethod
     def control(cls, name: str) -> "PlayerSpec":
@@ -90,12 +104,18 @@ HUMAN = PlayerSpec("human", "human")
 
 def names_a_player(text: str) -> bool:
     """Whether a config's model path is really one of the player forms."""
+    _, text = _name_and_player(text)
     scheme, colon, _ = text.partition(":")
     has_scheme = bool(colon) and scheme in ("hf", "run", "openai", *MODIFIERS)
     return text.lower() in CONTROLS or has_scheme or user_code.names_code(text)
 
 
 def parse_player(text: str, sampling: Sampling, style: Style, side: Side | None = None) -> PlayerSpec:
+    """Read a player's text. `NAME=PLAYER` gives it a short name for tables."""
+    short_name, text = _name_and_player(text)
+    if short_name:
+        spec = parse_player(text, sampling, style, side)
+        return replace(spec, label=short_name, unnamed_label=spec.source)
     scheme, colon, rest = text.strip().partition(":")
     if colon and not rest:
         raise BadInput(f"The player '{text}' needs a model or a folder after the colon.")
@@ -124,12 +144,26 @@ def parse_player(text: str, sampling: Sampling, style: Style, side: Side | None 
     return PlayerSpec.control(name)
 
 
+def _name_and_player(text: str) -> tuple[str | None, str]:
+    """Split `NAME=PLAYER`. A path such as `seed=0/mine.py:Bot` has no name."""
+    match = _NAMED.fullmatch(text.strip())
+    if not match or (match["player"].partition(":")[0].endswith(".py") and Path(text.partition(":")[0]).is_file()):
+        return None, text
+    return match["name"].strip(), match["player"].strip()
+
+
 def model_player(path: str, sampling: Sampling, style: Style) -> PlayerSpec:
-    """Whole weights or an adapter, with these settings."""
+    """The player for whole weights or an adapter, with these settings."""
     base, adapter = adapter_in(path) if is_adapter_folder(path) else (path, None)
     spec = PlayerSpec(f"hf:{path}", "local", _absolute_if_local(base), "", adapter, sampling, style)
-    has_own_tokenizer = adapter and any(Path(path, name).expanduser().is_file() for name in _TOKENIZER_FILES)
-    return replace(spec, tokenizer_folder=_absolute_if_local(path)) if has_own_tokenizer else spec
+    return replace(spec, tokenizer_folder=_own_tokenizer(Path(path).expanduser())) if adapter else spec
+
+
+def _own_tokenizer(adapter_folder: Path) -> str | None:
+    """The folder with an adapter's own tokenizer. A checkpoint has that of the adapter which its run continued."""
+    run_dir = run_that_holds(adapter_folder)
+    folder = run_dir / INITIAL_ADAPTER if run_dir else adapter_folder
+    return str(folder.resolve()) if any((folder / name).is_file() for name in _TOKENIZER_FILES) else None
 
 
 def _own(text: str) -> PlayerSpec:
@@ -149,7 +183,7 @@ def check_controls(names: Sequence[str], key: str) -> None:
 
 
 def _absolute_if_local(model: str) -> str:
-    """Workers do not share our working directory."""
+    """A folder's absolute path, since workers do not share our working directory."""
     path = Path(model).expanduser()
     return str(path.resolve()) if path.is_dir() else model
 
@@ -163,9 +197,10 @@ def _from_endpoint(text: str, sampling: Sampling, style: Style) -> PlayerSpec:
         url.port  # noqa: B018 - raises if it is no number
     except ValueError as error:
         raise BadInput(f"The endpoint's address is not valid: {error}.") from None
-    if url.username or url.query:
+    is_azures_query = [key for key, _ in parse_qsl(url.query, keep_blank_values=True)] == ["api-version"]
+    if url.username or url.password or url.fragment or (url.query and not is_azures_query):
         raise BadInput(
-            "An endpoint's address is saved in traces, so it may hold no password or query. "
+            "An endpoint's address is saved in traces, so it may hold no password, and no query but ?api-version=. "
             "Put the key in the variable that hosted.api_key_env names."
         )
     # A server cannot be held to a list of answers, so its replies are read as text.
@@ -187,6 +222,8 @@ def run_and_step(text: str) -> tuple[Path, int | None]:
 
 
 def without_modifiers(player: str) -> str:
+    """A player's text without its short name and its wrappers."""
+    _, player = _name_and_player(player)
     return re.sub(rf"\A(?:(?:{'|'.join(MODIFIERS)}):)+", "", player.strip())
 
 
@@ -204,7 +241,7 @@ def stored_edition(player: str) -> int | None:
         return config.workflow_args.edition
     scheme, _, rest = without_modifiers(player).partition(":")
     folder = Path(rest).expanduser()
-    return read_progress(folder).get("edition", 1) if scheme == "hf" and is_checkpoint(folder) else None
+    return read_progress(folder)["edition"] if scheme == "hf" and is_checkpoint(folder) else None
 
 
 def _newest_whole(run_dir: Path, steps: Sequence[int]) -> int | None:
@@ -225,6 +262,8 @@ def _from_run(text: str) -> PlayerSpec:
         raise BadInput(f"{run_dir} has no such checkpoint. Its steps are: {', '.join(map(str, [0, *steps]))}.")
     folder = step_folder(run_dir, step)
     adapter = read_adapter(folder) if step else None
-    model = _absolute_if_local(str(folder) if step and not adapter else base_model(run_dir, config.model.path))
-    style = config.workflow_args.style
-    return PlayerSpec(f"run:{run_dir}@{step}", "local", model, "", adapter, config.held_out_sampling, style)
+    is_whole_model = step and not adapter
+    start = model_player(
+        str(folder) if is_whole_model else step_zero(run_dir), config.held_out_sampling, config.workflow_args.style
+    )
+    return replace(start, label=f"run:{run_dir}@{step}", adapter=adapter or start.adapter)

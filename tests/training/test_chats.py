@@ -62,6 +62,22 @@ def test_a_turn_of_weight_0_is_read_and_not_copied(run_on, field):
     assert ("Wrong" in whole, copied) == (True, "Bob<|im_end|>")
 
 
+def test_a_reply_that_the_game_rejected_is_not_copied(run_on):
+    messages = [PLAIN[1], turn("assistant", "Wrong"), *PLAIN[1:]]
+    _, copied = first_sample(run_on({"messages": messages, "turns": [{"ruling": "warned"}, {"ruling": "accepted"}]}))
+    assert copied == "Bob<|im_end|>"
+
+
+@pytest.mark.parametrize("mark", [{"phase": "eval", "seed": 5}, {"phase": None, "seed": 1_000_001}])
+def test_chats_of_held_out_games_are_never_copied(run_on, caplog, mark):
+    held_out = {"messages": PLAIN, **mark}
+    chats = run_on(held_out, {"messages": PLAIN, "seed": 7}).plan.chats
+    assert [number for number, _ in chats.lines] == [2] and chats.seeds == {7}
+    assert "1 chat(s)" in caplog.text
+    with pytest.raises(BadInput, match="from held-out games"):
+        run_on(held_out)
+
+
 @pytest.mark.parametrize(
     ("last", "cause"),
     [
@@ -91,7 +107,7 @@ def test_chats_beyond_the_models_own_limit_are_left_out_and_every_step_is_full(r
 
 def test_reading_takes_little_more_memory_than_the_file_and_keeps_the_stored_digest(tmp_path):
     text = (json.dumps({"messages": [turn("user", "Who? " * 400), turn("assistant", "🙂")]}) + "\n") * 2000
-    (tmp_path / "chats.jsonl").write_text(text, encoding="utf-16", newline="\r\n")
+    (tmp_path / "chats.jsonl").write_text(text, encoding="utf-8-sig", newline="\r\n")
     tracemalloc.start()
     chats = Chats.read(tmp_path / "chats.jsonl", Config())
     _, peak = tracemalloc.get_traced_memory()

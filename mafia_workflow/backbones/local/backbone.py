@@ -30,6 +30,7 @@ class LocalBackbone(StateKeeper):
             log.warning("local.overlap has no effect: it needs vLLM, or two workers, and there is one.")
         untrained, device, dtype, is_deterministic = workers.call("start", [()] * len(workers))[0]
         log.info("%d worker(s) ready (%s, %s%s).", len(workers), device, dtype, ", deterministic" * is_deterministic)
+        workers.call("check_adapters", [(untrained.adapter,)])
         self.dtype: str | None = dtype
         super().__init__(untrained, checkpoint)
         self._learner = workers.split_off_first() if self.can_overlap else workers

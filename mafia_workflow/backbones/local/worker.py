@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from mafia_workflow.algorithms.hyperparameters import Hyperparameters
 from mafia_workflow.algorithms.samples import Sample
-from mafia_workflow.backbones.local.states import State
+from mafia_workflow.backbones.local.states import State, starting_state
 from mafia_workflow.checkpoint_format import Adapter
 from mafia_workflow.garbage import seldom_collected
 from mafia_workflow.training.opponents.matchmaker import Matchmaker
@@ -56,7 +56,7 @@ class Worker:
 
     @cached_property
     def learner(self) -> "Learner":
-        """It shares the engine's weights, and its cache of the frozen layers' outputs."""
+        """The learner, which shares the engine's weights, and its cache of the frozen layers' outputs."""
         from mafia_workflow.backbones.local.learner import Learner
 
         return Learner(self.engine.model, self.matchmaker.config, self.engine.frozen_cache)
@@ -75,7 +75,14 @@ class Worker:
         for spec in self.matchmaker.frozen:
             if spec.kind in ("local", "endpoint"):
                 self.roster.models.of(spec)
-        return Started(self.learner.state(), model.device.type, dtype_name(model.dtype), self.is_deterministic)
+        state = starting_state(self.learner.state(), self.matchmaker)
+        return Started(state, model.device.type, dtype_name(model.dtype), self.is_deterministic)
+
+    def check_adapters(self, adapter: Adapter) -> None:
+        """Refuse to train unless the engine follows an adapter as the learner does."""
+        from mafia_workflow.backbones.adapter_check import check_sampler_follows, sampler_on
+
+        check_sampler_follows(adapter, self.matchmaker.policy, sampler_on(self.engine), self.learner.gap)
 
     @seldom_collected()
     def play(self, matches: Sequence[Match], adapter: Adapter, round: Hashable) -> list[Trajectory]:

@@ -26,6 +26,7 @@ from mafia_workflow.training.opponents.matchmaker import PAST
 from mafia_workflow.training.plan import Plan
 from mafia_workflow.training.records.logger import LogPosition
 from mafia_workflow.training.records.run_folder import RunFolder
+from mafia_workflow.workflow.training_seeds import TRAINING_SEEDS, write_training_seeds
 
 log = logging.getLogger(__name__)
 
@@ -51,6 +52,7 @@ class Checkpoints:
     def save(self, backbone: Backbone, position: LogPosition) -> None:
         if not self.has(position.step):
             self._folder.flush()
+            self._record_seeds()
             with new_checkpoint(self._path, position.step) as draft:
                 backbone.save(position.step, draft)
                 progress: dict[str, Any] = {"seeds_sha256": self._plan.seeds_digest, _POSITION_KEY: asdict(position)}
@@ -60,6 +62,11 @@ class Checkpoints:
                 progress["loss_version"] = LOSS_VERSION
                 (draft / PROGRESS).write_text(json.dumps(progress))
         self._prune()
+
+    def _record_seeds(self) -> None:
+        if not (self._path / TRAINING_SEEDS).exists():
+            seeds = {deal.seed for deal in self._plan.train_deals}
+            write_training_seeds(self._path, seeds | self._plan.chats.seeds if self._plan.chats else seeds)
 
     def newest(self) -> tuple[Path | None, LogPosition]:
         """The newest checkpoint that is whole. Later ones are set aside, because their steps will be played again."""
@@ -78,7 +85,7 @@ class Checkpoints:
         return None, LogPosition()
 
     def _refuse_weights_alone(self) -> None:
-        """Trinity's checkpoints once held no optimiser. Starting such a run again would lose its logs."""
+        """Refuse a Trinity run whose checkpoints hold no optimiser. Starting it again would lose its logs."""
         if self._plan.config.backbone != "trinity" or not saved_steps(self._path):
             return
         if not any(self._path.glob(f"checkpoints/step-*/{PROGRESS}")):
@@ -114,12 +121,12 @@ class Checkpoints:
             files = "the seed files, or warm_start.data," if self._plan.chats else "the seed files"
             raise BadInput(f"dataset: {files} have changed since {self._path} began. Put them back to resume it.")
         # It may be the fix for the exception that stopped the run, so it is no reason to refuse.
-        for name, digest in progress.get("code_sha256", {}).items():
+        for name, digest in progress["code_sha256"].items():
             if self._plan.code_digests.get(name) != digest:
                 log.warning(
                     "The file of %s has changed since step %d. Earlier results are of the old code.", name, step
                 )
-        if progress.get("loss_version", 1) < LOSS_VERSION:
+        if progress["loss_version"] < LOSS_VERSION:
             for correction in corrections(self._plan.config):
                 log.warning("This release corrects the loss that this run began with: %s.", correction)
         if step > self._plan.config.last_step:

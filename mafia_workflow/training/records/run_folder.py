@@ -10,17 +10,20 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from mafia_workflow.config import Config, dump_config, parse_config
-from mafia_workflow.config.meaning import meaning
+from mafia_workflow.config.fingerprint import fingerprint
+from mafia_workflow.engines.model_identity import BASE_RECORD, identity_of
 from mafia_workflow.errors import BadInput
 from mafia_workflow.files import DISK_FULL, flush, write_whole
 from mafia_workflow.training.records.metrics import Metrics
-from mafia_workflow.workflow.starting_weights import INITIAL_MODEL, needs_merging
+from mafia_workflow.workflow.provenance import record_start
+from mafia_workflow.workflow.starting_weights import INITIAL_ADAPTER, INITIAL_MODEL, base_of_run, names_trained_weights
 from mafia_workflow.workflow.traces.trace import Trace, append_traces
 
 RUN_VERSION = 1
 TRINITY_FOLDER = "trinity"
 _LOGS = _GAMES, _METRICS = "games.jsonl", "metrics.jsonl"
 _LOCK, _SETTINGS, _SUMMARY = ".lock", "config.yaml", "summary.json"
+_STARTING_WEIGHTS = INITIAL_MODEL, INITIAL_ADAPTER
 
 
 class RunFolder:
@@ -47,7 +50,7 @@ class RunFolder:
             )
         # The end of annealing can move before it begins, and after it is over.
         is_annealing = not is_finished and self.steps_logged() > stored.last_step - stored.algorithm.anneal_steps
-        before, now = (meaning(config, with_schedule=is_annealing) for config in (stored, self.config))
+        before, now = (fingerprint(config, with_schedule=is_annealing) for config in (stored, self.config))
         changes = [
             f"  {key} was {before.get(key)}, and is now {now.get(key)}"
             for key in before | now
@@ -61,14 +64,15 @@ class RunFolder:
         return "\n".join([opening, *changes, resume, f"Or: {elsewhere}"]) if changes else None
 
     def _is_used(self) -> bool:
-        """By anything but what a failed start leaves."""
+        """Whether it holds anything but what a failed start leaves."""
         if not self.path.is_dir():
             return self.path.exists()
-        names = {path.name for path in self.path.iterdir()} - {TRINITY_FOLDER, INITIAL_MODEL, f".{INITIAL_MODEL}"}
+        leftovers = {TRINITY_FOLDER, *_STARTING_WEIGHTS, *(f".{name}" for name in _STARTING_WEIGHTS)}
+        names = {path.name for path in self.path.iterdir()} - leftovers
         return any(not name.startswith((_LOCK, f".{_SETTINGS}")) for name in names)
 
     def holds_a_run(self) -> bool:
-        """A config that somebody wrote by hand does not make a folder ours."""
+        """Whether a run has begun here. A config that somebody wrote by hand does not count."""
         if not (settings := self.path / _SETTINGS).is_file():
             return False
         if (self.path / "held_out.json").exists():
@@ -79,8 +83,10 @@ class RunFolder:
 
     @contextmanager
     def claimed(self) -> Iterator[None]:
-        """The operating system drops the lock with the process, however that ends."""
-        lock, is_new = FileLock(self.path / _LOCK, timeout=0), not self.path.exists()
+        """Hold the folder for this run alone. The operating system drops the lock when the process ends."""
+        is_new = not self.path.exists()
+        # The viewer takes the lock for an instant, to see whether a run is going on.
+        lock = FileLock(self.path / _LOCK, timeout=0.5)
         self._refuse()
         try:
             lock.acquire()
@@ -97,8 +103,9 @@ class RunFolder:
             if not (self.path / _SETTINGS).exists():  # A failed start leaves nothing behind.
                 with suppress(OSError):
                     (self.path / _LOCK).unlink()
-                    if needs_merging(self.config.model.path):
-                        shutil.rmtree(self.path / INITIAL_MODEL, ignore_errors=True)
+                    if names_trained_weights(self.config.model.path):
+                        for name in _STARTING_WEIGHTS:
+                            shutil.rmtree(self.path / name, ignore_errors=True)
                     if is_new:
                         self.path.rmdir()
             lock.release()
@@ -108,10 +115,13 @@ class RunFolder:
             raise BadInput(refusal)
 
     def create(self) -> None:
-        """Called once the models have loaded, so that a failed start does not use up the folder."""
+        """Write what the run starts from. This waits for the models, so that a failed start leaves nothing."""
         for ending in (_SUMMARY, "league.json"):  # A finished run that goes on is unfinished again.
             (self.path / ending).unlink(missing_ok=True)
         write_whole(self.path / _SETTINGS, dump_config(self.config))
+        record_start(self.path)
+        if not (self.path / BASE_RECORD).exists() and not (self.path / INITIAL_MODEL).exists():
+            identity_of(base_of_run(self.path)).write(self.path)
 
     def add_games(self, traces: Iterable[Trace]) -> None:
         append_traces(self.path / _GAMES, traces)
