@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from mafia_workflow.algorithms.groups import ScoredGame, score_groups
@@ -12,7 +13,7 @@ from mafia_workflow.training.initial_model import write_initial_model
 from mafia_workflow.training.plan import Plan
 from mafia_workflow.workflow.arena import play_matches
 from mafia_workflow.workflow.roster import Roster
-from mafia_workflow.workflow.starting_weights import needs_merging
+from mafia_workflow.workflow.starting_weights import names_trained_weights
 from mafia_workflow.workflow.traces.sequences import TokenSequence
 from mafia_workflow.workflow.traces.story import story
 from mafia_workflow.workflow.traces.trace import Trace
@@ -21,7 +22,7 @@ from mafia_workflow.workflow.traces.trajectory import Trajectory
 
 def debug(plan: Plan) -> Iterator[tuple[Trace, str]]:
     """Each game, with the text to print. Nothing is trained or written."""
-    if not needs_merging(plan.config.model.path):
+    if not names_trained_weights(plan.config.model.path):
         yield from _games(plan)
         return
     with tempfile.TemporaryDirectory() as scratch:
@@ -35,8 +36,8 @@ def _games(plan: Plan) -> Iterator[tuple[Trace, str]]:
     device = "cpu" if config.local.device == "auto" else config.local.device
     in_this_process = config.local.model_copy(update={"device": device, "engine": "transformers", "vllm_url": None})
     roster = Roster(in_this_process, config.hosted)
-    roster.models.provide(matchmaker.policy, roster.models.on_pool(matchmaker.policy, policy_adapter=None))
-    tokenizer = load_tokenizer(matchmaker.policy.model)
+    roster.models.provide(matchmaker.policy, roster.models.of(replace(matchmaker.policy, kind="local")))
+    tokenizer = load_tokenizer(matchmaker.policy.model, matchmaker.policy.tokenizer_folder)
     step, pool = config.warm_steps + 1, [matchmaker.policy]
     for number, (seed, table) in enumerate(step_deals(plan.train_deals, 1, config.debug.seeds)):
         matches = [

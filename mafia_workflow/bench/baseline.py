@@ -82,7 +82,9 @@ class Baseline:
 
     def _generate(self, trainable: bool, calls: list[Tokens]) -> None:
         inputs, longest = self._padded([call.prompt for call in calls]), max(len(call.reply) for call in calls)
-        temperature = (self._config.model if trainable else self._config.auxiliary_model).temperature
+        temperature = (
+            self._config.model if trainable else self._config.frozen_sampling(is_same_model=True)
+        ).temperature
 
         def as_we_sampled(ids: Tensor, logits: Tensor) -> Tensor:
             at, forced = ids.shape[1] - inputs["input_ids"].shape[1], torch.full_like(logits, -torch.inf)

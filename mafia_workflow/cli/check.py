@@ -45,6 +45,12 @@ def _in_words(found: dict[str, Any]) -> str:
     for name, (form, meaning) in _MEANINGS.items():
         value = "n/a" if found[name] is None else form.format(found[name])
         lines.append(f"  {name:<19}{value:>8}  {meaning}")
+    if found["other_seats"]:
+        lines.append(f"\n  {'turns':>7}{'legal':>7}{'forfeited':>11}  Model in another seat")
+    for player, seat in found["other_seats"].items():
+        lines.append(
+            f"  {seat['turns']:>7}{seat['legal_rate']:>7.0%}{seat['forfeit_rate']:>11.0%}  {printable(player)}"
+        )
     lines.append(f"\n  {'Term of the loss':<19}{'value':>10}{'gradient norm':>15}")
     for term, value in found["losses"].items():
         norm = found["gradient_norms"].get(term)

@@ -23,8 +23,8 @@ from mafia_workflow.engines.selection import uses_vllm
 from mafia_workflow.errors import BadInput, RunFailed
 from mafia_workflow.readiness.endpoints import check_endpoints
 from mafia_workflow.readiness.sizes import GB, Sizes, base_model_of
-from mafia_workflow.training.opponents.matchmaker import starting_player
 from mafia_workflow.training.plan import Plan
+from mafia_workflow.training.starting_point import starting_player
 
 log = logging.getLogger(__name__)
 

@@ -9,10 +9,10 @@ from huggingface_hub import try_to_load_from_cache
 
 from mafia_workflow.config.schema import Lora
 from mafia_workflow.engines import lora, pretrained
-from mafia_workflow.training.opponents.matchmaker import starting_player
 from mafia_workflow.training.plan import Plan
+from mafia_workflow.training.starting_point import starting_player
 from mafia_workflow.workflow.specs import PlayerSpec
-from mafia_workflow.workflow.starting_weights import needs_merging
+from mafia_workflow.workflow.starting_weights import INITIAL_MODEL
 
 GB = 10**9
 # For each weight that is tuned: itself and Adam's two moments, in float32. verl also saves whole weights to play.
@@ -24,7 +24,7 @@ _DOWNLOAD_BYTES = 2
 
 @dataclass(frozen=True)
 class Sizes:
-    """The last three are in bytes."""
+    """The number of weights of each model, and the bytes that a run downloads and saves."""
 
     parameters: Mapping[str, int]
     policy_parameters: int
@@ -49,8 +49,8 @@ class Sizes:
 
 
 def base_model_of(spec: PlayerSpec, plan: Plan) -> str:
-    """A run that continues from an adapter has not yet merged it. The merged model will have the shape of its base."""
-    is_unwritten = needs_merging(plan.config.model.path) and not Path(spec.model).is_dir()
+    """The model whose shape a player has. A merged model that has yet to be written will have that of its source."""
+    is_unwritten = Path(spec.model).name == INITIAL_MODEL and not Path(spec.model).is_dir()
     if is_unwritten and spec.model == plan.matchmaker.policy.model:
         return starting_player(plan.config).model
     return spec.model

@@ -1,7 +1,9 @@
 """What a trial says of the whole run. The time and the disk are estimates, scaled up from its last steps."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from mafia_workflow.backbones.trinity.settings.budget import Budget
@@ -12,11 +14,14 @@ from mafia_workflow.training.plan import Plan
 from mafia_workflow.training.records.metrics import Metrics, mean_of
 from mafia_workflow.workflow.episode import Stop
 from mafia_workflow.workflow.run_phase import RunPhase
-from mafia_workflow.workflow.starting_weights import needs_merging
+from mafia_workflow.workflow.specs import without_modifiers
+from mafia_workflow.workflow.starting_weights import INITIAL_MODEL
 from mafia_workflow.workflow.traces.chats import seat_chats
 from mafia_workflow.workflow.traces.trace import Trace
 
 _FLOAT32_BYTES = 4
+# A frozen model that forfeits more of its turns than this gets a warning.
+_MOST_FORFEITS = 0.2
 
 
 @dataclass(frozen=True)
@@ -33,9 +38,11 @@ def findings(plan: Plan, sizes: Sizes, trial: Trial, refusal: str | None) -> dic
     games = [game for game in trial.games if game["context"]["phase"] == RunPhase.TRAIN]
     groups = sum(step["groups"] for step in steps)
     gaps = [step["logprob_gap_mean"] for step in steps if "logprob_gap_mean" in step]
+    first_tries = [turn for game in games for turn in _first_tries(_policy_turns(game))]
     figures: dict[str, Any] = {
         "games": len(games),
-        "legal_rate": mean_of([turn["ruling"] == Ruling.ACCEPTED for turn in _first_tries(games)]),
+        "legal_rate": mean_of([turn["ruling"] == Ruling.ACCEPTED for turn in first_tries]),
+        "other_seats": _other_seats(trial.games),
         "games_finished": mean_of([game["stop"] == Stop.FINISHED for game in games]),
         "groups_with_signal": 1 - sum(step["groups_dropped"] for step in steps) / groups,
         "logprob_gap": max(gaps, default=None),
@@ -56,17 +63,37 @@ def _policy_turns(game: Trace) -> list[dict[str, Any]]:
     return [turn for turn in game["decisions"] if turn["player"] in trainable and turn["call"]]
 
 
-def _first_tries(games: Sequence[Trace]) -> Iterator[dict[str, Any]]:
+def _first_tries(turns: Sequence[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+    """These turns of one game, less those that were asked again after a warning."""
+    last_ruling: dict[str, str] = {}
+    for turn in turns:
+        if last_ruling.get(turn["player"]) != Ruling.WARNED:
+            yield turn
+        last_ruling[turn["player"]] = turn["ruling"]
+
+
+def _other_seats(games: Sequence[Trace]) -> dict[str, dict[str, float]]:
+    """How legally each model played that is not trained: the opponents, partners and frozen roles."""
+    first_tries: dict[str, list[dict[str, Any]]] = defaultdict(list)
+    forfeits: Counter[str] = Counter()
     for game in games:
-        last_ruling: dict[str, str] = {}
-        for turn in _policy_turns(game):
-            if last_ruling.get(turn["player"]) != Ruling.WARNED:
-                yield turn
-            last_ruling[turn["player"]] = turn["ruling"]
+        for seat in game["seats"]:
+            turns = [turn for turn in game["decisions"] if turn["player"] == seat["name"] and turn["call"]]
+            if turns and not seat["trainable"]:
+                first_tries[seat["player"]] += _first_tries(turns)
+                forfeits[seat["player"]] += sum(turn["ruling"] == Ruling.FORFEITED for turn in turns)
+    return {
+        player: {
+            "turns": len(turns),
+            "legal_rate": sum(turn["ruling"] == Ruling.ACCEPTED for turn in turns) / len(turns),
+            "forfeit_rate": forfeits[player] / len(turns),
+        }
+        for player, turns in sorted(first_tries.items())
+    }
 
 
 def _transcript(games: Sequence[Trace]) -> list[dict[str, str]]:
-    """Of the policy's seat that had the most turns, in the first game in which it had any."""
+    """The chat of the policy's seat that had the most turns, in the first game in which it had any."""
     for game in games:
         if players := [turn["player"] for turn in _policy_turns(game)]:
             chats = seat_chats(game)[max(players, key=players.count)]
@@ -89,10 +116,18 @@ def _warnings(plan: Plan, games: Sequence[Trace], figures: dict[str, Any]) -> It
         )
     if not figures["groups_with_signal"]:
         yield "In every group, all games had the same reward, so GRPO would have had nothing to learn from."
+    for player, seat in figures["other_seats"].items():
+        is_the_policy = without_modifiers(player) == plan.matchmaker.policy.label
+        if seat["forfeit_rate"] > _MOST_FORFEITS and not is_the_policy:
+            yield (
+                f"The frozen player {player} forfeited {seat['forfeit_rate']:.0%} of its {seat['turns']} turns, so the "
+                "policy would learn to beat nobody. It may need more auxiliary_model.max_reply_tokens, or "
+                "auxiliary_model.thinking=false."
+            )
 
 
 def _held_out_games(plan: Plan) -> int:
-    """Of the policy, over the whole run."""
+    """How many held-out games the policy plays in the whole run."""
     return (1 + plan.times_due(plan.config.algorithm.eval_interval_steps)) * len(plan.held_out(0))
 
 
@@ -105,7 +140,7 @@ def _seconds(plan: Plan, trial: Trial) -> float:
     more_engines, more_trainers = _speed_ups(plan, trial.plan)
 
     def seconds_a_game(step: Metrics) -> tuple[float, float]:
-        """Of playing it, and of learning from it."""
+        """The seconds spent playing one game, and learning from it."""
         games = step["games"] or _games_per_step(trial.plan)  # A step on a file of chats plays none.
         return step["rollout_seconds"] / games / more_engines, step.get("learner_seconds", 0.0) / games / more_trainers
 
@@ -123,7 +158,7 @@ def _seconds(plan: Plan, trial: Trial) -> float:
 
 
 def _speed_ups(plan: Plan, small: Plan) -> tuple[float, float]:
-    """Of the rollout and of the update, from a cluster's other nodes."""
+    """How many times faster a cluster's other nodes make the rollout, and the update."""
     if plan.config.backbone != "trinity" or plan.config.cluster.tinker:
         return 1.0, 1.0
     whole, one_node = Budget.of(translate(plan)), Budget.of(translate(small))
@@ -135,5 +170,6 @@ def _bytes(plan: Plan, sizes: Sizes, trial: Trial) -> float:
     kept = config.logging.games_per_step
     kept = _games_per_step(plan) if kept is None else min(kept, _games_per_step(plan))
     traces = (config.last_step * kept + _held_out_games(plan)) * trial.games_bytes / len(trial.games)
-    merged_model = _FLOAT32_BYTES * sizes.policy_parameters * needs_merging(config.model.path)
+    is_merged = Path(plan.matchmaker.policy.model).name == INITIAL_MODEL
+    merged_model = _FLOAT32_BYTES * sizes.policy_parameters * is_merged
     return traces + sizes.all_checkpoints + merged_model

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 def on_engine(spec: PlayerSpec, engine: Engine, template: ChatTemplate, policy_adapter: str | None) -> ChatModel:
-    """`policy_adapter` is the engine's name for the weights being trained."""
+    """A player's chat model on this engine. `policy_adapter` is the engine's name for the weights being trained."""
     if spec.is_taught:
         return TeacherForcing(template, spec.sampling.max_reply_tokens)
     own_adapter = spec.adapter.name if spec.adapter else None
@@ -34,7 +34,7 @@ def adapter_ranks(specs: Iterable[PlayerSpec]) -> dict[str, int]:
 
 
 class ChatModels:
-    """Without a `pool`, it opens the one that `local.engine` picks, when a model first needs it."""
+    """The chat models of a command's players. Without a `pool`, it opens one when a model first needs it."""
 
     def __init__(self, local: Local, hosted: Hosted, pool: EnginePool | None = None) -> None:
         self._local = local
@@ -56,6 +56,10 @@ class ChatModels:
     def prepare(self, specs: Collection[PlayerSpec]) -> None:
         """Call it before these players are seated together."""
         ours = [spec for spec in specs if spec.kind == "local" and spec not in self._provided]
+        if ours and self._pool is None:
+            from mafia_workflow.engines.pretrained import keeping_merges
+
+            self._local = keeping_merges(self._local, {spec.model for spec in ours})
         if ours:
             self.pool.prepare(adapter_ranks(sorted(ours, key=lambda spec: spec.model)))
             self.pool.unload_old_adapters({spec.adapter.name for spec in ours if spec.adapter})

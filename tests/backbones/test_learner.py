@@ -142,6 +142,7 @@ def test_a_gradient_that_is_not_finite_never_reaches_the_weights(tiny):
     assert (state.adapter, metrics["updates_skipped"]) == (lab.state.adapter, 1)
 
 
+@pytest.mark.slow
 def test_reward_rises_through_the_real_workflow(tiny, tmp_path):
     # Against `reveal`, a Mafia that learns to report a check turns the Villagers on each other.
     game = ["workflow_args.trainable_target=mafia", "auxiliary_model.path=reveal", "rules.overpower=false"]

@@ -1,6 +1,7 @@
 import pytest
 
 from mafia_workflow.trial.running import check
+from tests.servers import fake_endpoint
 from tests.support import tiny_config, tiny_settings
 from tests.training.in_process import SMALL, Run, open_in_process
 from tests.training.lab import CHAT
@@ -10,6 +11,7 @@ def checked(model, folder, *settings):
     return check(tiny_config(model, f"run_dir={folder}/runs/mine", *SMALL, *settings), open_in_process)
 
 
+@pytest.mark.slow
 def test_the_command_prints_a_transcript_and_its_figures_and_leaves_nothing(mafia, tiny, tmp_path):
     status, output, errors = mafia("check", *tiny_settings(tiny(), f"run_dir={tmp_path}/runs/mine", *SMALL))
     assert status == 0, errors
@@ -18,6 +20,7 @@ def test_the_command_prints_a_transcript_and_its_figures_and_leaves_nothing(mafi
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_the_disk_is_that_of_the_whole_run(tiny, tmp_path):
     settings = [
         "algorithm.entropy_coefficient=0.1",
@@ -40,6 +43,15 @@ def test_a_model_that_cannot_play_gets_a_warning_and_still_makes_an_update(tiny,
     assert (found["legal_rate"], found["games_finished"], found["groups_with_signal"]) == (0, 0, 0)
     assert found["logprob_gap"] < 1e-4
     assert "on_error=forfeit" in found["warnings"][0] and "nothing to learn" in found["warnings"][1]
+
+
+def test_an_opponent_that_cannot_play_is_named_though_the_policy_can(tiny, tmp_path):
+    with fake_endpoint(lambda *_: {"content": "Hm."}) as url:
+        few = ["algorithm.batch_size=1", "algorithm.group_size=2", "rules.max_days=1", "opponents.mix=auxiliary"]
+        found = checked(tiny(), tmp_path, *few, f"auxiliary_model.path=openai:lost@{url}")
+    ((player, seat),) = found["other_seats"].items()
+    assert (found["legal_rate"], seat["legal_rate"], seat["forfeit_rate"]) == (1, 0, 1)
+    assert any(f"{player} forfeited 100%" in warning for warning in found["warnings"])
 
 
 def test_a_run_folder_that_would_be_refused_is_mentioned_and_left_alone(tiny, tmp_path):

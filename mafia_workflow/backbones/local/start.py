@@ -8,6 +8,7 @@ from pathlib import Path
 
 from mafia_workflow import ray_cluster
 from mafia_workflow.checkpoint_format import read_progress
+from mafia_workflow.config.schema import Local
 from mafia_workflow.engines.selection import uses_vllm
 from mafia_workflow.training.backbone import Backbone
 from mafia_workflow.training.plan import Plan
@@ -17,6 +18,9 @@ log = logging.getLogger(__name__)
 
 @contextmanager
 def open_backbone(plan: Plan, checkpoint: Path | None) -> Iterator[Backbone]:
+    from mafia_workflow.engines.pretrained import keeping_merges
+
+    plan = _with_local(plan, keeping_merges(plan.config.local, [plan.matchmaker.policy.model]))
     opener = _on_vllm if uses_vllm(plan.config.local) else _on_transformers
     # Ray reads its settings when it is first imported, and `connect` sets them. So the imports below wait.
     with ray_cluster.connect(ray_cluster.passed_on(*plan.config.hosted.key_variables)):
@@ -34,7 +38,11 @@ def keeping_float32(plan: Plan, checkpoint: Path | None) -> Plan:
     config = plan.config
     if checkpoint is None or config.local.dtype != "auto" or read_progress(checkpoint).get("dtype") == "bfloat16":
         return plan
-    config = config.model_copy(update={"local": config.local.model_copy(update={"dtype": "float32"})})
+    return _with_local(plan, config.local.model_copy(update={"dtype": "float32"}))
+
+
+def _with_local(plan: Plan, local: Local) -> Plan:
+    config = plan.config.model_copy(update={"local": local})
     return replace(plan, config=config, matchmaker=replace(plan.matchmaker, config=config))
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from mafia_workflow.algorithms.hyperparameters import Hyperparameters
 from mafia_workflow.algorithms.samples import Sample
 from mafia_workflow.backbones.adapter_check import check_sampler_follows, sampler_on
-from mafia_workflow.backbones.local.states import StateKeeper
+from mafia_workflow.backbones.local.states import StateKeeper, starting_state
 from mafia_workflow.backbones.local.vllm_workers import LearnerWorker, VllmRolloutWorker
 from mafia_workflow.checkpoint_format import Adapter
 from mafia_workflow.engines.devices import dtype_name, pick_device
@@ -52,7 +52,7 @@ class VllmBackbone(StateKeeper):
         self._learner = Workers(LearnerWorker, [[resolved]], [on_this_node(config.local.device)])
         self._card: Card | None = self._learner.call("card", [()])[0]
         self._players = self._start_servers()
-        untrained = self._learner.call("start", [()])[0]
+        untrained = starting_state(self._learner.call("start", [()])[0], plan.matchmaker)
         sampler = sampler_on(pool.engine(self._model))
         check_sampler_follows(untrained.adapter, plan.matchmaker.policy, sampler, self._gap)
         super().__init__(untrained, checkpoint)

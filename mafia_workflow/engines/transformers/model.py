@@ -35,7 +35,7 @@ class LoadedModel:
         self.path = path
         self.settings = settings
         self.micro_batch_tokens = settings.pass_tokens
-        self.device, self.dtype = pick_device(settings)
+        self.device, self.dtype = pick_device(pretrained.keeping_merges(settings, [path]))
         if settings.deterministic and self.device.type == "cuda":
             os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
             torch.use_deterministic_algorithms(True)

@@ -14,8 +14,9 @@ from transformers import AutoConfig
 from mafia_workflow.config.schema import Local, Sampling
 from mafia_workflow.engines.devices import dtype_name, pick_device
 from mafia_workflow.engines.families import refuse_unsupported
+from mafia_workflow.engines.model_identity import cached_revision
 from mafia_workflow.engines.pool import EnginePool
-from mafia_workflow.engines.pretrained import chat_template, load
+from mafia_workflow.engines.pretrained import chat_template, load, warn_of_rounding
 from mafia_workflow.engines.template import ChatTemplate
 from mafia_workflow.engines.vllm.connection import Address, connect, given_address, served_models
 from mafia_workflow.engines.vllm.engine import VllmEngine
@@ -130,7 +131,12 @@ class VllmPool(EnginePool):
     def _start(self, path: str, rank: int, card: Card | None) -> None:
         _, dtype = pick_device(self._settings)
         arguments = [*_ALWAYS, "--dtype", dtype_name(dtype)]
-        for name, value in engine_arguments(load(AutoConfig, path)).items():
+        # vLLM would ask the Hub for the newest revision, and the learner loads the cached one.
+        if revision := cached_revision(path):
+            arguments += ["--revision", revision, "--tokenizer-revision", revision]
+        model_config = load(AutoConfig, path)
+        warn_of_rounding(path, model_config, dtype_name(dtype))
+        for name, value in engine_arguments(model_config).items():
             arguments += [f"--{name.replace('_', '-')}", *([value] if isinstance(value, str) else [])]
         environment = dict(KERNEL_CHOICES)
         if rank:

@@ -9,7 +9,7 @@ from mafia_workflow.errors import BadInput
 from mafia_workflow.training.opponents.matchmaker import PAST
 from mafia_workflow.training.plan import Plan
 from mafia_workflow.workflow.specs import PlayerSpec
-from mafia_workflow.workflow.starting_weights import needs_merging
+from mafia_workflow.workflow.starting_weights import names_trained_weights
 
 log = logging.getLogger(__name__)
 
@@ -77,7 +77,7 @@ def _learning(plan: Plan) -> Iterator[str]:
     if config.cluster.tinker:
         if config.logging.gradient_norms:
             yield "logging.gradient_norms: a Tinker service gives no gradient's norm without making an update."
-        if needs_merging(config.model.path):
+        if names_trained_weights(config.model.path):
             yield "model.path: a Tinker service starts only from its own base models, and takes no weights of ours."
         if not lora:
             yield "lora: a Tinker service trains only LoRA adapters. Set lora.rank."
