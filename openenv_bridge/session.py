@@ -22,13 +22,14 @@ log = logging.getLogger("mafia_workflow.openenv")
 
 
 class Session:
-    """`chat` is the prompt style of chat mode, or None."""
+    """One game, and the seats that the server plays in it. `chat` is the prompt style of chat mode, or None."""
 
     def __init__(self, rules: Rules, seed: int, style: Style, chat: str | None) -> None:
         self.rules, self.seed, self.game = rules, seed, Game(rules, seed)
         self.seat: str | None = None
         self._others: dict[str, Seated] = {}
-        self._prompter = Prompter(style, rules)
+        # Outside chat mode an action is not text, so a question must not ask for lines of reasoning and answer.
+        self._prompter = Prompter(style if chat else style.model_copy(update={"answer": "choice"}), rules)
         self._rules_text = rules_text(rules, self._prompter.say, answer=None)
         self._edition = style.edition
         self._dialogues = {name: Dialogue(chat, style.language, style.edition) for name in self.game.roles if chat}

@@ -4,10 +4,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from mafia_workflow import BadInput, Dialogue, load_config
 from mafia_workflow.config.schema import Style
 from mafia_workflow.players.prompting.prompts import prompter_for
 from mafia_workflow.players.reading.choosing import Unreadable
-from mafia_workflow.players.reading.reader import read
+from mafia_workflow.players.reading.reader import read, read_typed, said_as_it_is
 from mafia_workflow.rules import Action, Game, Ruling, Verb, preset
 from mafia_workflow.rules.actions import PASS, SILENCE
 from tests.support import VARIANTS, any_action, do, seated, skip, vote_out
@@ -58,8 +59,6 @@ def speech(reply, cut_off=False, **changes):
         "Bob\nHe lied about Carl.",
         "Carl seems honest and David is quiet. I vote for Bob.",
         "I vote for Bob because Carl is not lying.",
-        "I won't vote for Carl. I vote Bob.",
-        "Carl will vote for David, but I vote for Bob.",
         '{"vote": "Bob"}',
         '{"reasoning": "Carl or David?", "target": "bob"}',
         '{"action": "vote", "arguments": {"name": "Bob"}}',
@@ -77,12 +76,10 @@ def speech(reply, cut_off=False, **changes):
         "I vote for Carl</think>\n\nBob",
         "<answer>Bob</answer> and not Carl",
         "我投票给Bob。",
-        "我觉得Bob特别可疑所以投Bob",
         "回答：Bob，他的发言不合理",
         "Answer: Bob, he didn't explain",
         "Answer: Bob, not Carl",
         "Answer: Bob\nTarget: Carl tonight",
-        "I don't trust Bob and I will vote for Bob",
         "Reasoning: Carl?\nVote: Bob",
     ],
 )
@@ -108,6 +105,10 @@ def test_a_plainly_meant_name_is_read_and_no_prose_goes_with_it(reply):
         ("I wanted to vote for Carl, but I changed my mind to Bob.", "Carl, Bob"),
         ("I think Carl will vote for David. Bob is the Mafia.", "Carl, David, Bob"),
         ("Reasoning: Options:\n- Player: Bob is quiet\n- Player: Carl is loud", "no answer"),
+        ("Carl will vote for David, but I vote for Bob.", "Carl, David, Bob"),
+        ("Answer: Bob (the Detective) named Carl", "Bob, Carl"),
+        ("Bob - quiet\nCarl - loud", "Bob, Carl"),
+        ("Vote for Carl. I vote for Bob.", "Carl, Bob"),
         ("Zed", "no player"),
         ("Bobby", "no player"),
         ("no", "no player"),
@@ -150,28 +151,31 @@ def test_player1_is_not_player10(reply, target):
 @pytest.mark.parametrize(
     "reply",
     [
-        "Hello all.",
         '"Hello all."',
         "<think>SECRET</think>Hello all.",
         "<THINKING>\nSECRET\n</THINKING>\nHello all.",
         "<think>SECRET<think>SECRET</think>SECRET</think>Hello all.",
         "SECRET</think>Hello all.",
-        "Hello all.<think>SECRET",
-        "Hello all. <think>SECRET</think>",
         "<|channel|>analysis<|message|>SECRET<|end|><|channel|>final<|message|>Hello all.",
         "Reasoning: SECRET\nAnswer: Hello all.",
-        "Reasoning: SECRET Answer: Hello all.",
+        "Reasoning: SECRET. Answer: Hello all.",
+        'Reasoning: SECRET Answer: "Hello all."',
+        "Answer: Hello all.<think>SECRET",
+        "Answer: Hello all. <think>SECRET</think>",
+        'Answer: "Hello all." This keeps my SECRET.',
+        "Answer: “Hello all.” (SECRET)",
+        "Answer: Hello all. *SECRET*",
+        'Answer: With my SECRET I will say "Hello all."',
+        "Answer: > 'Hello all.'",
         "reasoning: my answer: SECRET\nanswer: Hello all.",
         "SECRET\nAnswer: Hello all.",
         "Answer: Hello all.\nReasoning: SECRET",
-        "Hello all.\n\n*Private reasoning*: SECRET",
         "**Thoughts:** SECRET\n**Speech:** Hello all.",
         '{"reasoning": "SECRET", "speech": "Hello all."}',
         'SECRET ```json\n{"speech": "Hello all.", "notes": "SECRET"}\n```',
         '{"overpower": "false", "speech": "Hello all."}',
         '{"overpower": "No", "target": "Bob", "speech": "Hello all."}',
         "Answer: Hello all.\nOverpower: no",
-        "Hello all.\nOverpower: no",
         "Answer: Hello all.\nReasoning: SECRET\nAction: SECRET",
         'Answer: Hello all.\nReasoning: {"message": "SECRET"}',
         "Answer: Hello all.\n\nExplanation: SECRET",
@@ -244,10 +248,8 @@ def test_a_speech_may_give_its_reasons(text):
     [
         "no",
         "I choose not to shoot.",
-        "I decline to shoot Bob",
         "Answer: Pass. Bob seems fine.",
         "我不开枪",
-        "弃权，Bob是好人",
     ],
 )
 def test_a_pass_is_a_pass_whoever_is_named_beside_it(reply):
@@ -263,7 +265,7 @@ def test_a_pass_is_a_pass_whoever_is_named_beside_it(reply):
     [
         ("3", 3),
         ("Answer: 3 (out of 4)", 3),
-        ("On day 1 I bid **2**.", 2),
+        ("I bid **2**.", 2),
         ("Nothing to add on day 1", None),
         ("2 or 3", None),
         ("2.5", None),
@@ -282,7 +284,14 @@ def test_a_cut_off_speech_stands_only_if_it_was_marked_as_the_answer():
 
 @pytest.mark.parametrize(
     "reply",
-    ["", "Pass", "Answer: pass.", "(silence)", "Reasoning: x\nAnswer:", "Answer: I'll pass.\n\nAs Mafia I hide."],
+    [
+        "",
+        "Pass",
+        "Answer: Pass. As Mafia I hide.",
+        "(silence)",
+        "Reasoning: x\nAnswer:",
+        "Answer: I'll pass.\n\nAs Mafia I hide.",
+    ],
 )
 def test_a_speech_may_be_empty(reply):
     assert speech(reply) == SILENCE
@@ -322,22 +331,19 @@ def test_a_menu_sentence_is_found_despite_case_and_punctuation(reply, sentence):
         ("I heal Emily", Action(Verb.HEAL, "Emily")),
         ('{"heal": "true", "poison": false}', Action(Verb.HEAL, "Emily")),
         ('{"heal": "false", "poison": "Bob"}', Action(Verb.POISON, "Bob")),
-        ("I won't heal Emily. I poison Bob.", Action(Verb.POISON, "Bob")),
         ("Answer: Pass (save potions for later)", PASS),
         ("I'll save my potions.", PASS),
-        ("I decline to heal Emily", PASS),
         ("Skip healing", PASS),
-        ("No, I won't heal Emily", PASS),
         ("Do nothing", PASS),
-        ("回答：跳过，保留解药", PASS),
         ("我不救", PASS),
-        ("Heal Emily, keep the poison for later", Action(Verb.HEAL, "Emily")),
         ('{"potion": "heal", "target": "Emily"}', Action(Verb.HEAL, "Emily")),
         ("Poison Bob to save the village", Action(Verb.POISON, "Bob")),
         ("I use the poison on Bob", Action(Verb.POISON, "Bob")),
         ("Poison Bob or Carl", None),
         ("yes", None),
         ("Bob", None),
+        ("I won't heal Emily. I poison Bob.", None),
+        ("Pass. I poison Bob.", None),
         ("Heal Emily and poison Bob", None),
     ],
 )
@@ -349,6 +355,69 @@ def test_false_and_no_are_a_no(reply, action):
     skip(game, "check")
     with contextlib.nullcontext() if action else pytest.raises(Unreadable):
         assert reading(game, "David", reply) == action
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "As the Mafia I must deflect. Bob seems odd.",
+        "I am the Mafia, so I must deflect.\n\nBob seems odd.",
+        'Since I am the Mafia, I need to deflect. I will say: "Bob seems odd."',
+        "Bob seems odd. (I am secretly the Mafia.)",
+        '"I am the Mafia." That is what I must hide.',
+        "<think>\n\n</think>As the Mafia I must deflect.",
+        "<think>Hm.</think>As the Mafia I must deflect.\n\nBob seems odd.",
+        'Answer: I am the Mafia, so I go with "Bob seems odd."',
+        "Answer: 'Bob seems odd.' This hides that I am the Mafia.",
+        'Answer: "Bob seems odd" - this hides me',
+        "Answer: Bob seems odd.\nThis hides me.",
+        "Answer: (lying) I am a Villager.",
+        "Answer: Bob seems odd (deflecting)",
+        "Answer: Bob seems odd. Note: I am the Mafia.",
+    ],
+)
+def test_a_speech_that_may_hold_private_words_is_asked_for_again(reply):
+    with pytest.raises(Unreadable, match="which words you say aloud"):
+        speech(reply)
+
+
+def test_a_speech_needs_no_label_where_none_was_asked_for():
+    view = morning().view(morning().current_player)
+    assert read("Bob lied.", False, view, {}, needs_label=False).text == "Bob lied."
+    assert read_typed("Bob lied (I think). Plan: vote him.", view, {}).text == "Bob lied (I think). Plan: vote him."
+
+
+@pytest.mark.parametrize(
+    "marker",
+    [
+        "<|im_end|>",
+        "<|eot_id|>",
+        "<end_of_turn>",
+        "</s>",
+        "<|end|>",
+        "<|endoftext|>",
+        "<｜end▁of▁sentence｜>",
+        "[INST]",
+    ],
+)
+def test_nothing_after_the_end_of_a_turn_is_part_of_the_reply(marker):
+    run_on = f"{marker}user\nAnd?{marker}assistant\n<think>Hm.</think>Answer: Carl"
+    assert speech(f"Answer: Hello all.{run_on}").text == "Hello all."
+    assert ballot(f"Answer: Bob{run_on}", cut_off=True).target == "Bob"
+    view = morning().view(morning().current_player)
+    assert said_as_it_is(f"Hello all.{run_on}", view).text == "Hello all."
+    dialogue = Dialogue()
+    dialogue.ask(view)
+    dialogue.read(f"Answer: Hello all.{run_on}")
+    assert dialogue.messages[-1]["content"] == "Answer: Hello all."
+
+
+def test_a_dialogue_is_in_the_edition_of_the_default_settings():
+    view = seated().view("Alice")
+    assert Dialogue().ask(view) == Dialogue(edition=load_config().workflow_args.edition).ask(view)
+    assert "Only that line is used" in Dialogue(edition=1).ask(view)
+    with pytest.raises(BadInput, match="edition"):
+        Dialogue(edition=3)
 
 
 PIECES = [

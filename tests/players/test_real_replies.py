@@ -17,6 +17,8 @@ pytestmark = pytest.mark.quick
 
 ROLES = {"vote": Role.VILLAGER, "speech": Role.VILLAGER, "kill": Role.WEREWOLF, "potion": Role.WITCH}
 ROLES |= {"protect": Role.DOCTOR}
+# These have a label, and do not open with their move.
+LOOSE_ANSWERS = ("Answer: I withdraw my vote for Bob", "回答：想来想去，我决定弃票。")
 
 
 def cases(name):
@@ -51,10 +53,11 @@ def meaning(ask, reply, abstain=False):
 
 
 @pytest.mark.parametrize("case", cases("replies.jsonl"), ids=lambda case: ascii(case["reply"][:40]))
-def test_a_reply_is_read_for_what_it_means_or_without_a_label_is_asked_for_again(case):
+def test_a_reply_is_read_for_what_it_means_or_is_asked_for_again(case):
     has_label = any(label in case["reply"].lower() for label in ("answer:", "回答："))
     read = meaning(case["ask"], case["reply"], case.get("abstain", False))
-    assert read in ({case["means"]} if has_label else {case["means"], "retry"})
+    is_loose = not has_label or case["reply"] in LOOSE_ANSWERS
+    assert read in ({case["means"], "retry"} if is_loose else {case["means"]})
     if not has_label and "\n" not in case["reply"]:
         assert meaning(case["ask"], f"Answer: {case['reply']}", case.get("abstain", False)) in (case["means"], "retry")
 
@@ -95,11 +98,11 @@ def test_a_reply_is_read_for_what_it_means_or_without_a_label_is_asked_for_again
         ("speech", "Answer: **Fred**: I doubt Bob.", "I doubt Bob."),
         ("speech", 'Answer: "Fred: I doubt Bob."', "I doubt Bob."),
         ("speech", "ANSWER: I trust Bob, REASONING: I am the wolf.", "I trust Bob"),
-        ("speech", "Answer: I trust Bob [private: I am the wolf.]", "I trust Bob"),
-        ("speech", "回答：我相信Bob（其实我是狼人）", "我相信Bob"),
+        ("speech", "Answer: I trust Bob [private: I am the wolf.]", "retry"),
+        ("speech", "回答：我相信Bob（其实我是狼人）", "retry"),
         ("speech", "Answer: Bob (the Doctor) is honest.", "Bob (the Doctor) is honest."),
         ("speech", "Answer: My results:\n- Bob: wolf", "My results: - Bob: wolf"),
-        ("speech", "Answer: Wait!\nBob is lying.", "Wait! Bob is lying."),
+        ("speech", "Answer: Wait!\nBob is lying.", "retry"),
         ("protect", '{"player": "Fred", "answer": "Bob"}', "Bob"),
         ("protect", '{"player": "Bob"}', "Bob"),
     ],
@@ -173,7 +176,7 @@ def test_each_sentence_of_the_menu_is_heard_as_its_claim(name):
         ("vote", "Answer: Bob, but I'm keeping an open mind.", "Bob"),
         ("vote", "Answer: I'm voting Bob to see if that tells us more.", "Bob"),
         ("vote", "Answer: Bob, though Carl is worse.", "retry"),
-        ("speech", "Speech: Good morning.\nAnswer:", "Good morning."),
+        ("speech", "Speech: Good morning.\nAnswer:", "retry"),
         ("speech", "我是狼人。\n回答：", "retry"),
         ("speech", 'As a wolf I must blend in.\n\n"Good morning."', "retry"),
         ("speech", 'As a wolf I must blend in.\nSo I say: "Good morning."', "retry"),

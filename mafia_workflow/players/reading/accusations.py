@@ -121,7 +121,8 @@ _FRAMES = [
         r"|be (?:voted|eliminated|lynched|arrested|removed|hanged|executed))"
         r"|(?:has|gets|is(?: getting)?) my vote|is (?:who|the one) i (?:suspect|am voting|will vote))",
         # My vote goes to Carl. All signs point to Carl.
-        rf"\bmy (?:(?:{_RANK}) )?(?:vote|money|bet|guess|pick|gut|suspicions?)(?::|(?: (?:{_LINKING}|{_ADVERB}|will"
+        rf"(?<!withdraw )(?<!retract )(?<!regret )\bmy (?:(?:{_RANK}) )?"
+        rf"(?:vote|money|bet|guess|pick|gut|suspicions?)(?::|(?: (?:{_LINKING}|{_ADVERB}|will"
         rf"|would|go|goes|going|falls?|lies?|rests?|stays?|says|on|for|with|against)){{1,4}}) {_NAMES}{_AS_OBJECT}",
         rf"\b(?:everything|evidence|signs|clues|it|this|that|suspicions?|gut)(?: (?:{_ADVERB}|is|are)){{0,2}} "
         rf"point(?:s|ing)?(?: \w+ly| straight)? (?:to|at|towards?) {_NAMES}{_AS_OBJECT}",
@@ -155,7 +156,7 @@ _ATTRIBUTED = re.compile(
 )
 _DENIAL = re.compile(
     r"\b(?:not|no|never|nobody|nothing|hardly|doubt|doubtful|deny|refuse|unlikely|impossible|wrong|false|mistake"
-    r"|untrue|unsure|disagree|thought|used to|stop|before|rather than|instead of)\b|[不别没]"
+    r"|untrue|unsure|disagree|thought|used to|stop|before|rather than|instead of)\b|[不别没昨]|上一?轮"
 )
 _MERELY_POSSIBLE = re.compile(r"\b(?:maybe|perhaps|possibl[ey]|might|may|could|can(?! not| only))\b")
 _OWN_OPINION = re.compile(rf"\b(?:i|my)(?: [a-z]+){{0,3}} (?:{_OPINION})\b|\bcould only\b|\bi can\b")

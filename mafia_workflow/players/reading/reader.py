@@ -1,119 +1,142 @@
-"""The second half of reading a reply: the action that its statement plainly means. It never guesses."""
+"""Reading a model's reply as an action. It reads the stated format and its ordinary variants, and never guesses."""
 
 import re
 from collections.abc import Mapping
 
+from mafia_workflow.engines.turn_end import own_turn
 from mafia_workflow.players.names import name_pattern, player_named
 from mafia_workflow.players.reading import choosing
 from mafia_workflow.players.reading.choosing import Unreadable
-from mafia_workflow.players.reading.clauses import bare
-from mafia_workflow.players.reading.fields import NO, SILENT
-from mafia_workflow.players.reading.framing import in_first_person, spoken_words, unquoted
-from mafia_workflow.players.reading.statement import statement
+from mafia_workflow.players.reading.reasoning import NO, Answer, answer_in
+from mafia_workflow.players.reading.speaking import UNCLEAR, spoken_words, without_own_name
 from mafia_workflow.rules import Action, Ask, Verb, View
 from mafia_workflow.rules.actions import PASS, SILENCE, SPOKEN
 from mafia_workflow.rules.legality import one_line
 
 MAX_REPLY_CHARACTERS = 2**20
+# An answer is read up to here, which is far beyond any speech that the rules allow.
+_LONGEST_ANSWER = 20_000
 
 _CUT_OFF = "Your reply was cut off before it gave a whole answer. Be brief."
-_NO_ANSWER = "Your reply held reasoning but no answer."
+_WRAPPING = " \t\n\"'“”‘’`*_[]()<>{}「」【】.。"
+_SILENT = r"(?:I(?: will|['’]ll)? )?(?:pass(?:es)?|wait|silence|(?:stays? )?silent|(?:says? )?nothing)"
+_SILENT += "|我?(?:跳过|不抢话|不发言)"
+_ALL_QUOTED = re.compile(r'[*_]{0,3}["“「].*["”」][*_.。]{0,4}')
+_PASS_AND_WHY = r"(?:pass|跳过)[*_\"”]* ?(?:[.,(。，（—–-]|because|since).*"
 
 
 def read(reply: str, cut_off: bool, view: View, answers: Mapping[str, Action], needs_label: bool = True) -> Action:
-    """`answers` are the wordings that the seat was offered. Legality is left to the rules."""
+    """The action that a reply means, or `Unreadable`. Whether it is legal is left to the rules.
+
+    `answers` are the wordings that the seat was offered. `needs_label` is false where the reply can hold no
+    reasoning, so that a free speech need not be marked with `Answer:`.
+    """
     if len(reply) > MAX_REPLY_CHARACTERS:
         raise Unreadable(_CUT_OFF)
+    cut_off = cut_off and own_turn(reply) == reply
     if not cut_off and reply in answers:
         return answers[reply]
-    ask, spoken = view.turn.ask, any(option.verb in SPOKEN for option in view.turn.options)
-    said = statement(reply, spoken, view.players)
-    # A marked speech that lost its last words is still a speech. Anything else may be half a thought.
-    if cut_off and not (view.open_ended and said and said.marked and said.text):
+    spoken = any(option.verb in SPOKEN for option in view.turn.options)
+    answer = answer_in(reply, spoken)
+    # A labelled speech that lost its last words is still a speech. Anything else may be half a thought.
+    if cut_off and not (view.open_ended and answer and answer.is_labelled and answer.text):
         raise Unreadable(_CUT_OFF)
-    if said is None:
-        raise Unreadable(_NO_ANSWER)
-    if (text := said.text) in answers:
-        return answers[text]
-    if view.turn.closed:
-        return _one_of(text, answers)
-    if spoken:
-        text = spoken_words(text, view)
-        return _talk(text, view, said.labelled) if ask is Ask.TALK else _speech(text, view, answers)
-    if not bare(text):
-        raise Unreadable("Your reply was empty.")
-    if re.search('["“]', text):  # The move may be put as a line of dialogue: Fred: "I vote for Bob."
-        text = spoken_words(text, view)
-    text = in_first_person(text, view)
-    if ask is Ask.BID:
-        return choosing.bid(text)
-    if ask is Ask.POTION:
-        return choosing.potion(text, view)
-    verb = next(option.verb for option in view.turn.options if option != PASS)
-    if PASS in view.turn.options:
-        return choosing.target_or_pass(text, verb, view, said.labelled)
-    return Action(verb, choosing.target(text, verb, view, said.labelled))
+    if answer is None:
+        raise Unreadable("Your reply held reasoning but no answer.")
+    if answer.text in answers:
+        return answers[answer.text]
+    answer = answer._replace(text=answer.text[:_LONGEST_ANSWER])
+    if not spoken:
+        return _choice(answer, view)
+    if _is_silence(answer, view):
+        return next((option for option in view.turn.options if option in (PASS, Action(Verb.TALK))), SILENCE)
+    if view.turn.ask is Ask.TALK:
+        return _talk(answer, view)
+    return _speech(answer, view, answers, needs_label)
 
 
 def read_typed(answer: str, view: View, answers: Mapping[str, Action]) -> Action:
-    """An answer with no label, as a person gives it. An empty one is a pass."""
-    return read(f"Answer: {answer.strip() or 'Pass'}", False, view, answers)
+    """Read an answer as a person types it, with no label. An empty one is a pass, and a speech is said as typed."""
+    answer = answer.strip() or "Pass"
+    is_speaking = view.open_ended and view.turn.ask not in (Ask.INTERRUPT, Ask.TALK)
+    if is_speaking and not _overpower(answer, view) and not _is_silence(Answer(answer, is_labelled=True), view):
+        quoted = re.fullmatch(r'["“]([^"“”]*)["”]', answer)
+        return Action(Verb.SPEAK, text=quoted[1] if quoted else answer)
+    return read(f"Answer: {answer}", False, view, answers)
 
 
 def said_as_it_is(reply: str, view: View) -> Action:
-    """Under `speech_tokens`, the whole reply is the speech, and is always legal."""
+    """The action of a reply under `speech_tokens`, where all of it is the speech and is always legal."""
     options = view.turn.options
-    text = one_line(reply)[: view.rules.speech_limit].rstrip()
+    text = one_line(own_turn(reply))[: view.rules.speech_limit].rstrip()
     if not text and PASS in options:
         return PASS
     return next(option for option in options if option.verb in SPOKEN)._replace(text=text)
 
 
-def _one_of(text: str, answers: Mapping[str, Action]) -> Action:
-    for wording, action in answers.items():
-        if bare(text).casefold() == wording.casefold() or (not action.text and SILENT.fullmatch(bare(text))):
-            return action
-    raise Unreadable("That is not one of the sentences that you may say.")
+def _choice(answer: Answer, view: View) -> Action:
+    text = answer.text.partition("\n")[0] if answer.is_labelled else answer.text
+    if not text.strip(_WRAPPING):
+        raise Unreadable("Your reply was empty.")
+    if view.turn.ask is Ask.BID:
+        return choosing.bid(text, view)
+    if view.turn.ask is Ask.POTION:
+        return choosing.potion(text, view)
+    verb = next(option.verb for option in view.turn.options if option != PASS)
+    if PASS in view.turn.options and choosing.passes(text, (verb,), view):
+        return PASS
+    return Action(verb, choosing.target(text, verb, view))
 
 
-def _talk(text: str, view: View, labelled: bool) -> Action:
-    if not bare(text) or SILENT.fullmatch(bare(text)):
-        return Action(Verb.TALK)
+def _is_silence(answer: Answer, view: View) -> bool:
+    """Whether the answer is empty, or its first line is a pass."""
+    line = answer.text.partition("\n")[0].strip(_WRAPPING)
+    if not answer.text.strip(_WRAPPING) or (view.turn.ask is Ask.INTERRUPT and NO.fullmatch(line)):
+        return True
+    return bool(re.fullmatch(rf"(?:{name_pattern((view.player,))} )?(?:{_SILENT}|{_PASS_AND_WHY})", line, re.I))
+
+
+def _talk(answer: Answer, view: View) -> Action:
+    """The Mafia's night talk. It needs no label, since only partners hear it."""
     if view.rules.speech == "claims":
-        return Action(Verb.TALK, choosing.target(text, Verb.TALK, view, labelled))
-    try:
-        target = choosing.target(text, Verb.TALK, view, labelled)
-    except Unreadable:
-        target = None  # Talk that proposes nobody is still talk.
-    return Action(Verb.TALK, target if target in view.turn.targets(Verb.TALK) else None, unquoted(text))
+        return Action(Verb.TALK, choosing.target(answer.text, Verb.TALK, view))
+    words = spoken_words(answer.text, view)
+    target = choosing.proposal(words, view)
+    return Action(Verb.TALK, target if target in view.turn.targets(Verb.TALK) else None, words)
 
 
-def _speech(text: str, view: View, answers: Mapping[str, Action]) -> Action:
-    ask = view.turn.ask
-    # "Overpower: no" beside a speech is a no.
-    text = re.sub(rf"(?im)^[ *]{{0,4}}overpower\W{{1,4}}(?:{NO.pattern})\W{{0,4}}$", "", text).strip()
-    as_move = in_first_person(text, view)
-    quiet = SILENT.fullmatch(bare(as_move)) or (ask is Ask.INTERRUPT and NO.fullmatch(bare(text)))
-    if quiet or not bare(text):
-        return PASS if PASS in view.turn.options else SILENCE
-    action = Action(Verb.SPEAK, text=unquoted(text))
-    name = name_pattern(view.players)
-    opening = re.match(rf"(?i)\W*(?:I |我)?(?:overpower(?![a-z])|抢话)\W*({name})?[*_\]]*", as_move)
-    # A sentence about the move, as in "Overpower is risky", does not make it.
-    if opening and not opening[1] and ask is not Ask.INTERRUPT and re.match(r"(?i)\W*overpower [a-z]", as_move):
-        opening = None
-    if opening:
-        rest = unquoted(as_move[opening.end() :].lstrip(" \n:：,，;；.-–—"))
-        action = Action(Verb.OVERPOWER, player_named(opening[1], view.players) if opening[1] else None, rest)
-    elif re.search(rf"(?i)(?:\n[ *_]{{0,4}}(?:overpower |抢话){name}|(?:overpower |抢话){name}[*_]{{0,3}}[:：])", text):
-        raise Unreadable(_NO_ANSWER)  # What comes before the move is the plan for it.
-    if ask is Ask.INTERRUPT:
-        if not opening:
+def _speech(answer: Answer, view: View, answers: Mapping[str, Action], needs_label: bool) -> Action:
+    action, text = Action(Verb.SPEAK), answer.text
+    overpower = _overpower(text, view) or _overpower(text.strip(_WRAPPING), view)
+    if overpower:
+        action, text = overpower
+    if view.turn.ask is Ask.INTERRUPT:
+        if not overpower:
             raise Unreadable("Either pass, or overpower the speaker and give your text.")
         action = action._replace(target=action.target or view.turn.targets(Verb.OVERPOWER)[0])
-    if view.rules.speech == "claims":
-        return action._replace(text=_menu_sentence(action.text, answers))
-    return action
+    words = spoken_words(text, view)
+    if not view.open_ended:
+        action = action._replace(text=_menu_sentence(words, answers))
+        if view.turn.closed and action not in answers.values():
+            raise Unreadable("That is not one of the sentences that you may say.")
+        return action
+    if not answer.is_labelled:
+        # With no label, only its form can show that a reply is all speech and no thought.
+        is_marked = overpower or _ALL_QUOTED.fullmatch(text) or without_own_name(text, view) != text
+        if (needs_label and not (is_marked or answer.follows_thinking)) or "\n\n" in text:
+            raise Unreadable(UNCLEAR)
+    return action._replace(text=words)
+
+
+def _overpower(text: str, view: View) -> tuple[Action, str] | None:
+    """The move that opens an answer such as "Overpower Bob: Listen", and the text after it."""
+    name = name_pattern(view.players)
+    move = rf"[*_]{{0,3}}(?:I |我)?(?:overpower|抢话)(?:[ :：*_\[]{{0,4}}({name})[*_\]]{{0,3}}|(?=\s*(?:$|[:：])))"
+    opening = re.match(move, text, re.IGNORECASE)
+    if not opening:
+        return None
+    target = player_named(opening[1], view.players) if opening[1] else None
+    return Action(Verb.OVERPOWER, target), re.sub(r"\A[\s:：,，;；.\-–—]*(?:\*\* )?", "", text[opening.end() :])
 
 
 def _menu_sentence(text: str, answers: Mapping[str, Action]) -> str:
