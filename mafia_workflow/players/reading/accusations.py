@@ -31,9 +31,11 @@ _ADVERB = (
     r"|very|so|too|quite|pretty|rather|super|most|more|still|also|just|now|indeed|all|both|even|again|already|almost"
     r"|somewhat|way|a bit|a little|kind of|kinda|sort of|in fact|for sure|of course|100%|today|therefore|hereby|here"
 )
+_AUXILIARY = r"is|are|was|were|has|have|had|will|would|can|could|might|may|must|should|did|does|wants?|knows?"
 _RANK = r"prime|top|main|chief|biggest|best|strongest|first|final|only|number one|real|true|actual|obvious|clear"
 _DETERMINER = (
-    rf"an?|the|our|my|your|one of|part of|member of|in|with|working (?:with|for)|{_RANK}|last|other|second|remaining"
+    rf"an?|the|our|my|your|one of|part of|member of|in|with|work(?:s|ing) (?:with|for)|belongs to"
+    rf"|{_RANK}|last|other|second|remaining"
     r"|hidden|secret|confirmed|big|dirty|total|(?:one|person|player) who is"
 )
 _VILLAIN = (
@@ -44,18 +46,25 @@ _VILLAIN = (
 _SHADY = (
     r"suspicious(?:ly(?=\W*$|,| (?:today|all|and|since|quiet)))?|sus|suspect"
     r"|evil|shady|fishy|sketchy|shifty|dodgy|scummy|wolfy|untrustworthy|dishonest|deceptive"
-    r"|deceitful|evasive|fake|false|a lie"
+    r"|deceitful|evasive|(?<=acting )(?:strange|weird|odd)(?:ly)?|fake|false|a lie"
+)
+_WANTED = (
+    r"(?:one|person|player) (?:that |who )?(?:we (?:want|(?:need to|should) (?:vote(?: out| for)?|eliminate)"
+    r"|are (?:after|looking for))|to (?:vote(?: out| for)?|eliminate|arrest)|did it|killed @\d+|(?:is )?lying)"
 )
 _GUILT = (
-    rf"{_VILLAIN}|{_SHADY}|lying|lied|lies|bluffing|faking|deceiving us|misleading us|hiding something"
+    rf"{_VILLAIN}|{_SHADY}|lying|lied|lies|bluffing|faking|pretending|deceiving us|misleading us|hiding something"
     r"|something to hide|up to (?:something|no good)|behind (?:this|it|the \w+)|to blame|did (?:it|this)"
     r"|responsible(?= for (?:the (?:kill|murder|death)|@\d+'s)|\W*$)|(?<=our )(?:man|guy|woman|target)"
-    r"|(?<=the )one(?=\W*$| (?:that |who )?(?:we (?:want|need to (?:vote|elim)|should (?:vote|elim)|are (?:after|look))"
-    r"|to (?:vote|elim|arrest)|did it|killed))|(?<!was )(?<!been )(?<!is )(?:killed|murdered) (?:@\d+|him|her)"
-    r"|not (?:innocent|town|trustworthy|telling the truth|being honest|(?:to )?be trusted)"
+    rf"|(?<=the )(?:one(?=\W*$)|{_WANTED})"
+    r"|(?<!was )(?<!been )(?<!is )(?:killed|murdered) (?:@\d+|him|her)"
+    r"|not (?:innocent|town|trustworthy|telling the truth|being honest|(?:to )?be trusted|who \S+ (?:says|claims))"
 )
 # "The Mafia's target" and "a wolf hunter" accuse nobody.
-_NOT_A_MODIFIER = r"\b(?!'s|-| (?:target|victim|kill|hunter|bait|pick|choice)s?\b| (?:of|only|by)\b| @| in @)"
+_NOT_A_MODIFIER = (
+    rf"\b(?!'s|-| (?:(?:target|victim|kill|hunter|bait|pick|choice)s?|only|by|or not|{_AUXILIARY})\b| @| in @)"
+    r"(?:(?<=guilty)|(?! of\b))"
+)
 _LINKING = (
     r"is|are|was|were|be|been|being|has|have|got|to|must|might|may|could|can|seem(?:s|ed|ing)?|look(?:s|ed|ing)?"
     r"|sound(?:s|ed|ing)?|feels?|smells?|appears?|act(?:s|ed|ing)?|behav(?:es|ing)|remains?|keeps?|like|as|sure"
@@ -65,7 +74,7 @@ _IS = rf"(?:'s)?(?:,? (?:{_LINKING}|{_ADVERB}|{_DETERMINER})){{0,9}},? "
 _WILL = (
     r"am|are|will|would|shall|should|must|can|do|have|has|had better|needs?|ought|got|want|like|going|plan|intend|to"
     r"|choose|chosen|decided|inclined|ready|starting|beginning|say|suggest|propose|recommend|urge|move|ask|you|everyone"
-    r"|we|that|leaning(?: towards?)?|please|go ahead and"
+    r"|we|that|be|leaning(?: towards?)?|please|go ahead and"
 )
 _OUST = (
     r"(?:vot(?:e|ing) (?:to |for )?)?(?:eliminat(?:e|ing)|lynch(?:ing)?|arrest(?:ing)?|remov(?:e|ing)|hang|execute"
@@ -74,7 +83,8 @@ _OUST = (
 )
 _SUSPECT = (
     r"suspect(?:ing)?|accus(?:e|ing)|distrust|mistrust|blame|nominate|(?:suspicious|wary) (?:of|about|towards?)"
-    r"|lean(?:ing)?(?: towards?)?|betting on|point(?:ing)? (?:the|my) finger at|not (?:\w+ly )?(?:trust|believe)"
+    r"|lean(?:ing)?(?: towards?)?|bet(?:ting)? on|caught|pick|choose|point(?:ing)? (?:the"
+    r"|my) finger at|not (?:\w+ly )?(?:trust|believe)"
     r"|(?:(?:my|a|some|strong|serious) ){0,2}(?:doubts|suspicions?|bad feeling|eyes?) (?:about|of|on)"
 )
 _OPINION = (
@@ -83,16 +93,22 @@ _OPINION = (
 )
 # A name that ends its clause, or is followed only by a reason. In "I suspect Carl is innocent" it does not.
 _AS_OBJECT = (
-    r"(?=\s*(?:$|[^\w\s'@])| (?:out|off|today|tonight|now|first|next|instead|too|again|then|here|this|most|more|the"
-    r"|as(?! (?:the|our) (?:sheriff|leader))|because|since|for|and|so|but|based|due|given|after|before|with|who|at"
-    r"|of(?! being (?:the )?(?:innocent|detective|seer|town))|to|right|a|anymore|please|[a-z]+ly)\b)"
+    rf"(?!'s| (?:{_AUXILIARY}|(?!based|as|this|guys|folks|pls)[a-z]+(?:ed|s)|told|found|knew|saw|as (?:the|our) leader"
+    r"|of being (?:the )?(?:innocent|detective|seer|town))\b)"
 )
 # What may stand before a subject. In "whoever defends Bob is Mafia", Bob is not the subject.
 _OPENERS = (
-    rf"that|and|but|because|since|as|then|thus|hence|well|yes|ok|okay|me|you|us|is|like|means|why|says|player|{_OPINION}"
-    r"|shows?|proves?|suggests?|out|clear|obvious|learn(?:ed|t)|discovered|realised|realized|found|confirm|doubt"
+    rf"that|and|but|because|since|as|then|thus|hence|well|yes|ok|okay|me|you|us|is|like|means|why"
+    rf"|says|player|{_OPINION}"
+    r"|shows?|proves?|suggests?|out|clear|obvious|learn(?:ed|t)|discovered|realised|realized|found|confirm|guys|folks"
 )
-_START = rf"(?:^|(?<=[^\w\s'@] )|(?<=[(—–])|\b(?:{_OPENERS}|{_ADVERB}) )"
+_TAKES_AN_OBJECT = (
+    r"of|to|for|with|on|at|by|from|about|against|than|after|before|near|n?or|when|were|[a-z]+(?:ing|ed|s)"
+)
+_START = (
+    rf"(?:^|(?<=[^\w\s'@] )|(?<=[(—–])|\b(?:{_OPENERS}|{_ADVERB}) "
+    rf"|\b(?!(?:{_TAKES_AN_OBJECT}) )[a-z]+ (?=@\d+ (?:is|must|has|seems|looks)\b))"
+)
 _CALL = r"(?:^|(?<=[^\w\s'@] )|\b(?:so|and|then|please|just|now|time to|join me in|help me|best to|is to) )"
 _SPEAKER = r"\b(?:i|we|let us|every(?:one|body)|you all|town|you(?= should| must| need| have to))"
 
@@ -105,8 +121,8 @@ _FRAMES = [
         rf"{_IS}(?:{_GUILT}){_NOT_A_MODIFIER}",
         rf"{_START}you{_IS}(?:{_GUILT}), {_NAMES}\W*$",
         # The Mafia is Carl. My top suspect is Carl. It must be Carl.
-        rf"{_START}(?:(?:{_DETERMINER}|{_ADVERB}) ){{0,4}}(?:{_VILLAIN}|suspicious|one (?:who is )?lying)"
-        rf"(?: member| player| one| person)?(?: among us)?(?::|(?: (?:{_LINKING}|{_ADVERB})){{1,5}}) "
+        rf"{_START}(?:(?:{_DETERMINER}|{_ADVERB}) ){{0,4}}(?:{_VILLAIN}|suspicious|{_WANTED})"
+        rf"(?: member| player| one| person)?(?: among us)?(?:(?: is)?:|(?: (?:{_LINKING}|{_ADVERB})){{1,5}}) "
         rf"{_NAMES}{_AS_OBJECT}",
         rf"{_START}it(?: (?:{_LINKING}|{_ADVERB})){{1,5}}(?: you,)? {_NAMES}"
         rf"(?=\s*(?:$|[^\w\s'@])| (?:because|since|then|and|so|for sure)\b| who{_IS}(?:{_GUILT}))",
@@ -114,20 +130,25 @@ _FRAMES = [
         # I suspect Carl. Let us vote Carl out. Vote Carl.
         rf"{_SPEAKER}(?:,? (?:{_WILL}|{_ADVERB})){{0,7}} (?:{_OUST}|{_SUSPECT})(?: you,| both)? {_NAMES}{_AS_OBJECT}",
         rf"{_CALL}(?:{_OUST}|suspect:?|do not (?:trust|believe)|watch out for|beware(?: of)?) {_NAMES}{_AS_OBJECT}"
-        r"(?!.{0,12}\b(?:is|was|would|will)\b(?<!he is))",
+        r"(?! (?:\w+ )?(?:is|was|would|will)\b(?<!he is))",
         rf"{_START}{_NAMES}, i(?: (?:{_WILL}|{_ADVERB})){{0,4}} (?:{_OUST}|{_SUSPECT}) you\b",
+        rf"(?:{_SPEAKER}(?: (?:{_WILL}|{_ADVERB})){{0,7}} |{_CALL})(?:get|take|send|throw|want|put|lock) {_NAMES}"
+        r" (?:out|down|home|gone|away|up|eliminated|arrested|voted)\b",
         # Carl has to go. Carl gets my vote.
         rf"{_START}{_NAMES} (?:(?:should|must|needs? to|ha(?:s|ve)(?: got)? to) (?:go(?=\W*$|,| today| because)"
         r"|be (?:voted|eliminated|lynched|arrested|removed|hanged|executed))"
-        r"|(?:has|gets|is(?: getting)?) my vote|is (?:who|the one) i (?:suspect|am voting|will vote))",
+        r"|makes me suspicious|(?:has|gets|is(?: getting)?) my vote|is (?:who|the one) i (?:suspect"
+        r"|am voting|will vote))",
         # My vote goes to Carl. All signs point to Carl.
         rf"(?<!withdraw )(?<!retract )(?<!regret )\bmy (?:(?:{_RANK}) )?"
         rf"(?:vote|money|bet|guess|pick|gut|suspicions?)(?::|(?: (?:{_LINKING}|{_ADVERB}|will"
         rf"|would|go|goes|going|falls?|lies?|rests?|stays?|says|on|for|with|against)){{1,4}}) {_NAMES}{_AS_OBJECT}",
-        rf"\b(?:everything|evidence|signs|clues|it|this|that|suspicions?|gut)(?: (?:{_ADVERB}|is|are)){{0,2}} "
+        rf"\b(?:everything|evidence|signs|clues|investigation|it|this|that|suspicions?"
+        rf"|gut)(?: (?:{_ADVERB}|is|are)){{0,2}} "
         rf"point(?:s|ing)?(?: \w+ly| straight)? (?:to|at|towards?) {_NAMES}{_AS_OBJECT}",
         # I find Carl suspicious. Something is off about Carl.
-        rf"\bi(?: (?:{_WILL}|{_ADVERB})){{0,4}} (?:find|found|consider|believe|suspect|see|call|calling|identified)"
+        rf"\bi(?: (?:{_WILL}|{_ADVERB})){{0,4}} "
+        r"(?:identified|find|found|consider|believe|suspect|see|call(?:ing)?|name|declare)"
         rf" {_NAMES}(?:'s [a-z]+)?{_IS}(?:{_VILLAIN}|{_SHADY}){_NOT_A_MODIFIER}",
         rf"\bsomething(?: (?:{_LINKING}|{_ADVERB})){{0,3}} (?:off|wrong|{_SHADY}) (?:about|with) {_NAMES}",
         r"(?:我们?(?:[很最也要会就]|比较|有点|建议|决定)*(?:怀疑|投票?给?)"
@@ -140,7 +161,8 @@ _FRAMES = [
 
 # What keeps a match from being the speaker's own view.
 _SUPPOSITION = re.compile(
-    r"\b(?:if|unless|suppose|supposing|imagine|pretend|assum(?:e|ing)|whether|in case|hypothetically|either|neither"
+    r"\b(?:if|unless|suppose|supposing|imagine|pretend|assum(?:e|ing)|whether|in (?:that )?case"
+    r"|hypothetically|either|neither"
     r"|(?:let us|^) ?say(?! (?:we|goodbye))|wish|hope|wonder)\b|如果|假如|假设|就算|即使|要是|或"
 )
 _HEARSAY = re.compile(
@@ -150,6 +172,8 @@ _HEARSAY = re.compile(
     r"|according to (?!m[ye])|\b(?:i (?:have )?heard|rumou?r|the (?:claim|idea|notion))\b|@\d+'s (?:\w+ ){1,2}that\b"
     r"|@\d+ ?(?:说|觉得|认为)"
 )
+# A clause with a subject of its own before the match, as in "Alice found Carl suspicious" or "those who trust Carl".
+_OTHER_SUBJECT = re.compile(r"^\s*(?:@\d+|s?he|they) (?!is right|and @)[a-z]+ |\bwho(?:ever)? (?!the |it )")
 _ATTRIBUTED = re.compile(
     r"\W*(?:according to (?!m[ye])|(?:or so )?(?:says|said|claims) @"
     r"|(?:or so )?(?:@\d+|s?he|they) (?:says?|said|claims?)\W*$)"
@@ -158,6 +182,8 @@ _DENIAL = re.compile(
     r"\b(?:not|no|never|nobody|nothing|hardly|doubt|doubtful|deny|refuse|unlikely|impossible|wrong|false|mistake"
     r"|untrue|unsure|disagree|thought|used to|stop|before|rather than|instead of)\b|[不别没昨]|上一?轮"
 )
+_TAKEN_BACK = re.compile(r",? or @| and (?:we|you|town)(?: will)? lose")
+_GREETING = re.compile(r"(?:hi|hello|hey)\b.*it is $")
 _MERELY_POSSIBLE = re.compile(r"\b(?:maybe|perhaps|possibl[ey]|might|may|could|can(?! not| only))\b")
 _OWN_OPINION = re.compile(rf"\b(?:i|my)(?: [a-z]+){{0,3}} (?:{_OPINION})\b|\bcould only\b|\bi can\b")
 # These hold a word of denial or supposition, and only add weight.
@@ -171,6 +197,9 @@ _QUESTION = re.compile(
 )
 # "Bob is not the Mafia. Carl is."
 _ELLIPSIS = re.compile(rf"( not )((?:the |a )?(?:{_VILLAIN}))[.,;](?: but)? (@\d+) is(?=[.!]|$)")
+# "Who is the Detective? It is Carl."
+_ANSWER_ABOUT_TOWN = re.compile(r"\b(?:detective|seer|doctor|innocent|trust)\? it is @\d+")
+_PARENTHESIS = re.compile(r", (?:i (?:think|believe|suspect|am sure)|honestly|frankly|in my (?:opinion|view)),")
 _NEW_THOUGHT = re.compile(r"[;；]|\b(?:but|however|so|therefore)\b|\band (?=i |we )|但是?|所以")
 _NEW_CLAUSE = re.compile(r"[,:;，；—–]| - |\b(?:but|because|since|and|so)\b")
 _LONGEST_SENTENCE = 1000
@@ -197,6 +226,8 @@ def _plain_sentences(text: str, players: tuple[str, ...]) -> Iterator[str]:
     text = text.lower().replace("’", "'")
     for short, full in _CONTRACTIONS.items():
         text = re.sub(short, full, text)
+    text = _ANSWER_ABOUT_TOWN.sub("?", text)
+    text = _PARENTHESIS.sub("", text)
     text = _ELLIPSIS.sub(r"\1\2. \3 is \2", text)
     for sentence in _SENTENCE.findall(text):
         if "@" in sentence and len(sentence) <= _LONGEST_SENTENCE and not _QUESTION.search(sentence):
@@ -215,6 +246,8 @@ def _is_own_view(match: re.Match[str]) -> bool:
         return False
     if _HEARSAY.search(thought) or _ATTRIBUTED.match(rest) or _DENIAL.search(clause):
         return False
-    if re.match(r",? or @| and (?:we|you|town)(?: will)? lose", rest) or re.match(r"(?:hi|hello|hey)\b.*it is $", lead):
+    if _OTHER_SUBJECT.search(clause) or re.match(r"@\d+: ", lead):
+        return False
+    if _TAKEN_BACK.match(rest) or _GREETING.match(lead):
         return False
     return not _MERELY_POSSIBLE.search(clause + match[0]) or bool(_OWN_OPINION.search(thought))

@@ -65,6 +65,7 @@ _IS = (
 )
 _FILLER = (
     rf"{_WHEN}|{_SURELY}|and|but|I|can|now|confirm(?:ed|s)?|{_LEARNT}|show(?:s|ed)|revealed|got|(?:the|my) results?"
+    r"|(?:confirm|reveal|show|prov|find|discover|learn)ing"
     r"|result|the (?:answer|verdict|check)|that|they|he|she|him|her|them|who|it|is|are|was|were|to be|as"
     rf"|{_CAME_BACK}|c[ao]mes? (?:up|out)|turn(?:ed|s) (?:out|up)|unfortunately|sadly|luckily|thankfully|sure enough"
 )
@@ -87,6 +88,10 @@ _SUPPOSED = re.compile(
 )
 # These have one of those words, and only add weight to what follows.
 _EMPHASIS = re.compile(r"believe me|\bI(?: (?:must|can|will|have to|want to)|['’]ll) say|(?:as|like) I said", re.I)
+# "The result is clear: ..." introduces a verdict, and gives none.
+_PLAIN_RESULT = re.compile(
+    r"\b(results?|answer|verdict|it) (?:is|was|are|were) (?:\w+ )?(?:clear|good|conclusive)(?=\s*[:,;.—–-]\s*\w)", re.I
+)
 _DOUBTED = re.compile(
     r"n['’]t\b|\b(?:not|no|never|cannot|suspect|bet|feel|seems?|probably|likely|would|means?)\b", re.I
 )
@@ -110,7 +115,11 @@ def is_supposed(lead: str) -> bool:
 
 
 def check_reports(text: str, players: tuple[str, ...], investigates: bool) -> list[Claim]:
-    """In order. A bare "Bob is Mafia" counts if the speaker `investigates`, or says that they checked Bob."""
+    """The results of checks that a speech reports, in order.
+
+    A bare "Bob is Mafia" counts if the speaker `investigates`, or says that they checked Bob.
+    """
+    text = _PLAIN_RESULT.sub(r"\1", text)
     one = rf"{name_pattern(players)}(?: {_WHEN})?"
     names = rf"(?P<names>{one}(?:(?:(?:, {one})+,?)? (?:and|&) {one}|(?:[和、]{one})+)?)"
     checked = rf"(?:{_I_CHECKED}|{_MY_CHECK} (?:of|on|into|for|was on) ){names}"
@@ -121,6 +130,7 @@ def check_reports(text: str, players: tuple[str, ...], investigates: bool) -> li
         rf"\b(?:according to|based on|from|per|thanks to) {_MY_CHECK},? (?:I know (?:that )?)?{names}{_IS}{_VERDICT}",
         rf"{stated},? (?:according to|based on|per) {_MY_CHECK}",
         rf"(?:{_WHEN},? I {_LEARNT}|\bI {_LEARNT} {_WHEN})(?: that)? {names}(?:{_IS}| (?:as|to be) ){_VERDICT}",
+        rf"{_I}{_ADVERBS} (?:found out|discovered|learn(?:ed|t))(?: that)? {names}{_IS}{_VERDICT}",
         rf"{_AS_SUBJECT}{names} came back(?: as)? {_VERDICT}",
         rf"(?:{_MY_CHECK}(?: has)?|{_I}{_ADVERBS}(?: checked and)?) cleared {names}(?!['’]s)",
         rf"\bI (?:got|have) an? (?:(?P<evil>{_EVIL})|{_GOOD})(?: check| result)? on {names}",
@@ -145,7 +155,7 @@ def _found(pattern: str, text: str, players: tuple[str, ...], of_verdicts: bool 
         named = names_in(match["names"], players)
         lead = _SENTENCE_END.split(text[max(0, match.start() - _LOOK_BACK) : match.start()])[-1]
         own_clause = re.split(r"[,;:，；—]|\b(?:but|because|and)\b", lead)[-1]
-        if is_supposed(lead) or _DOUBTED.search(own_clause):
+        if is_supposed(lead) or _DOUBTED.search(own_clause) or _is_anothers(match, players):
             continue
         # "Not the Witch" says nothing about the side.
         if is_denied and not is_evil:
@@ -158,8 +168,29 @@ def _found(pattern: str, text: str, players: tuple[str, ...], of_verdicts: bool 
         yield from (_Report(match.start("names"), Claim(says, name)) for name in named)
 
 
+def _is_anothers(match: re.Match[str], players: tuple[str, ...]) -> bool:
+    """Whether a verdict is put in another's mouth: "Emily confirmed Bob is Town", or "..., according to Emily"."""
+    somebody = rf"(?:{name_pattern(players)}|\b(?:s?he|they|you|everyone|someone)\b)"
+    lead = match.string[: match.start("names")][-_LOOK_BACK:]
+    clause = re.split(r"[.!?,;:—]|\b(?:but|because|and|so)\b", lead)[-1]
+    rest = match.string[match.end() :][:_LOOK_BACK]
+    is_subject = re.match(rf"\s*{somebody}(?:['’]s)? (?!know\b|see\b|should know\b)[a-z]", clause, re.IGNORECASE)
+    is_source = re.match(
+        rf",? (?:(?:according to|per|says) {somebody}|{somebody} (?:says|said|claims)\W*$)", rest, re.I
+    )
+    return bool(is_subject or is_source)
+
+
 def with_names_for_pronouns(text: str, players: tuple[str, ...]) -> str:
-    """A pronoun stands for a player only where its sentence so far and the one before name nobody else."""
+    """Put a player's name for "he", "her" or "you", where only that player has just been named or addressed."""
+    name = name_pattern(players)
+
+    def addressed(sentence: re.Match[str]) -> str:
+        called = re.match(rf"\s*({name}),", sentence[0]) or re.search(rf", ({name})\s*(?:$|,)", sentence[0])
+        if not called or len(names_in(sentence[0], players)) > 1:
+            return sentence[0]
+        words = re.sub(r"(?i)\byou(?: are|['’]re)\b", f"{called[1]} is", sentence[0])
+        return re.sub(r"(?<=ed )you\b|(?<=into )you\b|\byou(?= came back)", called[1], words)
 
     def named(pronoun: re.Match[str]) -> str:
         sentences = _SENTENCE_END.split(text[max(0, pronoun.start() - _LOOK_BACK) : pronoun.start()])
@@ -167,4 +198,5 @@ def with_names_for_pronouns(text: str, players: tuple[str, ...]) -> str:
         is_about_another = re.search(r"\b(?:someone|somebody|whoever|anyone)\b", " ".join(sentences[-2:]), re.I)
         return nearby[0] if len(nearby) == 1 and not is_about_another else pronoun[0]
 
+    text = re.sub(r"[^.!?\n]+", addressed, text)
     return _PRONOUN.sub(named, text)

@@ -12,7 +12,6 @@ from mafia_workflow.players.names import name_pattern
 from mafia_workflow.players.prompting.phrasebook import built_in
 from mafia_workflow.players.reading.accusations import accused_in
 from mafia_workflow.players.reading.check_reports import check_reports, is_supposed, with_names_for_pronouns
-from mafia_workflow.players.reading.clauses import Clause, clauses
 from mafia_workflow.rules import Kind, Role, Side, View
 from mafia_workflow.rules.claims import Claim, Says
 from mafia_workflow.rules.roles import INVESTIGATORS
@@ -41,10 +40,27 @@ _I_AM = re.compile(
     r"(?:$|[牌:：]|\s(?:here|too|myself|who|with|in|of this|this game|member|like you|trying|looking)\b)",
     re.IGNORECASE,
 )
-_AS_A = re.compile(rf"\W*(?:(?:(?:speaking )?as|being|作为|身为)\s?{_ROLE}[\s,，]+(?:I\b|my\b|我))", re.IGNORECASE)
+_AS_A = re.compile(rf"(?i)\W*(?:(?:speaking )?as|being|作为|身为)\s?{_ROLE}(?: myself| here)?[\s,，]+(?:I\b|my\b|我)")
+# "As the Seer, I would have checked Carl" supposes the role. "As the Seer, I would like to report" claims it.
+_IMAGINED = re.compile(
+    r"\bI(?: would(?:n['’]t)?|['’]d| (?:could|might) have)\b"
+    r"(?! (?:\w+ly )?(?:like|love|say|suggest|recommend|urge|ask|advise|propose|appreciate|rather|better)\b)"
+    r"|[,，] ?我(?:就|早就|肯定)?会"
+)
+_IS_ME = re.compile(
+    rf"(?:^|(?<=[.!?,])|(?<= but))\s*(?:who(?: is|['’]s) )?{_ROLE}"
+    r"(?: is|\? (?:(?:it|that)(?:['’]s| is| would be))?|\?(?= I am[.!])) ?(?:me|I am)(?=[.!,]|$)",
+    re.IGNORECASE,
+)
 _HERE = re.compile(rf"{_ROLE} here", re.IGNORECASE)
 
 _QUOTATION = re.compile(r'"[^"]*"|“[^”]*”|「[^」]*」|(?<!\w)[\'‘](?:[^\'‘’]|(?<=\w)[\'’](?=\w))*[\'’](?!\w)')
+
+_SENTENCE = re.compile(r"[^.!?\n。！？]+[?？]?")
+_CLAUSE_END = re.compile(r"([;,(；，（—]| - |\b(?:but|so|because|since|and)\b|所以|因为|但是?)", re.IGNORECASE)
+_WRAPPING = " \t-•\"'“”‘’_[]()（）<>{}「」【】"
+# Nothing said plainly is this long. The limit keeps the work on a huge speech linear.
+_LONGEST_SENTENCE = 1000
 
 
 class Heard(NamedTuple):
@@ -64,12 +80,9 @@ def claims_in(text: str, players: Sequence[str]) -> tuple[Claim, ...]:
 @lru_cache(maxsize=8192)
 def _claims_in(text: str, players: tuple[str, ...]) -> tuple[Claim, ...]:
     own_words = _without_quotations(re.sub(r"[*`]", "", text))
-    if players:  # "I am Alice, the Detective" and "I, Alice, am the Detective" claim the role.
-        name = name_pattern(players)
-        own_words = re.sub(
-            rf"\b(?:(?:I am|I['’]m|[Tt]his is) {name},|I, {name}, am)(?= (?:the|an?|your) )", "I am", own_words
-        )
-    roles = [role for clause in clauses(own_words) if (role := _role_claimed(clause))]
+    if players:
+        own_words = _with_plain_introductions(own_words, players)
+    roles = list(_roles_claimed(own_words))
     investigates = any(role in INVESTIGATORS for role in roles)
     claims = [Claim(Says.ROLE, role=role) for role in roles]
     if players:
@@ -81,23 +94,42 @@ def _claims_in(text: str, players: tuple[str, ...]) -> tuple[Claim, ...]:
 
 
 def _without_quotations(text: str) -> str:
-    """They are somebody else's words, unless they are the whole speech."""
+    """Drop quotations, which are somebody else's words, unless they are the whole speech."""
     if re.search(r"\w", _QUOTATION.sub("", text)):
         return _QUOTATION.sub("…", text)
     return re.sub('["“”「」]', "", text).strip("'‘’")
 
 
-def _role_claimed(clause: Clause) -> Role | None:
-    match = _I_AM.match(clause.text) or _HERE.fullmatch(clause.text)
-    if not clause.lead:
-        match = match or _AS_A.match(clause.sentence)
-    if not match or is_supposed(clause.lead) or clause.sentence.endswith(("?", "？")):
+def _with_plain_introductions(text: str, players: tuple[str, ...]) -> str:
+    """Reword "I, Alice, am the Seer", "The Seer? That's me" and the like as "I am the Seer"."""
+    name = name_pattern(players)
+    text = re.sub(rf"\b(?:(?:I am|I['’]m|[Tt]his is) {name},|I, {name}, am)(?= (?:the|an?|your) )", "I am", text)
+    text = re.sub(rf"(?:^|(?<=[.!?] )){name}, (?=(?:speaking )?as |being )", "", text)
+    return _IS_ME.sub(r" I am the \g<role>", text)
+
+
+def _roles_claimed(text: str) -> Iterator[Role]:
+    for sentence in _SENTENCE.findall(text):
+        if len(sentence) > _LONGEST_SENTENCE or sentence.endswith(("?", "？")):
+            continue
+        parts = _CLAUSE_END.split(sentence)
+        for place in range(0, len(parts), 2):
+            if role := _role_claimed(parts[place].strip(_WRAPPING), "".join(parts[:place]), sentence):
+                yield role
+
+
+def _role_claimed(clause: str, lead: str, sentence: str) -> Role | None:
+    """The role that a clause claims for its speaker. `lead` is the part of the sentence before it."""
+    match = _I_AM.match(clause) or _HERE.fullmatch(clause)
+    if not (match or lead or _IMAGINED.search(sentence)):
+        match = _AS_A.match(sentence)
+    if not match or is_supposed(lead):
         return None
     role = _ROLE_WORDS.get(match["role"].lower())
     # Few players confess. After any other words, "I am Mafia" is nearly always being denied.
-    is_led_up_to = not re.fullmatch(rf"\W*{_LEAD_IN}", clause.lead, re.IGNORECASE)
-    is_imagined = re.search(r"\bwould|\bI['’]d\b", clause.sentence)
-    return None if role and role.side is Side.MAFIA and (is_led_up_to or is_imagined) else role
+    is_led_up_to = not re.fullmatch(rf"\W*{_LEAD_IN}", lead, re.IGNORECASE)
+    is_in_doubt = is_led_up_to or re.search(r"\bwould|\bI['’]d\b", sentence)
+    return None if role and role.side is Side.MAFIA and is_in_doubt else role
 
 
 def claims_heard(view: View) -> Iterator[Heard]:
@@ -117,4 +149,5 @@ def _heard(view: View) -> Iterator[Heard]:
 
 
 def claims_to_investigate(claim: Claim) -> bool:
+    """Whether a claim reports a check, or names a role that makes them."""
     return claim.says in (Says.GUILTY, Says.CLEAR) or claim.role in INVESTIGATORS
