@@ -5,7 +5,7 @@ import json
 import pytest
 import safetensors.torch
 
-from mafia_workflow import BadInput, RunFailed
+from mafia_workflow import BadInput, RunFailed, load_config
 from openenv_bridge import MafiaAction, MafiaEnv, MafiaEnvironment
 from openenv_bridge.house import open_house
 from tests.support import options_in, run_python
@@ -42,6 +42,14 @@ def test_an_unreadable_or_cut_off_reply_is_warned_and_the_modes_do_not_mix():
         environment.step(MafiaAction(reply="Bob"))
 
 
+def test_chat_mode_has_the_current_edition_and_other_observations_ask_for_no_format():
+    environment = MafiaEnvironment()
+    current = environment.reset(seed=0, chat=True, edition=load_config().workflow_args.edition).messages
+    assert environment.reset(seed=0, chat=True).messages == current
+    assert environment.reset(seed=0, chat=True, edition=1).messages != current
+    assert "Answer:" not in environment.reset(seed=0).text
+
+
 def test_only_whoever_starts_the_server_can_seat_a_model_or_a_file(tiny, tmp_path):
     (tmp_path / "mine.py").write_text(f"open('{tmp_path}/ran', 'w')\ndef act(view): return view.legal_actions[0]")
     with open_house(f"hf:{tiny()}", None, ["workflow_args.answer=choice", "local.cache_mb=32"]) as house:
@@ -72,6 +80,7 @@ def test_a_failure_of_the_servers_player_voids_the_game(tmp_path):
                 seen = environment.step(seen.legal_actions[0])
 
 
+@pytest.mark.slow
 def test_trls_grpo_trainer_makes_a_step_through_it(start_server, tmp_path):
     model = build_name_sayer(tmp_path / "model", players=6)
     with start_server("--town", "reveal") as url:

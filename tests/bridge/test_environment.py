@@ -79,6 +79,7 @@ def test_if_the_seat_dies_before_it_acts_reset_returns_the_finished_game():
     assert (environment.state.step_count, over.reward) == (0, 1 if over.outcome == "town" else -1)
 
 
+@pytest.mark.slow
 def test_openenv_validates_the_package():
     command = [program("openenv"), "validate", "openenv_bridge", "--level", "static"]
     result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)

@@ -62,6 +62,7 @@ def test_foreign_origins_and_hosts_and_the_stateless_routes_are_refused(url):
         assert [http.post(path, json={}).status_code for path in ("/reset", "/step", "/mcp")] == [404] * 3
 
 
+@pytest.mark.slow
 def test_a_token_is_required_once_set_and_abandoned_connections_give_their_slots_back(start_server):
     with start_server("--max-games", "1", "--idle-seconds", "2", env={"MAFIA_ENV_TOKEN": "sesame"}) as url:
         with pytest.raises(InvalidStatus, match="401"):
@@ -90,6 +91,7 @@ def test_a_token_is_required_once_set_and_abandoned_connections_give_their_slots
             assert client.reset().observation.legal_actions
 
 
+@pytest.mark.slow
 def test_another_address_needs_a_token():
     command = [program("mafia-env-server"), "--host", "0.0.0.0"]
     result = subprocess.run(
@@ -98,6 +100,7 @@ def test_another_address_needs_a_token():
     assert (result.returncode, "MAFIA_ENV_TOKEN" in result.stderr) == (2, True)
 
 
+@pytest.mark.slow
 def test_a_client_that_drops_leaves_no_traceback():
     port = free_port()
     with process([program("mafia"), "serve", "--port", str(port)], lambda out: "Serving" in out) as server:
