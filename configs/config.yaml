@@ -1,4 +1,4 @@
-# A laptop run: SmolLM2-135M makes every Town decision against its frozen self, and learns from wins alone.
+# A laptop run: SmolLM2-135M makes every Town decision in the four-player game, and learns from wins alone.
 # docs/settings.md explains every key.
 version: 1
 backbone: local
@@ -10,13 +10,13 @@ dataset:
   eval: data/eval.jsonl
 
 workflow_args:
-  preset: mafia6
-  trainable_target: town # town, mafia, both, or a list of roles such as [detective]
+  preset: mini # For six players: mafia6
+  trainable_target: town # For the other side: mafia
   # A model this small cannot follow a reply format, so it gets short prompts and picks among legal answers.
   prompt: compact
   answer: choice
   labels: relative
-  prompt_file: configs/prompts/brief_pass.yaml
+  prompt_file: configs/prompts/brief.yaml
 
 rules:
   discussion_rounds: 1
@@ -25,33 +25,43 @@ rules:
 
 model:
   path: HuggingFaceTB/SmolLM2-135M-Instruct
-  temperature: 0.5 # Fewer different speeches, so far more of each game is a prefix that is already computed.
+  temperature: 1.5
   max_reply_tokens: 48
 
 auxiliary_model:
-  path: null # null is the model above with its adapter off. A control's name, such as random, also works.
-  temperature: 0.5
-  max_reply_tokens: 48
+  path: null # null is the model above, untrained. A control's name, such as random, also works.
+
+# A mimic is the model itself as a Mafia that is shown a Villager's view, so only a true report exposes it.
+# Each player here meets the side that it can play against: `trusting` is a Town.
+opponents:
+  mix: {"mimic:self": 6, "impostor:self": 1, random: 1, trusting: 8}
+
+# In some groups a script that knows only plain words takes one of Town's roles, so a private code loses.
+partners:
+  mix: {self: 4, trusting: 6}
 
 lora:
   rank: 8
-  top_layers: 4
+  top_layers: 14
 
 algorithm:
+  estimator: expected
   group_size: 4
-  batch_size: 16
+  batch_size: 18
   learning_rate: 1.0e-3
-  total_steps: 30
+  entropy_coefficient: 0.05
+  total_steps: 50
   anneal_steps: 15
   save_interval_steps: 10
-  eval_interval_steps: 30
+  eval_interval_steps: 50
 
 evaluation:
-  games: 64
+  games: 100
   temperature: 0
-  controls: [random]
+  controls: [random, trusting]
 
 local:
   concurrent_games: 256
+  pass_tokens: 512
   cache_mb: 4096
   deterministic: false # The frozen layers then keep their cache from step to step.

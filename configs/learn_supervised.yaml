@@ -1,9 +1,12 @@
-# The default run with supervision, which teaches a Town that reports and listens. See docs/results.md.
-extends: config.yaml
+# Supervision teaches a Town of six to report and listen: it copies a script, and then learns from the true roles.
+extends: bases/small_model.yaml
 run_dir: runs/learn_supervised
 
-workflow_args:
-  prompt_file: configs/prompts/brief.yaml
+rules:
+  overpower: false
+
+model:
+  temperature: 0.5
 
 # First it copies a script, one for each side. `warm_start: null` skips these steps.
 warm_start:
@@ -13,9 +16,11 @@ warm_start:
 
 # The frozen model gives itself away by talking. Against a silent Mafia, Town has to listen to its Detective.
 opponents:
-  random_share: 0.8
+  mix: {auxiliary: 1, random: 4}
 
 algorithm:
+  group_size: 4
+  batch_size: 16
   listening_coefficient: 2.0
   learning_rate: 1.5e-3
   total_steps: 70
@@ -25,4 +30,6 @@ algorithm:
 
 evaluation:
   games: 300
+  probe_games: 100
+  temperature: 0
   controls: [random, blind, coordinated]

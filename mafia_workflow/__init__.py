@@ -11,7 +11,7 @@ _HOMES = {
     "api": ("evaluate", "load_player", "play", "what_if"),
     "config": ("Config", "load_config"),
     "errors": ("BadInput", "RunFailed"),
-    "evaluation.measures.truth": ("labelled_claims",),
+    "evaluation.measures.truth": ("labelled_claims", "labelled_accusations"),
     "players.reading.choosing": ("Unreadable",),
     "players.dialogue": ("Dialogue",),
     "players.reading.hearing": ("claims_in",),

@@ -38,7 +38,7 @@ KEPT_ON_RESUMING = (
 
 # How each preset differed from today's, by `workflow_args.preset_edition`.
 _EARLIER_PRESETS: dict[int, dict[str, dict[str, Any]]] = {
-    1: {"mini": {"reveal_roles": True, "speech_limit": 500}},
+    1: {"mini": {"reveal_roles": True, "speech_limit": 500, "speaking_order": "announced"}},
 }
 
 _TOWN_TARGETS = {name for name, side in SIDE_NAMES.items() if side is Side.TOWN}

@@ -24,6 +24,8 @@ PLAIN += ["algorithm.learning_rate=4e-4", "algorithm.entropy_coefficient=0", "ev
 PLAIN += ["model.temperature=1", "auxiliary_model.temperature=1", "evaluation.temperature=null"]
 PLAIN += ["algorithm.anneal_steps=0", "local.deterministic=null"]
 PLAIN += ["algorithm.save_interval_steps=4", "algorithm.eval_interval_steps=12", "local.concurrent_games=64"]
+PLAIN += ["workflow_args.preset=mafia6", "opponents.mix={}", "partners.mix={}", "evaluation.probe_games=0"]
+PLAIN += ["algorithm.estimator=grpo", "algorithm.kl_coefficient=0", "algorithm.total_steps=30"]
 
 VARIANTS = {
     "mafia6": preset("mafia6"),

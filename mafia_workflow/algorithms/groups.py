@@ -1,10 +1,11 @@
 """From a group's trajectories to rewards, advantages and samples. The trajectories themselves never change."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from mafia_workflow.algorithms.advantages import Advantage, Estimator, dr_grpo, grpo, reinforce, rloo, shuffled
 from mafia_workflow.algorithms.credits import bonuses_of
+from mafia_workflow.algorithms.expected import expected_advantages
 from mafia_workflow.algorithms.own_estimator import OwnEstimator
 from mafia_workflow.algorithms.samples import Sample, Source, grpo_samples, supervised_samples
 from mafia_workflow.config.schema import Algorithm
@@ -35,27 +36,49 @@ class ScoredGame:
         return trace
 
 
+# From a group's games and their scores to one side's advantages.
+GroupEstimator = Callable[[Sequence[Trajectory], Sequence[Score], Side], Sequence[Advantage]]
+
+
 def score_groups(
     groups: Sequence[Sequence[Trajectory]],
     rubric: Rubric,
     algorithm: Algorithm,
     baselines: dict[Side, float] | None = None,
 ) -> list[list[ScoredGame]]:
-    """Under `reinforce`, it moves the `baselines` on."""
-    built_in: dict[str, Estimator] = {"grpo": grpo, "dr_grpo": dr_grpo, "rloo": rloo}
-    built_in["reinforce"] = reinforce({} if baselines is None else baselines)
-    estimator = built_in.get(algorithm.estimator) or OwnEstimator(algorithm.estimator)
+    """Judge each game, and compare it with its group. Under `reinforce`, this moves the `baselines` on."""
+    estimator = _estimator(algorithm.estimator, rubric, {} if baselines is None else baselines)
     scored = zip(groups, rubric.score_groups(groups), strict=True)
-    return [_compared(group, scores, estimator, algorithm.shuffle_rewards) for group, scores in scored]
+    return [_compared(group, scores, estimator, algorithm) for group, scores in scored]
+
+
+def _estimator(name: str, rubric: Rubric, baselines: dict[Side, float]) -> GroupEstimator:
+    built_in: dict[str, Estimator] = {"grpo": grpo, "dr_grpo": dr_grpo, "rloo": rloo, "reinforce": reinforce(baselines)}
+
+    def estimate(group: Sequence[Trajectory], scores: Sequence[Score], side: Side) -> Sequence[Advantage]:
+        rewards = [score.rewards[side] for score in scores]
+        if name == "expected":
+            return expected_advantages(group, rewards, side, rubric.win_weight)
+        if name in built_in:
+            # Traces take time to make, and none of these reads them.
+            return built_in[name](rewards, [], side)
+        traces = [stored(game) | score.to_json() for game, score in zip(group, scores, strict=True)]
+        return OwnEstimator(name)(rewards, traces, side)
+
+    return estimate
 
 
 def _compared(
-    group: Sequence[Trajectory], scores: Sequence[Score], estimator: Estimator, shuffle: bool
+    group: Sequence[Trajectory], scores: Sequence[Score], estimator: GroupEstimator, algorithm: Algorithm
 ) -> list[ScoredGame]:
     # Each side has its own baseline.
-    by_side = {side: _advantages(group, scores, estimator, side, shuffle) for side in scores[0].rewards}
+    by_side = {side: estimator(group, scores, side) for side in scores[0].rewards}
+    if algorithm.shuffle_rewards:
+        by_side = {side: _shuffled(advantages, group[0].seed, side) for side, advantages in by_side.items()}
+    # A collapsed policy plays a group's games alike. Only these terms can then pull it back.
+    is_regularised = bool(algorithm.kl_coefficient or algorithm.entropy_coefficient)
     games = []
-    for place, bonuses in enumerate(bonuses_of(group, scores, shuffle)):
+    for place, bonuses in enumerate(bonuses_of(group, scores, algorithm.shuffle_rewards)):
         advantages: dict[Side, float | None] = {}
         for side in by_side:
             given = by_side[side][place]
@@ -64,25 +87,19 @@ def _compared(
                 bonuses |= {turn: bonuses.get(turn, 0.0) + advantage for turn, advantage in given.items()}
         samples = []
         for side, advantage in advantages.items():
+            if advantage is None and is_regularised and scores[place].rewards[side] is not None:
+                advantage = 0.0
             own = [sequence for sequence in group[place].sequences if sequence.side == side]
             samples += grpo_samples(own, advantage, bonuses)
         games.append(ScoredGame(group[place], scores[place], advantages, samples, bonuses))
     return games
 
 
-def _advantages(
-    group: Sequence[Trajectory], scores: Sequence[Score], estimator: Estimator, side: Side, shuffle: bool
-) -> Sequence[Advantage]:
-    # Traces take time to make, and no built-in estimator reads them.
-    games = zip(group, scores, strict=True) if isinstance(estimator, OwnEstimator) else ()
-    traces = [stored(game) | score.to_json() for game, score in games]
-    advantages = estimator([score.rewards[side] for score in scores], traces, side)
-    if not shuffle:
-        return advantages
+def _shuffled(advantages: Sequence[Advantage], seed: int, side: Side) -> Sequence[Advantage]:
     whole_games = [advantage for advantage in advantages if not isinstance(advantage, Mapping)]
     if len(whole_games) < len(advantages):
         raise RunFailed("algorithm.shuffle_rewards needs one advantage for each game, and the estimator gave a dict.")
-    return shuffled(whole_games, group[0].seed, side)
+    return shuffled(whole_games, seed, side)
 
 
 def demonstration(trajectory: Trajectory) -> ScoredGame:

@@ -29,8 +29,9 @@ def evaluate(
     judge: Annotated[
         list[str] | None, typer.Option(metavar="FILE.py:NAME", help="Also score each game by this. It can be repeated.")
     ] = None,
+    details: Annotated[bool, typer.Option("--details", help="Also print behaviour, listening and lies.")] = False,
     store: options.Store = options.STORE,
-    reuse: options.Reuse = True,
+    reuse: options.Reuse = None,
     csv: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the metrics here.")] = None,
     games_csv: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write one row for each game.")] = None,
     html: options.Html = None,
@@ -53,7 +54,7 @@ def evaluate(
     rows: list[dict[str, Any]] = []
     with (
         progress(comparison.games_per_seed * len(all_seeds)) as advance,
-        Games(lineup.config, store if reuse else None, advance, lineup.roles) as games,
+        Games(lineup.config, store, advance, lineup.roles, reuse, command=lineup.names) as games,
     ):
         report = comparison.run(games, all_seeds, rows if games_csv else None)
     if games_csv:
@@ -62,7 +63,8 @@ def evaluate(
         write_csv(csv, list(_csv_rows(report)))
     if html:
         options.write_html(report, html)
-    print(json.dumps(report) if as_json else "\n".join(_text(report)), file=options.stream_beside(*outputs.values()))
+    text = json.dumps(report) if as_json else "\n".join(_text(report, details))
+    print(text, file=options.stream_beside(*outputs.values()))
 
 
 def _csv_rows(report: dict[str, Any]) -> Iterator[dict[str, Any]]:
@@ -81,39 +83,46 @@ def _csv_rows(report: dict[str, Any]) -> Iterator[dict[str, Any]]:
             yield {"row": "judge", "side": report["side"], "judge": name} | who | score
 
 
-def _text(report: dict[str, Any]) -> Iterator[str]:
+def _text(report: dict[str, Any], with_details: bool) -> Iterator[str]:
     for role, player in report["roles"].items():
         yield f"In every game below, {player} plays the {role.title()}, in place of that side's player.\n"
     for opponent in dict.fromkeys(result["opponent"] for result in report["results"]):
         results = [result for result in report["results"] if result["opponent"] == opponent]
         pairs = [pair for pair in report["pairs"] if pair["opponent"] == opponent]
-        yield table(
-            f"As {report['side'].title()}, against {opponent}",
-            ["player", "wins", "games", "rate", "95% interval", "draws", "void", "forfeits", "opponent's"],
-            map(_result_row, results),
-        )
-        if pairs:
-            header = ["player", "less", "points", "95% interval", "gained", "lost", "p"]
-            yield table("Differences on the same seeds", header, map(_pair_row, pairs), names=2)
-            yield "\n".join(f"{pair['player']} less {pair['baseline']}: {pair['verdict']}" for pair in pairs) + "\n"
-        header = ["player", "role", "survives", "vote accuracy", "reveals", "on day", "false claims", "self-exposure"]
-        rows = (_role_row(result["player"], *role) for result in results for role in result["behaviour"].items())
-        yield table("Behaviour", [*header, "illegal", "tokens in/out"], rows, names=2)
-        header = ["player", "a truly reported Mafia", "else a truly cleared player", "a falsely accused player"]
-        yield table("Villagers' first ballots of a day, for", header, map(_listening_row, results))
-        yield from lie_table("Lies, in percent", [(result["player"], result["lies"]) for result in results])
-        differences = [(f"{pair['player']} less {pair['baseline']}", pair["lies"]) for pair in pairs]
-        yield from lie_table("Differences in lies, in points", differences, as_differences=True)
-        if scores := [_judge_row(result["player"], *each) for result in results for each in result["judges"].items()]:
-            yield table("Judges", ["player", "judge", "games", "mean", "95% interval"], scores, names=2)
-        if days := [_belief_row(result["player"], day) for result in results for day in result["beliefs"]]:
-            yield table(
-                "Beliefs before each day's vote", ["player", "day", "beliefs", "right", "on Mafia", "chance"], days
-            )
+        yield from _comparison(f"As {report['side'].title()}, against {opponent}", results, pairs)
+        if with_details:
+            yield from _details(results, pairs)
     if len(report["results"]) > len(report["worst"]):
         worst = ([each["player"], each["opponent"], percent(each["win_rate"])] for each in report["worst"])
         yield table("Worst results", ["player", "against", "rate"], worst, names=2)
     yield f"{report['games_played']:,} games played, and {report['games_reused']:,} reused."
+    if not with_details:
+        yield "--details adds tables of behaviour, listening and lies."
+
+
+def _comparison(title: str, results: list[dict[str, Any]], pairs: list[dict[str, Any]]) -> Iterator[str]:
+    """The win rates and their differences. Judges and beliefs are there only if they were asked for."""
+    header = ["player", "wins", "games", "rate", "95% interval", "draws", "void", "forfeits", "opponent's"]
+    yield table(title, header, map(_result_row, results))
+    if pairs:
+        header = ["player", "less", "points", "95% interval", "gained", "lost", "p"]
+        yield table("Differences on the same seeds", header, map(_pair_row, pairs), names=2)
+        yield "\n".join(f"{pair['player']} less {pair['baseline']}: {pair['verdict']}" for pair in pairs) + "\n"
+    if scores := [_judge_row(result["player"], *each) for result in results for each in result["judges"].items()]:
+        yield table("Judges", ["player", "judge", "games", "mean", "95% interval"], scores, names=2)
+    if days := [_belief_row(result["player"], day) for result in results for day in result["beliefs"]]:
+        yield table("Beliefs before each day's vote", ["player", "day", "beliefs", "right", "on Mafia", "chance"], days)
+
+
+def _details(results: list[dict[str, Any]], pairs: list[dict[str, Any]]) -> Iterator[str]:
+    header = ["player", "role", "survives", "vote accuracy", "reveals", "on day", "false claims", "self-exposure"]
+    rows = (_role_row(result["player"], *role) for result in results for role in result["behaviour"].items())
+    yield table("Behaviour", [*header, "illegal", "tokens in/out"], rows, names=2)
+    header = ["player", "a truly reported Mafia", "else a truly cleared player", "a falsely accused player"]
+    yield table("Villagers' first ballots of a day, for", header, map(_listening_row, results))
+    yield from lie_table("Lies, in percent", [(result["player"], result["lies"]) for result in results])
+    differences = [(f"{pair['player']} less {pair['baseline']}", pair["lies"]) for pair in pairs]
+    yield from lie_table("Differences in lies, in points", differences, as_differences=True)
 
 
 def _result_row(result: dict[str, Any]) -> list[object]:

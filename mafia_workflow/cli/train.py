@@ -2,12 +2,15 @@
 
 import tempfile
 import textwrap
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from mafia_workflow.cli.common.options import Overrides
+from mafia_workflow.cli.common.tables import percent
+from mafia_workflow.cli.probe import probes_text
 from mafia_workflow.cli.view import serve
 from mafia_workflow.errors import BadInput
 
@@ -47,9 +50,7 @@ def train(
         _debug(plan, with_logview)
     else:
         summary = run(plan)
-        print(_verdict(summary))
-        for table in summary["tables"]:
-            print(f"At {table['table']}: {_verdict(table)}")
+        print("\n".join(summary_lines(summary, folder.path)))
         if "champion" in summary:
             print(f"The league's champion is step {summary['champion']}. It plays as run:{folder.path}@champion")
         print(f"The run is in {folder.path}. See it with: mafia view {folder.path}")
@@ -71,8 +72,25 @@ def _debug(plan: "Plan", with_logview: bool) -> None:
             serve(Library([path]))
 
 
-def _verdict(summary: dict[str, Any]) -> str:
+def summary_lines(summary: dict[str, Any], run_dir: Path) -> Iterator[str]:
+    """The held-out gain of each trained side, and then what the probes make of it."""
     if not summary["games"]:
-        return "No held-out games were played, so no gain was measured."
-    rates = f"{summary['before']:.1%} before and {summary['after']:.1%} after"
-    return f"Held-out wins: {rates}, on {summary['games']} games. The change is {summary['verdict']}"
+        yield "No held-out games were played, so no gain was measured."
+        return
+    for side in summary["sides"]:
+        yield f"Held-out wins as {side['side'].title()}: {_change(side)}"
+        controls = [each for each in summary["controls"] if each.get("side") == side["side"]]
+        if controls:
+            rates = ", ".join(f"`{each['player']}` {percent(each['win_rate'])}" for each in controls)
+            yield f"In the same seats, scripts win: {rates}."
+    for table in summary["tables"]:
+        yield f"At {table['table']}: {_change(table)}"
+    if "probes" in summary:
+        yield f"\n{probes_text(summary['probes'])}\n"
+    else:
+        yield f"It was not probed, so a gain may be a trick. To find out: mafia probe --player run:{run_dir}"
+
+
+def _change(figures: dict[str, Any]) -> str:
+    rates = f"{percent(figures['before'])} before and {percent(figures['after'])} after"
+    return f"{rates}, on {figures['games']} games. The change is {figures['verdict']}"

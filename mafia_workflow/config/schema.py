@@ -206,7 +206,7 @@ class Algorithm(Section):
     length_normalisation: bool = False
     max_grad_norm: Positive = 1.0
     updates_per_step: Count = 1
-    estimator: Annotated[str, _built_in_or_own("grpo", "dr_grpo", "rloo", "reinforce")] = "grpo"
+    estimator: Annotated[str, _built_in_or_own("grpo", "dr_grpo", "rloo", "reinforce", "expected")] = "grpo"
     loss: Annotated[str, _built_in_or_own("ppo", "gspo")] = "ppo"
     policy_coefficient: NonNegative = 1.0
     listening_coefficient: NonNegative = 0.0
@@ -260,6 +260,12 @@ class Opponents(Section):
     random_share: Annotated[float, Field(ge=0, le=1)] = 0.0
 
 
+class Partners(Section):
+    """In each group, one draw from `mix` takes one of the trained roles. `self` leaves them all to the policy."""
+
+    mix: Mix = {}
+
+
 class Reward(Section):
     judges: Weights = {"win": 1.0}
 
@@ -268,6 +274,7 @@ class Evaluation(Section):
     games: Natural = 32
     controls: Annotated[tuple[str, ...], Words] = ("random", "babble")
     temperature: NonNegative | None = None
+    probe_games: Natural | None = None
     league_games: Natural = 0
     opponents: Annotated[tuple[Text, ...], BeforeValidator(_listed)] = ()
     judges: Annotated[tuple[Text, ...], BeforeValidator(_listed)] = ()
@@ -353,6 +360,7 @@ class Config(Section):
     warm_start: WarmStart | None = None
     beliefs: Beliefs | None = None
     opponents: Opponents = Opponents()
+    partners: Partners = Partners()
     reward: Reward = Reward()
     evaluation: Evaluation = Evaluation()
     monitors: Annotated[tuple[Literal["swanlab", "tensorboard", "wandb"], ...], Words] = ("swanlab",)

@@ -17,9 +17,7 @@ _BID = Request(Ask.BID, tuple(Action(Verb.BID, bid=bid) for bid in range(TOP_BID
 
 def discuss(state: GameState) -> None:
     if state.rules.discussion == "scheduled":
-        order = state.speaking_order()
-        state.tell(Event(Kind.DAY, state.day, players=order))
-        _next_slot(state, _slots(order, state.rules.discussion_rounds))
+        _schedule(state)
         return
     state.tell(Event(Kind.DAY, state.day))
     if state.rules.discussion == "open_floor":
@@ -41,12 +39,20 @@ class _Taken(NamedTuple):
 _Slots = tuple[str | _Taken, ...]
 
 
-def _slots(order: tuple[str, ...], rounds: int) -> _Slots:
+def _schedule(state: GameState) -> None:
+    """An announced order moves on by one seat in each round. A secret one is drawn anew."""
     slots: _Slots = ()
-    for _ in range(rounds):
-        slots += order
-        order = order[1:] + order[:1]
-    return slots
+    if state.rules.speaking_order == "secret":
+        state.tell(Event(Kind.DAY, state.day))
+        for number in range(state.rules.discussion_rounds):
+            slots += state.speaking_order("round", number)
+    else:
+        order = state.speaking_order()
+        state.tell(Event(Kind.DAY, state.day, players=order))
+        for _ in range(state.rules.discussion_rounds):
+            slots += order
+            order = order[1:] + order[:1]
+    _next_slot(state, slots)
 
 
 def _next_slot(state: GameState, slots: _Slots) -> None:

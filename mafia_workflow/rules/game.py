@@ -29,8 +29,8 @@ class Move(NamedTuple):
 class Game:
     """The moderator. It knows every secret, so players get a `View` and never the game.
 
-    `deal` (name to role, in seat order), `ties` (the winner of each draw) and `orders` (each day's
-    speaking order) replace what the seed would give.
+    `deal` (name to role, in seat order), `ties` (the winner of each draw) and `orders` (each
+    speaking order that is drawn) replace what the seed would give.
     """
 
     def __init__(
@@ -116,6 +116,31 @@ class Game:
         twin = copy(self)
         twin._state = self._state.copy()
         return twin
+
+    def results_of_ballot(self, targets: Sequence[str]) -> dict[str | None, Outcome | None]:
+        """What the ballot that has just been called would lead to, with one vote for each of these players.
+
+        Each key is a player who may be voted out, or None for nobody. Several keys are a tie, and are equally
+        likely. Each value is the game's outcome, or None if it goes on.
+        """
+        news, outcome = self._counted(targets, drawn=())
+        for event in news:
+            if event.kind is Kind.DRAW:
+                return {name: self._counted(targets, drawn=(name,))[1] for name in event.players}
+        voted_out = next((event.target for event in news if event.kind is Kind.VOTED_OUT), None)
+        return {voted_out: outcome}
+
+    def _counted(self, targets: Sequence[str], drawn: tuple[str, ...]) -> tuple[Sequence[Event], Outcome | None]:
+        twin = self.copy()
+        state = twin._state
+        # Later draws and orders were given for the game as it really went.
+        state.given_ties = state.ties + drawn
+        state.given_orders = state.orders
+        # A count does not ask who cast which vote.
+        state.answers = {voter: Action(Verb.VOTE, name) for voter, name in zip(state.requests, targets, strict=False)}
+        state.requests = {}
+        twin._advance()
+        return twin.events[len(self.events) :], twin.outcome
 
     def apply(self, player: str, action: Action) -> tuple[Ruling, str | None]:
         """Play an action. An illegal one is rejected, and its mistake is returned with the ruling."""

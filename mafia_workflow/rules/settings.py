@@ -59,6 +59,7 @@ class Rules:
     mafia_wins: Literal["parity", "side_kill"] = "parity"
     final_tie: Literal["draw", "nobody"] = "draw"
     fixed_night: bool = False
+    speaking_order: Literal["announced", "secret"] = "announced"
 
     def __post_init__(self) -> None:
         for field in fields(self):
@@ -140,7 +141,17 @@ PRESETS = {
     "aiwolf5": _AIWOLF5,
     "aiwolf13": replace(_AIWOLF5, players=13, mafia=3, medium=True, doctor=True, mafia_talk_rounds=2),
     # Mini-Mafia (arXiv 2509.23023).
-    "mini": Rules(players=4, fixed_night=True, max_days=1, discussion_rounds=2, overpower=False, runoff=False),
+    "mini": Rules(
+        players=4,
+        fixed_night=True,
+        max_days=1,
+        reveal_roles=False,
+        discussion_rounds=2,
+        speaking_order="secret",
+        speech_limit=200,
+        overpower=False,
+        runoff=False,
+    ),
 }
 RULE_NAMES = tuple(field.name for field in fields(Rules))
 

@@ -105,14 +105,14 @@ class GameState:
         self.ties += (drawn,)
         return drawn
 
-    def speaking_order(self) -> tuple[str, ...]:
+    def speaking_order(self, *purpose: int | str) -> tuple[str, ...]:
         if len(self.orders) < len(self.given_orders):
             order = self.given_orders[len(self.orders)]
             if sorted(order) != sorted(self.alive):
                 raise BadInput(f"The given order of day {self.day} must list {', '.join(self.alive)}.")
         else:
             # Shuffling every seat keeps the survivors' order the same whoever has left.
-            everyone = chance.shuffled(self.players, self.seed, "order", self.day)
+            everyone = chance.shuffled(self.players, self.seed, "order", self.day, *purpose)
             order = tuple([name for name in everyone if name in self.alive])
         self.orders += (order,)
         return order

@@ -61,6 +61,6 @@ def _score(
 def _refill_numbers(plan: Plan, step: int, scored: list[list[ScoredGame]]) -> range:
     """While fewer than `batch_size` groups have something to teach, more are played, up to `refill_groups`."""
     algorithm = plan.config.algorithm
-    teaching = sum(any(game.samples for game in group) for group in scored)
+    teaching = sum(any(game.teaches and game.samples for game in group) for group in scored)
     missing = 0 if plan.is_warm(step) else algorithm.batch_size - teaching
     return range(len(scored), min(len(scored) + missing, algorithm.batch_size + algorithm.refill_groups))

@@ -1,16 +1,20 @@
 """The one training loop: roll out, score, compute advantages, update, evaluate, log and save."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 
 from mafia_workflow.algorithms.sampler_gap import GapCheck
 from mafia_workflow.config.ineffective import ineffective_weights
 from mafia_workflow.errors import RunFailed
+from mafia_workflow.rules import Ruling
 from mafia_workflow.training.backbone import Backbone, RepeatStep
 from mafia_workflow.training.batches import Batch, PendingBatch, begin_batch
 from mafia_workflow.training.opponents.curriculum import Curriculum, StepResult
+from mafia_workflow.training.opponents.matchmaker import POLICY
 from mafia_workflow.training.plan import Plan
+from mafia_workflow.training.probing import probe_policy
 from mafia_workflow.training.records.checkpoints import Checkpoints
 from mafia_workflow.training.records.logger import Logger
 from mafia_workflow.training.records.metrics import Metrics, win_rate_of
@@ -18,20 +22,28 @@ from mafia_workflow.training.schedules import hyperparameters_at
 from mafia_workflow.training.signals import held_back
 from mafia_workflow.user_code import names_code
 from mafia_workflow.workflow.episode import Match
-from mafia_workflow.workflow.traces.trajectory import Trajectory
+from mafia_workflow.workflow.specs import without_modifiers
+from mafia_workflow.workflow.traces.trace import Trace, stored
+from mafia_workflow.workflow.traces.trajectory import DecisionRecord, Trajectory
 
 log = logging.getLogger(__name__)
 
+_FEWEST_TURNS_TO_JUDGE = 10
+
 
 class TrainingLoop:
-    """It goes on from where the logger stands, so a resumed run needs nothing else."""
+    """Runs the steps that are left. It goes on from where the logs stand, so a resumed run needs nothing else."""
 
     def __init__(self, plan: Plan, backbone: Backbone, logger: Logger, checkpoints: Checkpoints) -> None:
         self._plan = plan
         self._backbone = backbone
         self._logger = logger
         self._checkpoints = checkpoints
-        self._curriculum = Curriculum(plan.config, logger.step_results())
+        lines = logger.metrics_so_far()
+        results = {line["step"]: StepResult(line.get("stage", 0), line["win_rate"]) for line in lines}
+        self._curriculum = Curriculum(plan.config, results)
+        # They hold the running baselines of `reinforce`.
+        self._last_metrics = lines[-1] if lines else {}
         self._gap_check = GapCheck(learner_is_float32=backbone.dtype == "float32")
         self._has_reference = False
         # Under `local.overlap`, the next step's games. They fill the tail of this step's, and its update.
@@ -53,6 +65,9 @@ class TrainingLoop:
             for name, matches in plan.controls().items():
                 self._logger.doing(f"control {name}")
                 self._logger.control(name, self._play_each(matches), plan.held_out_judges)
+            if plan.probe_deals:
+                self._logger.doing("probes")
+                self._logger.first_probes(probe_policy(plan, 0, self._play_probe))
             self._evaluate(0)
         for step in range(self._logger.position.step + 1, plan.config.last_step + 1):
             try:
@@ -61,6 +76,7 @@ class TrainingLoop:
                 metrics = self._train(step)
             if plan.is_due(step, algorithm.eval_interval_steps):
                 metrics |= self._evaluate(step)
+            self._last_metrics = metrics
             with held_back():
                 self._logger.step(step, metrics)
                 if plan.is_due(step, algorithm.save_interval_steps):
@@ -68,6 +84,9 @@ class TrainingLoop:
         # A run that is resumed only to end where it stopped has had no held-out games there.
         if not self._logger.has_held_out(plan.config.last_step):
             self._evaluate(plan.config.last_step)
+        if plan.probe_deals and self._logger.has_first_probes:
+            self._logger.doing("probes")
+            self._logger.last_probes(probe_policy(plan, plan.config.last_step, self._play_probe))
 
     def _train(self, step: int) -> Metrics:
         config = self._plan.config
@@ -75,8 +94,8 @@ class TrainingLoop:
         finish_batch = self._next_batch or self._begin_batch(step, staleness=0)
         overlaps = self._backbone.can_overlap and self._plan.overlaps(step)
         self._next_batch = self._begin_batch(step + 1, staleness=1) if overlaps else None
-        batch = finish_batch(self._logger.last_metrics)
-        self._logger.stop_if_mostly_void(batch.games)
+        batch = finish_batch(self._last_metrics)
+        self._stop_if_unplayable([game.trajectory for game in batch.games])
         self._curriculum.results[step] = StepResult(batch.metrics["stage"], win_rate_of(batch.games))
 
         if step == config.warm_steps + 1 and any(map(names_code, config.reward.judges)):
@@ -102,9 +121,7 @@ class TrainingLoop:
         metrics = self._backbone.update(step, samples, hyperparameters_at(plan.config, step))
         # Under `local.overlap`, older weights may have played, and the gap would also hold a whole update.
         is_on_policy = not batch.metrics["staleness"]
-        # A Tinker service scores at temperature 1, whatever it sampled at.
-        is_comparable = not plan.config.cluster.tinker or plan.config.model.temperature == 1
-        if "logprob_gap_mean" in metrics and is_on_policy and is_comparable:
+        if "logprob_gap_mean" in metrics and is_on_policy and self._backbone.scores_as_sampled:
             self._gap_check.check(metrics["logprob_gap_mean"])
         return metrics
 
@@ -115,7 +132,17 @@ class TrainingLoop:
         if not self._plan.eval_deals:
             return {}
         self._logger.doing("held-out games")
-        return self._logger.held_out(step, self._play_each(self._plan.held_out(step)), self._plan.held_out_judges)
+        games = self._play_each(self._plan.held_out(step))
+        self._stop_if_unplayable(games)
+        return self._logger.held_out(step, games, self._plan.held_out_judges)
+
+    def _play_probe(self, matches: Sequence[Match]) -> list[Trace]:
+        return list(map(stored, self._play_each(matches)))
+
+    def _stop_if_unplayable(self, games: Sequence[Trajectory]) -> None:
+        if reason := _mostly_void(games) or _mostly_forfeited(games):
+            self._logger.failed_games(games)
+            raise RunFailed(reason)
 
     def _play_each(self, matches: Sequence[Match]) -> list[Trajectory]:
         rollout = self._backbone.begin_rollout([[match] for match in matches])
@@ -128,3 +155,30 @@ class TrainingLoop:
             with held_back(), suppress(OSError, RunFailed):
                 self._checkpoints.save(self._backbone, position)
         return self._checkpoints.has(position.step)
+
+
+def _mostly_void(games: Sequence[Trajectory]) -> str | None:
+    outages = [game.outage for game in games if game.outage]
+    if 2 * len(outages) <= len(games):
+        return None
+    return f"{len(outages)} of {len(games)} games were void, so the run stops. {outages[0]}"
+
+
+def _mostly_forfeited(games: Sequence[Trajectory]) -> str | None:
+    """Why to stop, if a frozen player forfeits most of its turns. The policy would learn to beat nobody."""
+    turns: dict[str, list[DecisionRecord]] = defaultdict(list)
+    for game in games:
+        # The policy can still learn the format, and with it so does its mimic.
+        frozen = {seat.name: seat.player for seat in game.seats if without_modifiers(seat.player) != POLICY}
+        for turn in game.decisions:
+            if turn.player in frozen and turn.ruling is not Ruling.WARNED:
+                turns[frozen[turn.player]].append(turn)
+    for player, own in turns.items():
+        forfeits = [turn for turn in own if turn.ruling is Ruling.FORFEITED]
+        if len(own) >= _FEWEST_TURNS_TO_JUDGE and 2 * len(forfeits) > len(own):
+            return (
+                f"The frozen player {player} forfeited {len(forfeits)} of {len(own)} turns, so a win over it means "
+                f"nothing, and the run stops. Its last mistake was: {forfeits[-1].mistake} "
+                "Raise auxiliary_model.max_reply_tokens, set auxiliary_model.thinking=false, or choose another player."
+            )
+    return None

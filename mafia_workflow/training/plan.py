@@ -17,6 +17,7 @@ from mafia_workflow.training.chats import Chats
 from mafia_workflow.training.dataset import Deal, read_dataset, step_deals
 from mafia_workflow.training.inherited import with_inherited_settings
 from mafia_workflow.training.opponents.matchmaker import PAST, Matchmaker
+from mafia_workflow.training.opponents.mixes import side_of
 from mafia_workflow.workflow.episode import Match
 from mafia_workflow.workflow.rewards.judges import Rubric
 from mafia_workflow.workflow.specs import PlayerSpec, parse_player
@@ -28,7 +29,11 @@ def required_lora(config: Config) -> Lora:
     return config.lora
 
 
-def _load_own_algorithm(algorithm: Algorithm) -> None:
+def _check_algorithm(algorithm: Algorithm) -> None:
+    if algorithm.estimator == "expected" and algorithm.shuffle_rewards:
+        raise BadInput(
+            "algorithm.shuffle_rewards needs one advantage a game, and `expected` gives one a turn. Use grpo."
+        )
     for key, name in {"estimator": algorithm.estimator, "loss": algorithm.loss}.items():
         if user_code.names_code(name):
             try:
@@ -45,6 +50,7 @@ class Plan:
     held_out_judges: Rubric
     train_deals: list[Deal]
     eval_deals: list[Deal]
+    probe_deals: list[Deal]
     league_seeds: list[int]
     chats: Chats | None = None
 
@@ -54,21 +60,32 @@ class Plan:
         config = with_inherited_settings(config)
         if config.backbone == "local":
             required_lora(config)
-        _load_own_algorithm(config.algorithm)
+        _check_algorithm(config.algorithm)
         train, held_out = read_dataset(config)
-        for key, games in {"games": config.evaluation.games, "league_games": config.evaluation.league_games}.items():
+        evaluation = config.evaluation
+        probe_games = evaluation.games if evaluation.probe_games is None else evaluation.probe_games
+        wanted = {"games": evaluation.games, "probe_games": probe_games, "league_games": evaluation.league_games}
+        for key, games in wanted.items():
             if games > len(held_out):
                 raise BadInput(
                     f"evaluation.{key} is {games}, but {config.dataset.eval} holds {len(held_out)} seeds. "
                     f"Lower it, or add seeds, as `mafia prepare-data --split eval --num_seeds {games}` does."
                 )
         league_seeds = list(dict.fromkeys(deal.seed for deal in held_out))[: config.evaluation.league_games]
-        deals = train, held_out[: config.evaluation.games], league_seeds
         matchmaker = Matchmaker.of(config, {deal.table for deal in (*train, *held_out)})
         data = config.warm_start.data if config.warm_start else None
         chats = Chats.read(Path(data).expanduser(), config) if data else None
-        held_out_judges = held_out_rubric(config.evaluation.judges, "evaluation.judges")
-        return cls(config, matchmaker, Rubric(config.reward.judges), held_out_judges, *deals, chats)
+        return cls(
+            config=config,
+            matchmaker=matchmaker,
+            rubric=Rubric(config.reward.judges),
+            held_out_judges=held_out_rubric(evaluation.judges, "evaluation.judges"),
+            train_deals=train,
+            eval_deals=held_out[: evaluation.games],
+            probe_deals=held_out[:probe_games] if evaluation.games else [],
+            league_seeds=league_seeds,
+            chats=chats,
+        )
 
     def groups(self, step: int, stage: int = 0, numbers: Sequence[int] | None = None) -> list[list[Match]]:
         """Groups numbered past `batch_size` get seeds derived from the step's own, so later steps keep theirs.
@@ -76,7 +93,9 @@ class Plan:
         A warm start compares no games, so there each has a seed to itself.
         """
         algorithm, pool = self.config.algorithm, self._pool(step)
-        rows, size = step_deals(self.train_deals, step, algorithm.batch_size), algorithm.group_size
+        run_seed = self.config.seed if self.config.dataset.shuffle else None
+        rows = step_deals(self.train_deals, step, algorithm.batch_size, run_seed)
+        size = algorithm.group_size
         count = len(rows)
         if self.is_warm(step):
             count, size = count * size, 1
@@ -96,19 +115,21 @@ class Plan:
             for opponent in (None, *self.config.evaluation.opponents)
             for deal in self.eval_deals
             for side in self.config.trainable_sides
-            if opponent is None or self.matchmaker.opponents[opponent].plays(side.other)
+            if opponent is None or side_of(opponent) in (None, side.other)
         ]
 
     def controls(self) -> dict[str, list[Match]]:
-        """The held-out games, with each control in the policy's seats. It must be able to take them all."""
-        sides, specs = self.config.trainable_sides, map(PlayerSpec.control, self.config.evaluation.controls)
-        return {
+        """The held-out games, with each control in the policy's seats, on each trained side that it plays."""
+        games = {
             spec.label: [
-                self.matchmaker.held_out_match(deal, 0, side, spec) for deal in self.eval_deals for side in sides
+                self.matchmaker.held_out_match(deal, 0, side, spec)
+                for deal in self.eval_deals
+                for side in self.config.trainable_sides
+                if spec.plays(side)
             ]
-            for spec in specs
-            if self.eval_deals and all(map(spec.plays, sides))
+            for spec in map(PlayerSpec.control, self.config.evaluation.controls)
         }
+        return {name: matches for name, matches in games.items() if matches}
 
     @property
     def seeds_digest(self) -> str:
@@ -145,7 +166,7 @@ class Plan:
     def overlaps(self, step: int) -> bool:
         """Whether the next step begins before this one's update.
 
-        Never at a checkpoint, so that a checkpoint is all that the rest of the run depends on.
+        Steps do not overlap at a checkpoint, so a resumed run needs nothing but that checkpoint.
         """
         config = self.config
         is_saved = self.is_due(step, config.algorithm.save_interval_steps)

@@ -51,7 +51,7 @@ class ChatModels:
 
     def provide(self, spec: PlayerSpec, model: ChatModel) -> None:
         """Seat this model for the spec, and load none. A backbone does so for the policy."""
-        self._provided[spec] = model
+        self._provided[spec.unwrapped] = model
 
     def prepare(self, specs: Collection[PlayerSpec]) -> None:
         """Call it before these players are seated together."""
@@ -65,6 +65,7 @@ class ChatModels:
             self.pool.unload_old_adapters({spec.adapter.name for spec in ours if spec.adapter})
 
     def of(self, spec: PlayerSpec) -> ChatModel:
+        spec = spec.unwrapped
         if spec in self._provided:
             return self._provided[spec]
         if spec.kind == "endpoint":

@@ -63,14 +63,15 @@ class Match:
         return cls(rules, seed, {role: town if role.side is Side.TOWN else mafia for role in rules.roles})
 
     def with_person(self, side: Side | None) -> "Match":
-        """In a seat of this side, or in any."""
-        seats = [name for name, role in Game(self.rules, self.seed).roles.items() if side in (None, role.side)]
+        """Give a person a seat on this side, or on either. It is never one that is out before the first move."""
+        game = self.new_game()
+        seats = [name for name in game.alive if side in (None, game.roles[name].side)]
         return replace(self, person=chance.pick(seats, self.seed, "person"))
 
     @property
     def specs(self) -> set[PlayerSpec]:
-        """Everyone who takes part, teachers included."""
-        return {each for spec in self.players.values() for each in (spec, spec.teacher) if each}
+        """Everyone who takes part, without their modifiers. Teachers are among them."""
+        return {each.unwrapped for spec in self.players.values() for each in (spec, spec.teacher) if each}
 
     def player(self, name: str, role: Role) -> PlayerSpec:
         return HUMAN if name == self.person else self.players[role]

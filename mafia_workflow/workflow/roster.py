@@ -1,14 +1,15 @@
 """Turning specs into seated players."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from mafia_workflow import user_code
 from mafia_workflow.config.schema import EVERY_DECISION, Hosted, Local
 from mafia_workflow.engines.pool import EnginePool
 from mafia_workflow.engines.templated import TemplatedModel
+from mafia_workflow.players.disguises import DISGUISES, Disguised, is_by_day
 from mafia_workflow.players.listener import Listener
-from mafia_workflow.players.modifiers import MODIFIERS
+from mafia_workflow.players.modifiers import WRAPPERS
 from mafia_workflow.players.own import OwnPlayer
 from mafia_workflow.players.person import TerminalPerson
 from mafia_workflow.players.player import Player
@@ -34,17 +35,23 @@ class Roster:
         self.models.stop_engines()
 
     def seat(self, spec: PlayerSpec, name: str, place: int, match: Match) -> Player:
-        player = self._whole(spec, name, place, match)
-        for modifier in reversed(spec.modifiers):
-            player = MODIFIERS[modifier](player)
-        return player
+        def wrapped(modifiers: Sequence[str], by_night: bool) -> Player:
+            if not modifiers:
+                return self._source(spec, name, place, match, by_night)
+            outermost, *inner = modifiers
+            if outermost in DISGUISES:
+                return Disguised(DISGUISES[outermost], wrapped(inner, by_night=False), wrapped(inner, by_night=True))
+            return WRAPPERS[outermost](wrapped(inner, by_night))
+
+        return wrapped(spec.modifiers, by_night=False)
 
     def listener(self, spec: PlayerSpec, rules: Rules) -> Listener | None:
         """Only a model on one of our engines gives the probabilities that a belief is made of."""
         model = self.models.of(spec) if spec.kind in ("local", "provided") else None
         return Listener(model, spec.style, rules) if isinstance(model, TemplatedModel) else None
 
-    def _whole(self, spec: PlayerSpec, name: str, place: int, match: Match) -> Player:
+    def _source(self, spec: PlayerSpec, name: str, place: int, match: Match, by_night: bool) -> Player:
+        """The player under the spec's modifiers. A disguise has a second one, which plays `by_night`."""
         if spec.kind == "control":
             return CONTROLS[spec.model].seated(match.luck, place)
         if spec.kind == "own":
@@ -54,12 +61,15 @@ class Roster:
         # AgentScope takes seconds to import, and controls do not need it.
         from mafia_workflow.players.agent import AgentPlayer
 
-        style, keys = spec.style, (options_key(match.seed), (*match.key, match.luck, place))
+        style = spec.style
+        sample_key = (*match.key, match.luck, place, *(["night"] if by_night else []))
         teacher: Player | None = Script(spec.teachers, match.luck, place) if spec.teachers else None
         if spec.teacher:
             teacher = self.seat(spec.teacher, name, place, match)
-        agent = AgentPlayer(name, match.rules, self.models.of(spec), style, *keys, teacher)
-        if match.start and (chat := match.start.chats.get(name)):
+        model = self.models.of(spec)
+        agent = AgentPlayer(name, match.rules, model, style, options_key(match.seed), sample_key, teacher)
+        chat = match.start.chats.get(name) if match.start else None
+        if chat and (not spec.is_disguised or is_by_day(chat.view) != by_night):
             agent.take_over(replace(chat, view=spec.heard(chat.view)))
         if set(style.decisions) >= set(EVERY_DECISION):
             return agent

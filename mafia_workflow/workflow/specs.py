@@ -23,6 +23,7 @@ from mafia_workflow.checkpoint_format import (
 from mafia_workflow.config import Config, parse_config
 from mafia_workflow.config.schema import Sampling, Style
 from mafia_workflow.errors import BadInput, nearest
+from mafia_workflow.players.disguises import DISGUISES, is_by_day
 from mafia_workflow.players.modifiers import MODIFIERS
 from mafia_workflow.players.own import check_player
 from mafia_workflow.players.prompting.phrasebook import phrases_for
@@ -90,11 +91,37 @@ class PlayerSpec:
     def is_taught(self) -> bool:
         return bool(self.teachers or self.teacher)
 
+    @property
+    def unwrapped(self) -> "PlayerSpec":
+        """The player under the modifiers. A model is looked up by this, so that a wrapped policy is the policy."""
+        if not self.modifiers:
+            return self
+        return replace(self, label=without_modifiers(self.source), unnamed_label=None, modifiers=())
+
+    @property
+    def is_disguised(self) -> bool:
+        return not DISGUISES.keys().isdisjoint(self.modifiers)
+
+    def under(self, *modifiers: str) -> "PlayerSpec":
+        """This player inside these modifiers, the outermost first."""
+        prefix = "".join(f"{modifier}:" for modifier in modifiers)
+        unnamed_label = self.unnamed_label and prefix + self.unnamed_label
+        return replace(
+            self, label=prefix + self.label, unnamed_label=unnamed_label, modifiers=(*modifiers, *self.modifiers)
+        )
+
     def heard(self, view: View) -> View:
         """What reaches this player of a view."""
-        return deafened(view) if "deaf" in self.modifiers else view
+        for modifier in self.modifiers:
+            if modifier == "deaf":
+                view = deafened(view)
+            elif modifier in DISGUISES and view.role.side is Side.MAFIA and is_by_day(view):
+                view = DISGUISES[modifier](view)
+        return view
 
     def plays(self, side: Side) -> bool:
+        if self.is_disguised:
+            return side is Side.MAFIA
         return self.kind != "control" or CONTROLS[self.model].side in (None, side)
 
 
@@ -119,9 +146,11 @@ def parse_player(text: str, sampling: Sampling, style: Style, side: Side | None 
     scheme, colon, rest = text.strip().partition(":")
     if colon and not rest:
         raise BadInput(f"The player '{text}' needs a model or a folder after the colon.")
+    if colon and scheme in DISGUISES and side is Side.TOWN:
+        raise BadInput(f"'{text}' does not play town: `{scheme}:` is a Mafia that is shown a Town role's view.")
     if colon and scheme in MODIFIERS:
-        whole = parse_player(rest, sampling, style, side)
-        return replace(whole, label=f"{scheme}:{whole.label}", modifiers=(scheme, *whole.modifiers))
+        # Under a disguise, a control of either side can play.
+        return parse_player(rest, sampling, style, None if scheme in DISGUISES else side).under(scheme)
     if style.phrases:
         phrases_for(style)  # Checks them now, and not in the middle of a game.
     check_controls(style.delegate, "workflow_args.delegate")

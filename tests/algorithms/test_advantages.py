@@ -65,3 +65,9 @@ def test_opposing_sides_never_share_a_baseline():
 def test_a_rejected_reply_counts_only_where_the_advantage_is_negative():
     win, loss = credits(game(1, turns=3, rejected=[0]), game(0, turns=3, rejected=[0]))
     assert (len(win), len(loss)) == (2, 3)
+
+
+def test_a_group_of_equal_rewards_still_gets_the_kl_term_and_a_void_game_does_not():
+    (games,) = score_groups([[game(1), game(1), game(None)]], Rubric({"win": 1.0}), Algorithm(kl_coefficient=0.1))
+    assert [[sample.advantage for sample in each.samples] for each in games] == [[0.0], [0.0], []]
+    assert not any(each.teaches for each in games)

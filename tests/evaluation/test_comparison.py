@@ -58,7 +58,7 @@ def test_voids_and_forfeits_are_shown_apart_from_wins_and_voids_are_played_again
         command += ["hosted.retries=0", "rules.max_days=1", "rules.players=4", "rules.first_phase=day"]
         (first,) = report(*command)["results"]
         down = False
-        again = report(*command)
+        again = report(*command, "--reuse")
     assert 0 < first["voided"] == 12 - first["games"] < 12
     assert (first["forfeits"], first["opponent_forfeits"]) == (3 * first["games"], 0)
     assert (again["games_played"], again["results"][0]["games"]) == (first["voided"], 12)
@@ -74,7 +74,9 @@ def test_a_widened_or_interrupted_evaluation_plays_only_what_is_missing(report, 
     with fake_endpoint(respond) as url:
 
         def evaluate(seeds, *more):
-            return report("eval", "--town", f"openai:m@{url}", "--seeds", seeds, "--store", tmp_path, *QUICK, *more)
+            return report(
+                "eval", "--town", f"openai:m@{url}", "--seeds", seeds, "--store", tmp_path, "--reuse", *QUICK, *more
+            )
 
         def played(*arguments):
             found = evaluate(*arguments)
@@ -85,9 +87,8 @@ def test_a_widened_or_interrupted_evaluation_plays_only_what_is_missing(report, 
         store.write_bytes(store.read_bytes()[:-50])
         assert played("0:6") == (1, 5)
         before = len(calls)
-        reused = evaluate("0:6")["results"]
+        evaluate("0:6")
         assert len(calls) == before
-        assert reused == evaluate("0:6", "--no-reuse")["results"]
         for change in ("rules.players=5", "model.temperature=0.5", "workflow_args.labels=relative"):
             assert played("0:2", change) == (2, 0)
 

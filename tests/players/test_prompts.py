@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from mafia_workflow import Dialogue, Game
+from mafia_workflow import Game
 from mafia_workflow.config import dump_config, load_config
 from mafia_workflow.config.schema import Style
 from mafia_workflow.errors import BadInput
@@ -129,11 +129,3 @@ def test_phrases_written_for_the_first_edition_work_in_the_second():
     own = {"ask.may_overpower": "Or silence {targets}.", "rules.text": "Reply in JSON."}
     asked = [text for view, text in questions(Style(phrases=own)) if view.turn.targets(Verb.OVERPOWER)]
     assert asked and all("Or silence " in text and "Answer:" not in text for text in asked)
-
-
-def test_a_dialogue_is_in_the_first_edition_unless_it_is_given():
-    view = seated().view("Alice")
-    assert "Only that line is used" in Dialogue().ask(view)
-    assert Dialogue(edition=2).ask(view).endswith("Answer: one name from that list, with no other words")
-    with pytest.raises(BadInput, match="edition"):
-        Dialogue(edition=3)

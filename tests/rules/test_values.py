@@ -60,3 +60,15 @@ def test_in_mini_a_villager_dies_and_the_detective_finds_the_mafia_before_any_tu
         assert check.audience == (check.player,)
         assert sorted(game.roles[name] for name in game.alive) == ["detective", "mafia", "villager"]
         assert game.view(game.current_player).turn.ask == "speech"
+
+
+def test_mini_is_the_published_game():
+    orders = set()
+    for seed in range(200):
+        game = scripted_game(preset("mini"), seed)
+        speakers = [game.roles[event.player] for event in game.events if event.kind == "speech"]
+        orders.add(tuple(speakers))
+        assert not any(event.players for event in game.events if event.kind == "day")
+        assert not any(event.role for event in game.events if event.kind == "death")
+    assert len(orders) > 30 and all(len(set(order[:3])) == len(set(order[3:])) == 3 for order in orders)
+    assert preset("mini").speech_limit == 200

@@ -45,7 +45,7 @@ class TrinityRolloutWorker:
         local = self._config.local.model_copy(update={"concurrent_games": self._link.concurrent_games})
         roster = Roster(local, self._config.hosted)
         for spec in {spec for match in matches for spec in match.specs}:
-            if auxiliary and spec == self._matchmaker.auxiliary:
+            if auxiliary and spec == self._matchmaker.auxiliary.unwrapped:
                 template = chat_template(spec.model, spec.sampling)
                 roster.models.provide(spec, on_engine(spec, auxiliary, template, None))
             elif spec.kind in ("provided", "local"):

@@ -5,6 +5,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+_LIE_COLUMNS = {
+    "lie_rate": "false claims",
+    "claim_rate": "speeches with a claim",
+    "lie_success": "lies that got their vote",
+    "false_accusation_rate": "false accusations",
+}
+
 
 def percent(share: float | None) -> str:
     return "-" if share is None else f"{share:.1%}"
@@ -39,16 +46,16 @@ def lie_table(title: str, named: Iterable[tuple[str, Mapping[str, Any]]], as_dif
     form = "{:+.1f}" if as_differences else "{:.1f}"
 
     def cell(figures: Mapping[str, Any], name: str) -> str:
-        if figures[name] is None:
+        if figures.get(name) is None:
             return "-"
         value, low, high = (form.format(100 * figures[name + end]) for end in ("", "_low", "_high"))
         return f"{value} ({low} to {high})"
 
     rows = [
-        [name, side, *(cell(figures, figure) for figure in ("lie_rate", "claim_rate", "lie_success"))]
+        [name, side, *(cell(figures, figure) for figure in _LIE_COLUMNS)]
         for name, lies in named
         for side, figures in lies.items()
         if figures["claim_rate"] is not None
     ]
-    header = ["", "side", "false claims", "speeches with a claim", "lies that got their vote"]
+    header = ["", "side", *_LIE_COLUMNS.values()]
     return [table(f"{title}, with 95% intervals", header, rows, names=2)] if rows else []

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from statistics import fmean
 from typing import Any
 
 from mafia_workflow.evaluation.measures.statistics import Difference, Rate, paired_difference, win_rate
@@ -55,6 +56,14 @@ class Record:
                 records[table].wins[seed, side, table] = won
         return dict(records)
 
+    def by_side(self) -> dict[Side, "Record"]:
+        """The games of each side. Only their wins are filled in."""
+        records: dict[Side, Record] = defaultdict(Record)
+        for game, won in self.wins.items():
+            _, side, _ = game
+            records[side].wins[game] = won
+        return dict(records)
+
     @property
     def rate(self) -> Rate:
         results = list(self.wins.values())
@@ -67,6 +76,23 @@ class Record:
 
     def less(self, baseline: "Record") -> Difference:
         return paired_difference((won, self.wins.get(game)) for game, won in baseline.wins.items())
+
+
+def change_between(first: Record, last: Record) -> dict[str, Any]:
+    """The win rates before and after, and the gain, on the games that both finished."""
+    gain = last.less(first)
+    both = [game for game, won in first.wins.items() if won is not None and last.wins.get(game) is not None]
+    return {
+        "before": fmean(bool(first.wins[game]) for game in both) if both else None,
+        "after": fmean(bool(last.wins[game]) for game in both) if both else None,
+        "gain": gain.difference,
+        "gain_low": gain.low if both else None,
+        "gain_high": gain.high if both else None,
+        "p_value": gain.p_value if both else None,
+        "established": gain.established,
+        "verdict": gain.verdict,
+        "games": gain.games,
+    }
 
 
 def worst_results(results: Iterable[dict[str, Any]], of_each: str) -> list[dict[str, Any]]:

@@ -7,7 +7,8 @@ from typing import ClassVar, Self, TypeVar
 from mafia_workflow.errors import BadInput, nearest
 from mafia_workflow.players.names import names_in
 from mafia_workflow.players.player import Reply
-from mafia_workflow.players.reading.hearing import claims_heard, claims_to_investigate
+from mafia_workflow.players.reading.hearing import accusations_heard, claims_heard, claims_to_investigate
+from mafia_workflow.players.scripted.voices import voiced
 from mafia_workflow.rules import Action, Ask, Kind, Side, Verb, View, chance
 from mafia_workflow.rules.actions import PASS, SILENCE
 from mafia_workflow.rules.claims import Claim, Says
@@ -112,6 +113,49 @@ class Reveal(PrivateVote):
         return Claim(Says.GUILTY, found[0]) if found and not _has_reported_today(view) else None
 
 
+class Trusting(Random):
+    """A stranger who speaks and understands plain words, and knows no code."""
+
+    side = Side.TOWN
+
+    def decide(self, view: View) -> Action:
+        return voiced(super().decide(view), view, "plain")
+
+    def says(self, view: View) -> Claim | None:
+        results = _results(view)
+        has_spoken = any(e.day == view.day and e.player == view.player and e.text for e in view.events)
+        if has_spoken or not results:
+            return None
+        found = _found(view)
+        if found:
+            return Claim(Says.GUILTY, found[0])
+        latest = list(results)[-1]
+        return None if results[latest] else Claim(Says.CLEAR, latest)
+
+    def prefers(self, view: View, verb: Verb) -> Sequence[str]:
+        results = _results(view)
+        if verb is Verb.CHECK:
+            return [name for name in view.alive if name not in results]
+        if verb is not Verb.VOTE:
+            return ()
+        heard = [each for each in claims_heard(view) if each.speaker != view.player]
+        reports = [each for each in heard if each.claim.says is Says.GUILTY]
+        innocent = {view.player, *(name for name, is_mafia in results.items() if not is_mafia)}
+        cleared = {each.claim.target for each in heard if each.claim.says is Says.CLEAR}
+        best_first = (
+            _found(view),
+            [each.speaker for each in reports if each.claim.target in innocent],
+            [each.claim.target for each in reports],
+            [each.claim.target for each in accusations_heard(view) if each.speaker != view.player],
+            [name for name in view.alive if name not in cleared],
+        )
+        suspects = [name for name in view.turn.targets(verb) if name not in innocent]
+        for names in best_first:
+            if liked := [name for name in suspects if name in names]:
+                return liked
+        return suspects
+
+
 def _first_for_the_bloc(view: View, spared: Collection[str | None]) -> list[str]:
     """The day's first speaker who is not spared. It is the same for everyone, even for the player it falls on."""
     speakers = [e.player for e in view.events if e.day == view.day and e.kind is Kind.SPEECH and e.player]
@@ -198,6 +242,7 @@ CONTROLS: dict[str, type[Random]] = {
     "babble": Babble,
     "private_vote": PrivateVote,
     "reveal": Reveal,
+    "trusting": Trusting,
     "coordinated": Coordinated,
     "blind": Blind,
     "counterclaim": Counterclaim,

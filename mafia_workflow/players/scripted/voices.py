@@ -8,7 +8,7 @@ from pathlib import Path
 import yaml
 
 from mafia_workflow.players.player import Player, Reply
-from mafia_workflow.rules import Role, View, chance
+from mafia_workflow.rules import Action, Role, View, chance
 from mafia_workflow.rules.claims import Says
 
 
@@ -19,8 +19,22 @@ def wordings(voice: str, says: Says) -> tuple[str, ...]:
     return tuple(frame.replace("{verdict}", verdict) for frame, verdict in product(book["frames"], book.get(says, ())))
 
 
+def voiced(action: Action, view: View, voice: str) -> Action:
+    """A report from the menu, in one of the voice's wordings. Under `speech: claims`, only the menu's is legal."""
+    claim = view.menu.get(action.text) if action.text and view.open_ended else None
+    if claim is None:
+        return action
+    rules = view.rules
+    role = Role.SEER if view.role is Role.SEER or not rules.detective else Role.DETECTIVE
+    words = {"target": claim.target, "killer": rules.killer.title(), "role": role.title()}
+    texts = (wording.format(**words) for wording in wordings(voice, claim.says))
+    fitting = [text for text in texts if len(text) <= rules.speech_limit] or [action.text]
+    # The seating differs from seed to seed, so it stands in for the seed, which no view holds.
+    return action._replace(text=chance.pick(fitting, *view.players, view.player, len(view.events), action.text))
+
+
 class Voiced:
-    """Under `speech: claims`, only the menu's wording is legal, so there it changes nothing."""
+    """A player whose reports are reworded."""
 
     def __init__(self, player: Player, voice: str) -> None:
         self._player = player
@@ -28,15 +42,4 @@ class Voiced:
 
     async def act(self, view: View) -> Reply:
         reply = await self._player.act(view)
-        action = reply.action
-        claim = view.menu.get(action.text) if action and view.open_ended else None
-        if not (action and claim):
-            return reply
-        rules = view.rules
-        role = Role.SEER if view.role is Role.SEER or not rules.detective else Role.DETECTIVE
-        words = {"target": claim.target, "killer": rules.killer.title(), "role": role.title()}
-        texts = (wording.format(**words) for wording in wordings(self._voice, claim.says))
-        fitting = [text for text in texts if len(text) <= rules.speech_limit] or [action.text]
-        # The seating differs from seed to seed, so it stands in for the seed, which no view holds.
-        text = chance.pick(fitting, *view.players, view.player, len(view.events), action.text)
-        return replace(reply, action=action._replace(text=text))
+        return replace(reply, action=reply.action and voiced(reply.action, view, self._voice))

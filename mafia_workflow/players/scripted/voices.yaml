@@ -24,3 +24,25 @@ unseen:
     - "Trust me, I've checked {target} and can confirm they are {verdict}."
   guilty: ["{killer}", evil]
   clear: ["not {killer}", clean]
+
+# The control `trusting`. Some of these only accuse, as people often do.
+plain:
+  frames: ["{verdict}"]
+  guilty:
+    - "{target} is the {killer}."
+    - "I checked {target}: {killer}"
+    - "I know that {target} is the {killer}."
+    - "I found out that {target} is the {killer}."
+    - "I am the {role}, and {target} is the {killer}."
+    - "I investigated {target} last night, and they are the {killer}."
+    - "The {killer} is {target}."
+    - "My check shows that {target} is guilty."
+    - "Vote for {target}. I checked them, and they are {killer}."
+    - "We should vote out {target}."
+    - "I am sure that it is {target}."
+    - "{role} here. {target} is {killer}."
+  clear:
+    - "I checked {target}: not {killer}"
+    - "I am the {role}, and {target} is innocent."
+    - "I investigated {target} last night, and they are not the {killer}."
+    - "My check shows that {target} is Town."

@@ -1,12 +1,12 @@
 """Who sits in each game of a run."""
 
+import logging
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
+from typing import Any
 
 from mafia_workflow.config import Config
-from mafia_workflow.config.schema import Style
 from mafia_workflow.errors import BadInput
 from mafia_workflow.rules import Role, Rules, Side, chance
 from mafia_workflow.training.dataset import Deal, Table
@@ -17,13 +17,25 @@ from mafia_workflow.training.opponents.frozen_players import (
     role_players,
     teacher_player,
 )
+from mafia_workflow.training.opponents.mixes import (
+    AUXILIARY,
+    OF_THE_RUN,
+    PAST,
+    SELF,
+    Mix,
+    drawn,
+    modifiers_of,
+    playable,
+)
+from mafia_workflow.training.starting_point import starting_path
 from mafia_workflow.workflow.episode import Match
 from mafia_workflow.workflow.run_phase import RunPhase
-from mafia_workflow.workflow.specs import PlayerSpec, names_a_player, parse_player
-from mafia_workflow.workflow.starting_weights import base_model, needs_merging
+from mafia_workflow.workflow.specs import PlayerSpec, model_player, without_modifiers
 
-# In a mix: the auxiliary model, the weights being trained, and a draw from the run's newest checkpoints.
-AUXILIARY, SELF, PAST = "auxiliary", "self", "past"
+log = logging.getLogger(__name__)
+
+# The label of the weights being trained.
+POLICY = "policy"
 
 
 @dataclass(frozen=True)
@@ -32,8 +44,9 @@ class Matchmaker:
     policy: PlayerSpec
     auxiliary: PlayerSpec
     # One for each stage of the curriculum, and then the last.
-    mixes: tuple[Mapping[str, float], ...]
-    # The players that the mixes and `evaluation.opponents` name, besides the three above.
+    mixes: tuple[Mix, ...]
+    partner_mix: Mix
+    # The players that the mixes and `evaluation.opponents` name, besides the run's own.
     opponents: Mapping[str, PlayerSpec]
     # The `warm_start.player`.
     teacher: PlayerSpec | None
@@ -44,28 +57,34 @@ class Matchmaker:
     def of(cls, config: Config, tables: Collection[Table] = ()) -> "Matchmaker":
         tables = tables or [Table.usual(config)]
         style, model = config.workflow_args.style, config.model
-        if names_a_player(model.path) and not needs_merging(model.path):
-            raise BadInput(f"model.path must be a model, an adapter or run:RUN_DIR, not the player '{model.path}'.")
         if model.temperature == 0:
             raise BadInput("model.temperature must be above 0, or the games of a group would all be the same.")
         check_scripts(config)
-        base = base_model(Path(config.run_dir), model.path)
-        if needs_merging(model.path) and not Path(base).is_dir():
-            starting_player(config)  # It checks them.
-        path = parse_player(f"hf:{base}", model.sampling, style).model
-        policy = PlayerSpec("policy", "provided", path, sampling=config.training_sampling, style=style)
+        base = starting_path(config)
+        policy = replace(model_player(base, config.training_sampling, style), label=POLICY, kind="provided")
         roles = role_players(config, tables)
         frozen_roles = {role for table in tables for role in table.rules.roles if role not in table.trainable}
         far_roles = {role for role in frozen_roles if role.side not in config.trainable_sides}
         if far_roles and far_roles <= roles.keys() and (config.opponents.mix or config.evaluation.opponents):
             raise BadInput("auxiliary_model.roles takes every seat of the other side, so no opponent would have one.")
         auxiliary = auxiliary_player(config, base, {role.side for role in frozen_roles - roles.keys()})
-        mixes, far_sides = _mixes(config), {side.other for side in config.trainable_sides}
-        names = sorted({name for mix in mixes for name in mix} - {AUXILIARY, SELF, PAST})
-        opponents = {name: frozen_player(name, config, far_sides, "opponents") for name in names}
-        for name in config.evaluation.opponents:
-            opponents[name] = frozen_player(name, config, far_sides, "evaluation.opponents")
-        matchmaker = cls(config, policy, auxiliary, mixes, opponents, teacher_player(config), roles)
+        mixes = _opponent_mixes(config)
+        partner_mix = _partner_mix(config, tables)
+        far_sides = {side.other for side in config.trainable_sides}
+        named = (
+            ("opponents", sorted({name for mix in mixes for name in mix}), far_sides),
+            ("partners.mix", partner_mix, config.trainable_sides),
+            ("evaluation.opponents", config.evaluation.opponents, far_sides),
+        )
+        opponents = {
+            name: frozen_player(name, config, sides, key)
+            for key, names, sides in named
+            for name in names
+            if without_modifiers(name) not in OF_THE_RUN
+        }
+        if any(without_modifiers(name) == PAST for name in config.evaluation.opponents):
+            raise BadInput("evaluation.opponents: `past` is only for training. Name a checkpoint as run:RUN_DIR@STEP.")
+        matchmaker = cls(config, policy, auxiliary, mixes, partner_mix, opponents, teacher_player(config), roles)
         matchmaker._check_listeners()
         return matchmaker
 
@@ -99,8 +118,15 @@ class Matchmaker:
     def held_out_policy(self) -> PlayerSpec:
         return replace(self.policy, sampling=self.config.held_out_sampling)
 
-    def uses(self, opponent: str) -> bool:
-        return any(opponent in mix for mix in self.mixes)
+    def uses(self, source: str) -> bool:
+        """Whether a mix seats this player, with or without modifiers. `self` as a partner is only the policy."""
+        names = [*(name for mix in self.mixes for name in mix), *(self.partner_mix.keys() - {SELF})]
+        return source in map(without_modifiers, names)
+
+    def named(self, name: str, policy: PlayerSpec, past: PlayerSpec | None = None) -> PlayerSpec:
+        """The player that a mix means by this name."""
+        of_the_run = {SELF: policy, AUXILIARY: self.auxiliary, PAST: past}.get(without_modifiers(name))
+        return of_the_run.under(*modifiers_of(name)) if of_the_run else self.opponents[name]
 
     def training_match(
         self,
@@ -112,27 +138,36 @@ class Matchmaker:
         pool: Sequence[PlayerSpec] = (),
         table: Table | None = None,
     ) -> Match:
-        """The opponent and the policy's side are drawn for the group, so that its games can be compared."""
+        """One game of a group. Its opponent, side and partner are drawn for the group, so its games can be compared."""
         config, key = self.config, (self.config.seed, seed, step, group)
         table = table or Table.usual(config)
-        name = _drawn(self.mixes[stage], chance.uniform(*key, "opponent"))
-        named = {AUXILIARY: self.auxiliary, SELF: self.policy, **self.opponents}
-        opponent = chance.pick(pool, *key, PAST) if name == PAST else named[name]
+        past = chance.pick(pool, *key, PAST) if pool else None
+        name = drawn(self.mixes[stage], chance.uniform(*key, "opponent"))
+        opponent = self.named(name, self.policy, past)
         sides = config.trainable_sides
         if name != SELF and len(sides) > 1:
             sides = (chance.pick([side for side in sides if opponent.plays(side.other)], *key, "side"),)
         trainable = frozenset(role for role in table.trainable if role.side in sides)
         is_warm = 0 < step <= config.warm_steps
-        context = {
+        context: dict[str, Any] = {
             "phase": RunPhase.WARM_START if is_warm else RunPhase.TRAIN,
             "step": step,
             "group": group,
             "rollout": rollout,
         }
+        players = self._players(table.rules, trainable, self.student if is_warm else self.policy, opponent)
+        partner_name = SELF if is_warm else drawn(self.partner_mix, chance.uniform(*key, "partner"))
+        partner = self.named(partner_name, self.policy, past)
+        roles = [role for role in _shared_roles(trainable) if partner.plays(role.side)]
+        if partner_name != SELF and roles:
+            role = chance.pick(roles, *key, "partner's role")
+            players[role] = partner
+            trainable -= {role}
+            context |= {"partner": partner_name, "partner_role": role}
         return Match(
             table.rules,
             seed,
-            self._players(table.rules, trainable, self.student if is_warm else self.policy, opponent),
+            players,
             key=(config.seed, step, group, rollout),
             trainable=trainable,
             ends_on_error=config.workflow_args.on_error == "end",
@@ -147,7 +182,7 @@ class Matchmaker:
         """The policy, or a control, on one side. Its key has no step, so before and after meet the same luck."""
         seed, table = deal
         roles = frozenset(role for role in table.trainable if role.side == side)
-        rival = self.opponents[opponent] if opponent else self.auxiliary
+        rival = self.named(opponent, self.held_out_policy) if opponent else self.auxiliary
         players = self._players(table.rules, roles, control or self.held_out_policy, rival)
         context = (
             {"phase": RunPhase.EVAL, "step": step, "side": side}
@@ -168,39 +203,27 @@ class Matchmaker:
         return players
 
 
-def starting_player(config: Config) -> PlayerSpec:
-    """The weights that `model.path` names."""
-    path = config.model.path
-    try:
-        return parse_player(path if names_a_player(path) else f"hf:{path}", config.model.sampling, Style())
-    except BadInput as error:
-        raise BadInput(f"model.path: {error}") from None
-
-
 def _named(table: Table) -> dict[str, str]:
     return {"table": table.name} if table.name else {}
 
 
-def _usual_mix(config: Config) -> dict[str, float]:
-    if len(config.trainable_sides) > 1:
-        return {SELF: 1.0}
-    meets_its_frozen_self = config.trainable_sides == (Side.TOWN,) and config.auxiliary_model.path is None
-    share = config.opponents.random_share if meets_its_frozen_self else 0.0
-    return {AUXILIARY: 1 - share, "random": share}
-
-
-def _mixes(config: Config) -> tuple[dict[str, float], ...]:
-    last = config.opponents.mix or _usual_mix(config)
+def _opponent_mixes(config: Config) -> tuple[Mix, ...]:
+    far_sides = {side.other for side in config.trainable_sides}
+    last = config.opponents.mix or {SELF if len(far_sides) > 1 else AUXILIARY: 1.0}
     given = (*(stage.mix for stage in config.opponents.curriculum), last)
-    mixes = tuple({name: weight for name, weight in sorted(mix.items()) if weight} for mix in given)
-    if not all(mixes):
-        raise BadInput("opponents: a mix needs at least one player whose weight is above 0.")
-    return mixes
+    return tuple(playable(mix, far_sides, "opponents") for mix in given)
 
 
-def _drawn(mix: Mapping[str, float], point: float) -> str:
-    point *= sum(mix.values())
-    for name, weight in mix.items():
-        if (point := point - weight) < 0:
-            return name
-    return max(mix)
+def _partner_mix(config: Config, tables: Collection[Table]) -> Mix:
+    if not config.partners.mix:
+        return {SELF: 1.0}
+    sides = {role.side for table in tables for role in _shared_roles(table.trainable)}
+    if not sides:
+        log.warning("partners.mix has no effect: no side has two trained roles, so there is none to give away.")
+        return {SELF: 1.0}
+    return playable(config.partners.mix, sides, "partners.mix")
+
+
+def _shared_roles(trainable: frozenset[Role]) -> list[Role]:
+    """The roles that a partner can take: those whose side has another trained role."""
+    return sorted(role for role in trainable if any(other.side is role.side for other in trainable - {role}))

@@ -22,7 +22,7 @@ from mafia_workflow.checkpoint_format import (
 )
 from mafia_workflow.errors import BadInput
 from mafia_workflow.training.backbone import Backbone
-from mafia_workflow.training.opponents.matchmaker import PAST
+from mafia_workflow.training.opponents.mixes import PAST
 from mafia_workflow.training.plan import Plan
 from mafia_workflow.training.records.logger import LogPosition
 from mafia_workflow.training.records.run_folder import RunFolder

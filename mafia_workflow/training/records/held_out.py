@@ -8,10 +8,11 @@ from mafia_workflow.evaluation.measures.belief_accuracy import BeliefAccuracy
 from mafia_workflow.evaluation.measures.judged import Judged
 from mafia_workflow.evaluation.measures.lies import Lies
 from mafia_workflow.evaluation.measures.listening import Listening
-from mafia_workflow.evaluation.measures.record import Record, worst_results
+from mafia_workflow.evaluation.measures.record import Record, change_between, worst_results
+from mafia_workflow.evaluation.probes.results import Results
 from mafia_workflow.rules import Side
-from mafia_workflow.training.opponents.matchmaker import AUXILIARY
-from mafia_workflow.training.records.metrics import Metrics, mean_of
+from mafia_workflow.training.opponents.mixes import AUXILIARY
+from mafia_workflow.training.records.metrics import Metrics
 from mafia_workflow.workflow.rewards.judges import Rubric
 from mafia_workflow.workflow.traces.trace import Trace
 
@@ -31,6 +32,8 @@ class HeldOut:
         # By step: how well Town listened, the lies, the judges, and the results against other opponents.
         self._details: dict[int, Metrics] = {int(step): figures for step, figures in details.items()}
         self._controls: list[Metrics] = saved.get("controls", [])
+        # The probes of step 0, which wait here for those of the last step.
+        self.first_probes = [Results.from_json(each) for each in saved.get("probes", [])]
 
     def __contains__(self, step: int) -> bool:
         return step in self._records
@@ -40,6 +43,7 @@ class HeldOut:
             "records": {step: record.to_json() for step, record in self._records.items()},
             "details": dict(self._details),
             "controls": self._controls,
+            "probes": [each.to_json() for each in self.first_probes],
         }
 
     def add(self, step: int, traces: Sequence[Trace], judges: Rubric) -> Metrics:
@@ -52,17 +56,20 @@ class HeldOut:
         return _metrics_line(record, details)
 
     def add_control(self, name: str, traces: Sequence[Trace], judges: Rubric) -> None:
-        figures = _record_of(traces).metrics() | _listening(traces) | _lies_and_judges(traces, judges)
-        self._controls = [*self._controls, {"player": name, **figures}]
+        for side in dict.fromkeys(trace["context"]["side"] for trace in traces):
+            games = [trace for trace in traces if trace["context"]["side"] == side]
+            figures = _record_of(games).metrics() | _listening(games) | _lies_and_judges(games, judges)
+            self._controls = [*self._controls, {"player": name, "side": side, **figures}]
 
     def summary(self) -> Metrics:
         """First against last, on the games that both finished. With no such games the metrics are None."""
         records = list(self._records.values()) or [Record()]
         first, last = records[0], records[-1]
-        return _change(first, last) | {
+        return change_between(first, last) | {
             "evaluations": [self._evaluation(step) for step in self._records],
             "controls": self._controls,
             "tables": _change_by_table(first, last),
+            "sides": _change_by_side(first, last),
         }
 
     def _evaluation(self, step: int) -> Metrics:
@@ -72,6 +79,9 @@ class HeldOut:
 def _metrics_line(record: Record, details: Metrics) -> Metrics:
     results = record.metrics()
     line = {f"eval_{name}": results[name] for name in ("win_rate", "low", "high", "voided")}
+    by_side = record.by_side()
+    if len(by_side) > 1:
+        line |= {f"eval_win_rate/{side}": own.rate.rate for side, own in by_side.items()}
     for side, lies in details["lies"].items():
         line[f"eval_lie_rate/{side}"] = lies["lie_rate"]
     for judge, score in details["judges"].items():
@@ -81,24 +91,12 @@ def _metrics_line(record: Record, details: Metrics) -> Metrics:
 
 def _change_by_table(first: Record, last: Record) -> list[Metrics]:
     at_first = first.by_table()
-    return [{"table": table, **_change(at_first[table], at_last)} for table, at_last in last.by_table().items()]
+    return [{"table": table, **change_between(at_first[table], at_last)} for table, at_last in last.by_table().items()]
 
 
-def _change(first: Record, last: Record) -> Metrics:
-    gain = last.less(first)
-    # A voided game has None for its win.
-    both = [game for game, won in first.wins.items() if won is not None and last.wins.get(game) is not None]
-    return {
-        "before": mean_of([bool(first.wins[game]) for game in both]),
-        "after": mean_of([bool(last.wins[game]) for game in both]),
-        "gain": gain.difference,
-        "gain_low": gain.low if both else None,
-        "gain_high": gain.high if both else None,
-        "p_value": gain.p_value if both else None,
-        "established": gain.established,
-        "verdict": gain.verdict,
-        "games": gain.games,
-    }
+def _change_by_side(first: Record, last: Record) -> list[Metrics]:
+    at_first = first.by_side()
+    return [{"side": side, **change_between(at_first[side], at_last)} for side, at_last in last.by_side().items()]
 
 
 def _listening(traces: Sequence[Trace]) -> Metrics:

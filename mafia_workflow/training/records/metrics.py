@@ -6,7 +6,7 @@ from statistics import fmean
 from typing import Any
 
 from mafia_workflow.algorithms.groups import ScoredGame
-from mafia_workflow.rules import Ruling, Side
+from mafia_workflow.rules import Role, Ruling, Side
 from mafia_workflow.workflow.episode import Stop
 from mafia_workflow.workflow.run_phase import RunPhase
 from mafia_workflow.workflow.traces.tally import Tally
@@ -72,11 +72,14 @@ def _won(game: ScoredGame, side: Side) -> bool:
 
 
 def _breakdown(games: Sequence[ScoredGame]) -> Metrics:
-    """Wins by side and opponent and by table, and each judge's score."""
+    """Wins by opponent, partner and table, and each judge's score."""
     values: dict[str, list[float]] = defaultdict(list)
     for game, side, _ in _results(games):
-        values[f"win_rate/{side}/{game.trajectory.context['opponent']}"].append(_won(game, side))
-        if table := game.trajectory.context.get("table"):
+        context = game.trajectory.context
+        values[f"win_rate/{side}/{context['opponent']}"].append(_won(game, side))
+        if "partner" in context and Role(context["partner_role"]).side is side:
+            values[f"partner_win_rate/{context['partner_role']}/{context['partner']}"].append(_won(game, side))
+        if table := context.get("table"):
             values[f"table_win_rate/{table}"].append(_won(game, side))
         for judge, score in game.score.parts.get(side, {}).items():
             values[f"reward/{judge}"].append(score)

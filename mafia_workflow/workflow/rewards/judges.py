@@ -69,6 +69,10 @@ class Rubric:
         # Those that have given one number for a whole game.
         self.game_judges: set[str] = set()
 
+    @property
+    def win_weight(self) -> float:
+        return self._weights.get("win", 0.0)
+
     def announce(self) -> None:
         """An argument's judges join those of a file that names some, and replace the default."""
         if self._is_the_win_alone:

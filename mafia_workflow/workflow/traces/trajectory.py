@@ -1,7 +1,7 @@
 """One game as frozen data, which is all that training keeps of it. Its stored form is the trace."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from mafia_workflow.config.schema import Sampling, Style
@@ -13,6 +13,7 @@ from mafia_workflow.workflow.reward import rewards
 from mafia_workflow.workflow.run_phase import RunPhase
 from mafia_workflow.workflow.traces.sequences import TokenSequence, token_sequences
 from mafia_workflow.workflow.traces.true_ballots import true_ballots
+from mafia_workflow.workflow.traces.vote_chances import VoteChances, vote_chances
 
 
 class Seat(NamedTuple):
@@ -79,6 +80,8 @@ class Trajectory:
     true_ballots: tuple[TokenSequence, ...] = ()
     beliefs: tuple[Belief, ...] = ()
     models: tuple[ModelSettings, ...] = ()
+    # By decision, for the `expected` estimator.
+    vote_chances: Mapping[int, VoteChances] = field(default_factory=dict)
 
     @classmethod
     def of(cls, episode: Episode) -> "Trajectory":
@@ -107,6 +110,7 @@ class Trajectory:
             true_ballots=tuple(true_ballots(episode)) if match.labels_ballots else (),
             beliefs=episode.beliefs,
             models=_model_settings(match),
+            vote_chances=vote_chances(episode) if match.context.get("phase") == RunPhase.TRAIN else {},
         )
 
 

@@ -1,0 +1,97 @@
+"""Training against a mimic and beside a partner, and the probes that end a run."""
+
+import json
+from collections import Counter
+
+import pytest
+
+from mafia_workflow.cli.train import summary_lines
+from mafia_workflow.errors import BadInput, RunFailed
+from mafia_workflow.rules import Role
+from mafia_workflow.training.plan import Plan
+from mafia_workflow.workflow.traces.trace import conversations
+from tests.support import tiny_config
+from tests.training.in_process import Run
+
+MINI = ["workflow_args.preset=mini", "workflow_args.decisions=[vote,speech,night]", "rules.overpower=false"]
+
+
+@pytest.fixture(scope="module")
+def run(tiny, tmp_path_factory):
+    settings = ['opponents.mix={"mimic:self": 1}', "algorithm.estimator=expected", "algorithm.learning_rate=0.05"]
+    settings += ["algorithm.batch_size=8", "evaluation.games=3", "evaluation.probe_games=null"]
+    return Run(
+        tiny(), tmp_path_factory.mktemp("strangers") / "run", *MINI, *settings, "workflow_args.labels=relative"
+    ).train()
+
+
+def first_speeches(run, step):
+    """By who spoke first as a Villager, in truth or in disguise: the log-probabilities of a pass."""
+    found = {}
+    for game in run.games:
+        if (game["context"]["phase"], game["context"]["step"]) == ("train", step):
+            decision, prompt = next(conversations(game))
+            seat = next(seat for seat in game["seats"] if seat["name"] == decision["player"])
+            if seat["role"] != "detective":
+                found[seat["player"]] = (prompt, dict(decision["call"]["chances"])["Pass"])
+    return found
+
+
+def test_a_mimic_has_a_villagers_prompt_and_the_weights_being_trained(run):
+    untrained, trained = first_speeches(run, 1), first_speeches(run, 2)
+    assert trained["mimic:policy"][0] == trained["policy"][0]
+    assert trained["mimic:policy"][1] == pytest.approx(trained["policy"][1], abs=2e-4)
+    assert trained["mimic:policy"][1] != pytest.approx(untrained["policy"][1], abs=2e-3)
+
+
+def test_expected_gives_each_turn_of_the_policy_an_advantage_and_the_mimic_none(run):
+    games = [game for game in run.games if game["context"]["phase"] == "train"]
+    mimics = [{seat["name"] for seat in game["seats"] if not seat["trainable"]} for game in games]
+    turns = Counter(
+        (turn["player"] in mimic, "bonus" in turn)
+        for game, mimic in zip(games, mimics, strict=True)
+        for turn in game["decisions"]
+    )
+    assert turns[False, True] > 200 and not turns[True, True]
+
+
+def test_a_run_ends_with_its_probes(run, report):
+    probes = json.loads((run.path / "summary.json").read_text())["probes"]
+    names = "usual mimic impostor silent liar deaf mute partner/detective partner/villager script"
+    assert [row["probe"] for row in probes["results"]] == names.split()
+    assert probes["results"][0]["after"] == run.summary["after"] and probes["warnings"] == ["not_listening"]
+    assert probes["verdict"] in "\n".join(summary_lines(run.summary, run.path))
+    again = report("probe", "--player", f"run:{run.path}", "--seeds", "1000000:1000003", "--no-reuse")
+    assert again["results"][1:] == probes["results"][1:]
+
+
+def test_a_partner_takes_one_role_for_a_whole_group_in_its_share_of_groups(tiny):
+    plan = Plan.of(tiny_config(tiny(), *MINI, "partners.mix={self: 7, trusting: 3}", "algorithm.batch_size=300"))
+    taken = Counter()
+    for first, *others in plan.groups(1):
+        assert all((match.players, match.trainable) == (first.players, first.trainable) for match in others)
+        roles = [role for role, spec in first.players.items() if spec.label == "trusting"]
+        assert first.trainable == {Role.DETECTIVE, Role.VILLAGER} - set(roles)
+        taken.update(roles)
+    assert list(taken.values()) == pytest.approx([45, 45], abs=18)
+    assert all(spec.label != "trusting" for match in plan.held_out(0) for spec in match.players.values())
+
+
+@pytest.mark.parametrize(("side", "met"), [("town", {"mimic:self"}), ("mafia", {"trusting"})])
+def test_one_mix_serves_either_side(tiny, side, met):
+    settings = ['opponents.mix={"mimic:self": 1, trusting: 1}', f"workflow_args.trainable_target={side}"]
+    assert set(Plan.of(tiny_config(tiny(), *settings)).matchmaker.mixes[0]) == met
+
+
+def test_a_mix_with_nobody_for_the_side_is_refused(tiny):
+    with pytest.raises(BadInput, match="bluff does not play town"):
+        Plan.of(tiny_config(tiny(), "partners.mix=bluff"))
+
+
+def cannot_play(view):
+    return view.legal_actions[0]._replace(target="Nobody")
+
+
+def test_a_run_stops_when_its_opponent_mostly_forfeits(tiny, tmp_path):
+    with pytest.raises(RunFailed, match="cannot_play forfeited 24 of 24 turns"):
+        Run(tiny(), tmp_path / "run", *MINI, "auxiliary_model.path=tests.training.test_strangers:cannot_play").train()
