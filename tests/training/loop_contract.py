@@ -26,6 +26,7 @@ from tests.training.in_process import metrics_of
 # One day of five players, two of them Mafia, in which `tiny.build_name_sayer` often answers legally.
 GAME = ["rules.players=5", "rules.mafia=2", "rules.first_phase=day", "rules.discussion_rounds=1", "rules.max_days=1"]
 GAME += ["workflow_args.trainable_target=mafia", "workflow_args.on_error=forfeit"]
+GAME += ["opponents.mix=auxiliary", "partners.mix={}", "algorithm.kl_coefficient=0", "evaluation.probe_games=0"]
 SIZE = ["algorithm.group_size=4", "algorithm.batch_size=2", "algorithm.total_steps=2", "evaluation.games=2"]
 SIZE += ["algorithm.learning_rate=1e-2", "algorithm.save_interval_steps=1", "monitors=[]", "lora.rank=8"]
 SIZE += [

@@ -157,7 +157,7 @@ def test_python_gives_what_the_command_gives_even_where_a_loop_is_running(mine, 
         rows, columns = list(csv.DictReader(games)), next(csv.reader(metrics))
     assert [int(row["won"]) for row in rows] == [row["won"] for row in result["games"]] and len(rows) == 40
     assert sum(int(row["won"]) for row in rows if row["player"] == "reveal") == theirs["results"][1]["wins"]
-    assert len(columns) == 46
+    assert len(columns) == 50
 
 
 def test_two_objects_of_one_class_are_told_apart():
