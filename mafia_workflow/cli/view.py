@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-_GIVEN_HELP = "Trace files, run folders, the --json of eval or league, and settings for live games."
+_GIVEN_HELP = "Trace files, folders of a run or a sweep, the --json of other commands, and settings for live games."
 
 
 def view(
@@ -45,10 +45,14 @@ def view(
     if out is None:
         if aggregate:
             raise BadInput("--aggregate writes a page, so it needs --out.")
+        for folder in library.awaited:
+            log.warning("No run has started in %s yet, so the page waits for one.", folder)
         serve(library, overrides, player or [], port, browser)
         return
     if player or overrides or not given:
         raise BadInput("--out takes traces, runs and reports. A file cannot hold live games, or players for them.")
+    if library.awaited:
+        raise BadInput(f"No run has started in {library.awaited[0]}, so there is nothing to write.")
     if aggregate and not library.reports:
         raise BadInput("--aggregate needs a run folder, or the --json of eval or league. Traces hold only games.")
     options.claim_page(out, "--out")

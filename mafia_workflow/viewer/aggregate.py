@@ -5,6 +5,7 @@ from typing import Any
 
 from mafia_workflow.players.modifiers import MODIFIERS
 from mafia_workflow.players.scripted.controls import CONTROLS
+from mafia_workflow.training.opponents.matchmaker import AUXILIARY, PAST, SELF
 from mafia_workflow.viewer.reports import Report
 
 # The other sections of the settings are mostly paths, addresses and prompts.
@@ -34,15 +35,21 @@ def _of_a_run(report: Report) -> Report:
         {key: value for key, value in line.items() if "/" not in key or key.startswith(_OUR_METRICS)}
         for line in report["metrics"]
     ]
-    return report | {"settings": settings, "metrics": metrics, "teacher": "a teacher"}
+    # A model's folder may be named with no slash, as `my-model` is.
+    conduct = report["conduct"]
+    if named := report["settings"]["auxiliary_model"]["path"]:
+        alias = {named: named if named in CONTROLS else "another model"}
+        lists = {key: [alias.get(name, name) for name in conduct[key]] for key in ("training_opponents", "partners")}
+        conduct = conduct | lists | {"auxiliary": alias[named]}
+    return report | {"conduct": conduct, "settings": settings, "metrics": metrics, "teacher": "a teacher"}
 
 
 def _of_several_runs(report: Report) -> Report:
     names = {arm["name"]: f"arm {number}" for number, arm in enumerate(report["arms"], 1)}
-    arms = [
-        arm | {"name": name, "runs": [run | {"name": f"{name}, seed {run['seed']}"} for run in arm["runs"]]}
-        for arm, name in zip(report["arms"], names.values(), strict=True)
-    ]
+    arms = []
+    for arm, name in zip(report["arms"], names.values(), strict=True):
+        runs = [run | {"name": f"{name}, seed {run['seed']}"} for run in arm["runs"]]
+        arms.append(arm | {"name": name, "runs": runs, "settings": {}})
     pairs = [pair | {key: names[pair[key]] for key in ("arm", "baseline")} for pair in report["pairs"]]
     settings = {key: values for key, values in report["settings"].items() if key.startswith(("algorithm.", "rules."))}
     return report | {"arms": arms, "pairs": pairs, "settings": settings}
@@ -62,5 +69,5 @@ def _masked(value: Any, aliases: dict[str, str]) -> Any:
 
 
 def _is_private(text: str) -> bool:
-    is_a_built_in_player = all(part in CONTROLS or part in MODIFIERS for part in text.split(":"))
+    is_a_built_in_player = all(part in (*CONTROLS, *MODIFIERS, AUXILIARY, SELF, PAST) for part in text.split(":"))
     return bool(_MAY_BE_PRIVATE.search(text)) and not is_a_built_in_player

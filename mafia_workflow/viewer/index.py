@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
@@ -52,8 +52,11 @@ class Dataset:
 
 
 class TraceFile:
-    def __init__(self, path: Path, start: int = 0) -> None:
+    """The games from byte `start` on, and those before it whose lines begin at the offsets in `earlier`."""
+
+    def __init__(self, path: Path, start: int = 0, earlier: Collection[int] = ()) -> None:
         self.path, self._start = path, start
+        self._earlier = sorted({offset for offset in earlier if offset < start})
         self._forget()
         self.refresh()
 
@@ -61,6 +64,8 @@ class TraceFile:
         self.datasets: dict[str, Dataset] = {}
         self.notice: str | None = None
         self._read, self._lines, self._last = self._start, 0, b""
+        for offset in self._earlier:
+            self._add(next(lines_of(self.path, offset)), offset)
 
     def refresh(self) -> None:
         # A run that resumes cuts its file back, and writes on from there.
@@ -68,20 +73,23 @@ class TraceFile:
             self._forget()
         self.notice = None
         for line in lines_of(self.path, self._read):
-            if line.strip():
-                if (entry := self._entry(line)) is None:
-                    self.notice = f"The last line of {self.path.name} is cut short, so that game is left out."
-                    return
-                name, row = entry
-                self.datasets.setdefault(name, Dataset(name)).add(row)
+            if line.strip() and not self._add(line, self._read):
+                self.notice = f"The last line of {self.path.name} is cut short, so that game is left out."
+                return
             self._read, self._lines, self._last = self._read + len(line), self._lines + 1, line
 
-    def _entry(self, line: bytes) -> tuple[str, Row] | None:
+    def _add(self, line: bytes, offset: int) -> bool:
+        """Put a game in its dataset. Returns False for a torn last line."""
+        entry = self._entry(line, offset)
+        if entry:
+            name, row = entry
+            self.datasets.setdefault(name, Dataset(name)).add(row)
+        return entry is not None
+
+    def _entry(self, line: bytes, offset: int) -> tuple[str, Row] | None:
         """A game's dataset and row, or None for a torn last line."""
-        illegal, place = (
-            _WARNED in line and bool(_RULED_WARNED.search(line)),
-            (game_id(line), self._lines + 1, self._read),
-        )
+        illegal = _WARNED in line and bool(_RULED_WARNED.search(line))
+        place = game_id(line), self._lines + 1, offset
         if self.datasets and line.endswith(b"}\n") and (end := line.find(_END_OF_HEAD)) > 0:
             try:
                 head = json.loads(line[:end] + b"}")
@@ -111,12 +119,12 @@ class TraceFile:
                     yield place
 
 
-def newest_part(path: Path, size: int) -> TraceFile:
-    """The games in about the last `size` bytes, and at least one."""
+def newest_part(path: Path, size: int, earlier: Collection[int]) -> TraceFile:
+    """The games in about the last `size` bytes, and at least one, with the games at the offsets in `earlier`."""
     end = path.stat().st_size
     while (start := end - size) > 0:
         if (start := start + len(next(lines_of(path, start)))) < end:
-            return TraceFile(path, start)
+            return TraceFile(path, start, earlier)
         size *= 2
     return TraceFile(path)
 

@@ -7,15 +7,16 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from mafia_workflow.errors import BadInput
+from mafia_workflow.evaluation.run_comparison import compare
 from mafia_workflow.files import distinct_names
 from mafia_workflow.viewer.index import WARM_START, Dataset, TraceFile, newest_part
-from mafia_workflow.viewer.reports import Report, run_report, runs_together, saved_report
+from mafia_workflow.viewer.reports import Report, has_started, run_report, saved_report, teacher_in
 from mafia_workflow.viewer.scene import Scene, whole_game
 from mafia_workflow.workflow.traces.trace import Trace, append_traces
 
 
 class Library:
-    """With `newest_bytes`, only the end of each run's games is opened."""
+    """With `newest_bytes`, only the end of each run's games is opened, and the games that its report links to."""
 
     def __init__(self, paths: Sequence[Path] = (), newest_bytes: int | None = None) -> None:
         self.reports: list[tuple[str, Callable[[], Report]]] = []
@@ -23,15 +24,23 @@ class Library:
         # Each trace file with its name and its run's report. A new run's file is opened once it exists.
         self._sources: list[tuple[Path, str, int | None]] = []
         self._files: dict[Path, TraceFile] = {}
-        # By a run's trace file: who played its warm start.
-        self._teachers: dict[Path, str] = {}
         self._scratch: TemporaryDirectory[str] | None = None
         # One file under two spellings is opened once.
         found = list({each.resolve(): each for path in paths for each in _inside(path)}.values())
+        self._runs = list(filter(_is_a_run, found))
+        sweeps = [path for path in paths if _runs_under(path)]
+        together = "All runs together", partial(_together, self._runs, sweeps)
+        if sweeps:
+            self.reports.append(together)
         for path, name in zip(found, distinct_names(found), strict=True):
             self._add(path, name)
-        if len(runs := list(filter(_is_a_run, found))) > 1:
-            self.reports.append(("All runs together", partial(runs_together, runs)))
+        if len(self._runs) > 1 and not sweeps:
+            self.reports.append(together)
+
+    @property
+    def awaited(self) -> list[Path]:
+        """The folders in which no run has started yet."""
+        return [run for run in self._runs if not has_started(run)]
 
     def add_report(self, name: str, report: Report) -> None:
         self.reports.append((name, lambda: report))
@@ -49,9 +58,8 @@ class Library:
     def _add(self, path: Path, name: str) -> None:
         if _is_a_run(path):
             self._sources.append((path / "games.jsonl", name, len(self.reports)))
-            self.reports.append((name, partial(run_report, path)))
-            # A folder that cannot be read is named now.
-            self._teachers[path / "games.jsonl"] = run_report(path)["teacher"]
+            self.reports.append((name, partial(_folders_report, path)))
+            run_report(path)  # A folder that cannot be read is named now.
         elif report := saved_report(path):
             self.add_report(name, report)
         else:
@@ -66,7 +74,7 @@ class Library:
             if path in self._files:
                 self._files[path].refresh()
             elif path.exists():
-                self._files[path] = newest_part(path, self._newest_bytes) if self._newest_bytes else TraceFile(path)
+                self._files[path] = self._open_a_runs_games(path)
             else:
                 continue
             file = self._files[path]
@@ -74,9 +82,15 @@ class Library:
             for place, dataset in enumerate(file.datasets.values()):
                 about = {"name": f"{name}: {dataset.name}", "games": len(dataset.rows), "report": report}
                 if dataset.name == WARM_START:
-                    about["teacher"] = self._teachers.get(path, "a teacher")
+                    about["teacher"] = "a teacher" if report is None else teacher_in(path.parent)
                 datasets.append({"id": f"{source}-{place}", "end": dataset.rows[-1].offset, **about})
         return {"datasets": datasets, "reports": [name for name, _ in self.reports], "notices": notices}
+
+    def _open_a_runs_games(self, path: Path) -> TraceFile:
+        if self._newest_bytes is None:
+            return TraceFile(path)
+        examples = run_report(path.parent)["conduct"]["speeches"]
+        return newest_part(path, self._newest_bytes, [example["offset"] for example in examples])
 
     def rows(self, dataset: str) -> list[tuple[Any, ...]]:
         return [(row.seed, row.result, row.illegal, row.note, row.id, row.rules) for row in self._find(dataset)[1].rows]
@@ -96,13 +110,35 @@ class Library:
 
 
 def _is_a_run(path: Path) -> bool:
-    return (path / "config.yaml").is_file()
+    """Whether this is a run's folder, or may soon be one. A run takes a while to make its folder and fill it."""
+    if not path.exists():
+        return not path.suffix[1:].isalpha()
+    return has_started(path) or (path / ".lock").exists() or (path.is_dir() and not any(path.iterdir()))
+
+
+def _runs_under(folder: Path) -> list[Path]:
+    """The runs of a sweep's folder."""
+    if has_started(folder):
+        return []
+    return sorted({marker.parent for name in (".lock", "held_out.json") for marker in folder.glob(f"*/{name}")})
+
+
+def _folders_report(folder: Path) -> Report:
+    """A folder that the page waits for may turn out to be a sweep's."""
+    return _together([], [folder]) if _runs_under(folder) else run_report(folder)
+
+
+def _together(runs: Sequence[Path], sweeps: Sequence[Path]) -> Report:
+    """A sweep's folder is listed again each time, because its runs start one after another."""
+    found = [*runs, *(run for sweep in sweeps for run in _runs_under(sweep))]
+    return compare(list({run.resolve(): run for run in found if has_started(run)}.values()))
 
 
 def _inside(path: Path) -> list[Path]:
-    """A folder that is no run stands for its trace files."""
+    """A folder that is no run stands for the runs and the trace files in it."""
     if not path.is_dir() or _is_a_run(path):
         return [path]
-    if not (files := sorted(path.glob("*.jsonl"))):
-        raise BadInput(f"{path} is not a run folder, and holds no trace files.")
-    return [file for file in files if file.stat().st_size]
+    runs, files = _runs_under(path), sorted(path.glob("*.jsonl"))
+    if not runs and not files:
+        raise BadInput(f"{path} is not a run folder, and holds no runs or trace files.")
+    return [*runs, *(file for file in files if file.stat().st_size)]

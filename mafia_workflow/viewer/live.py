@@ -16,6 +16,7 @@ from mafia_workflow.workflow.specs import PlayerSpec
 from mafia_workflow.workflow.traces.trace import Trace
 
 _SEATS = {"town": Side.TOWN, "mafia": Side.MAFIA, "any": None}
+_CLOSING_SECONDS = 3
 
 
 class Live:
@@ -40,14 +41,15 @@ class Live:
         for key, offered in self.menu().items():
             if choice.get(key) not in offered:
                 raise BadInput(f"{key}: choose from {', '.join(offered)}.")
-        self.stop()
+        if self._session:
+            self._session.stop("Another game took its place.")
         # The deal follows from the seed, so the page neither picks it nor learns it before the end.
         players = [self._players[choice[side]] for side in Side]
         match = Match.between(self._games[choice["preset"]], secrets.randbits(52), *players)
         match = replace(match, beliefs=self._beliefs)
         if choice["seat"] in _SEATS:
             match = match.with_person(_SEATS[choice["seat"]])
-        self._session = Session(match, self._roster)
+        self._session = Session(match, {key: choice[key] for key in self.menu()}, self._roster, self._session)
         self._sessions[self._session.id] = self._session
         return self.state()
 
@@ -83,6 +85,8 @@ class Live:
             raise BadInput("No game has just ended." if game is None else "This server no longer has that game.")
         return session
 
-    def stop(self) -> None:
+    def close(self) -> None:
+        """Stop the game, and give it a moment to close its connections."""
         if self._session:
-            self._session.stop("Another game took its place.")
+            self._session.stop("The viewer was closed.")
+            self._session.join(_CLOSING_SECONDS)

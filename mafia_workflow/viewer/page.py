@@ -15,7 +15,7 @@ from mafia_workflow.viewer.reports import Report
 
 _STATIC = Path(__file__).parent / "static"
 _SCRIPTS = ["dom", "data", "knowledge", "stage", "inspector", "suspicion", "board", "finder", "replay"]
-_SCRIPTS += ["charts", "saving", "measures", "comparison", "reports", "live", "app"]
+_SCRIPTS += ["charts", "saving", "measures", "conduct", "comparison", "reports", "live", "app"]
 # Games are packed in bundles, and the page unpacks only the one that it shows.
 _BUNDLE = 50
 _NEWEST_BYTES = 2**19
@@ -47,11 +47,11 @@ def write_page(library: Library, path: Path, metrics_only: bool = False) -> None
 
 
 def write_run_report(folder: Path, summary: Report | None = None) -> None:
-    """The figures and the newest games. A run that has finished gives its summary."""
+    """Write a run's report.html, with its figures and its newest games. A run that has finished gives its summary."""
     library = Library([folder], _NEWEST_BYTES)
     if summary:
         name, read = library.reports.pop()
-        library.add_report(name, read() | {"finished": True, "summary": summary})
+        library.add_report(name, read() | {"state": "finished", "summary": summary})
     write_page(library, folder / "report.html")
 
 

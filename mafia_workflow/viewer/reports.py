@@ -1,16 +1,17 @@
 """The figures of a run, an evaluation or a league, as the page takes them."""
 
 import json
-from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from mafia_workflow.config import Config, parse_config
+from filelock import FileLock, Timeout
+
+from mafia_workflow.config import parse_config
 from mafia_workflow.errors import BadInput
-from mafia_workflow.evaluation.run_comparison import compare
-from mafia_workflow.files import distinct_names, read_text
-from mafia_workflow.workflow.run_phase import RunPhase
+from mafia_workflow.files import read_text
+from mafia_workflow.viewer.conduct import conduct
+from mafia_workflow.workflow.provenance import provenance_rows
 from mafia_workflow.workflow.traces.trace import lines_of
 
 Report = dict[str, Any]
@@ -21,50 +22,64 @@ _NEEDS = {
     "mafia-eval": ("side", "seeds", "results", "pairs"),
     "mafia-league": ("seeds", "ratings", "matrix", "champion"),
     "mafia-compare": ("arms", "settings", "pairs"),
+    "mafia-probe": ("verdict", "warnings", "results"),
 }
 
 
+def has_started(folder: Path) -> bool:
+    """A run writes its settings once its models have loaded."""
+    return (folder / "config.yaml").is_file()
+
+
 def run_report(folder: Path) -> Report:
+    if not has_started(folder):
+        return {"format": "mafia-waiting", "exists": folder.exists(), "is_loading": _is_in_use(folder)}
+    # Asked first, or a run that finishes while it is being read would seem to have stopped.
+    state = "training" if _is_in_use(folder) else "stopped"
     metrics = []
     for number, line in enumerate(lines_of(path) if (path := folder / "metrics.jsonl").exists() else (), 1):
         if line.endswith(b"\n"):  # The run may be in the middle of its last line.
             metrics.append(_parsed(line, f"{path}, line {number}"))
     summary, held_out, league = (_optional(folder / f"{name}.json") for name in ("summary", "held_out", "league"))
     config = parse_config(folder / "config.yaml")
+    results = summary or held_out
+    steps = [evaluation["step"] for evaluation in (results or {}).get("evaluations", ())]
     return {
         "format": "mafia-run",
-        "finished": summary is not None,
+        "state": "finished" if summary else state,
+        "conduct": conduct(folder, config, metrics, steps),
         "settings": config.model_dump(mode="json"),
-        "teacher": _teacher(config),
+        "teacher": teacher_in(folder),
         "metrics": metrics,
-        "summary": summary or held_out,
+        "summary": results,
         "league": league,
+        "provenance": provenance_rows(folder),
     }
 
 
-def _teacher(config: Config) -> str:
-    """Who makes the policy's moves in the warm start."""
-    warm_start = config.warm_start
+def _is_in_use(folder: Path) -> bool:
+    """A run holds its folder's lock for as long as its process lives."""
+    if not (folder / ".lock").exists():
+        return False
+    try:
+        with FileLock(folder / ".lock", timeout=0):
+            return False
+    except Timeout:
+        return True
+    except OSError:  # A folder that we may only read.
+        return False
+
+
+def teacher_in(folder: Path) -> str:
+    """Who makes the policy's moves in a run's warm start."""
+    warm_start = parse_config(folder / "config.yaml").warm_start
     if warm_start and warm_start.control:
         return f"the script {' or '.join(warm_start.control)}"
     return (warm_start and warm_start.player) or "a teacher"
 
 
-def runs_together(folders: Sequence[Path]) -> Report:
-    """What `mafia compare` shows."""
-    report = compare(folders)
-    by_name = dict(zip(distinct_names(folders), folders, strict=True))
-    for run in (run for arm in report["arms"] for run in arm["runs"]):
-        metrics = run_report(by_name[run["name"]])["metrics"]
-        own = [
-            line for line in metrics if line.get("phase") != RunPhase.WARM_START and line.get("win_rate") is not None
-        ]
-        run["training"] = [[line["step"], line["win_rate"]] for line in own]
-    return report
-
-
 def saved_report(path: Path) -> Report | None:
-    """What `--json` printed for `eval`, `league` or `compare`. None for any other file."""
+    """What `--json` printed for `eval`, `probe`, `league` or `compare`. None for any other file."""
     report = None
     with suppress(BadInput, ValueError, RecursionError):
         if b"mafia-trace" not in next(lines_of(path), b"")[:64]:

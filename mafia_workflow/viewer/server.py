@@ -58,7 +58,7 @@ class Viewer(ThreadingHTTPServer):
         return f"http://127.0.0.1:{self.server_port}/?ticket={ticket}"
 
     def server_close(self) -> None:
-        self.live.stop()
+        self.live.close()
         super().server_close()
 
 

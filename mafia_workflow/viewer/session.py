@@ -4,19 +4,22 @@ import asyncio
 import logging
 import secrets
 import threading
-from collections.abc import Callable, Mapping
+import time
+from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from mafia_workflow.config.schema import Style
 from mafia_workflow.engines.endpoint.retrying import on_retry
 from mafia_workflow.engines.idle_loop import IdleLoop
-from mafia_workflow.errors import BadInput, RunFailed
+from mafia_workflow.errors import BadInput, Outage, RunFailed
 from mafia_workflow.players.player import Player, Reply
 from mafia_workflow.players.prompting.prompts import prompter_for
 from mafia_workflow.players.prompting.rules_text import rules_text
-from mafia_workflow.rules import Action, Ask, Kind, Verb, View
+from mafia_workflow.rules import Action, Game, Side, Verb, View
 from mafia_workflow.rules.actions import SPOKEN
+from mafia_workflow.viewer.pacing import OPEN_TURNS, Pacer, practice_turn
 from mafia_workflow.viewer.scene import one_seat, whole_game
 from mafia_workflow.workflow.beliefs import with_beliefs
 from mafia_workflow.workflow.episode import Episode, Match, play_episode
@@ -26,7 +29,8 @@ from mafia_workflow.workflow.traces.trace import Trace, trace_of
 
 log = logging.getLogger(__name__)
 
-_OPEN_TURNS = (Ask.SPEECH, Ask.LAST_WORDS, Ask.FLOOR, Ask.INTERRUPT, Ask.BID, Ask.VOTE, Ask.RUNOFF)
+# A model that is this late is reported. The figure on the page then rises in steps of this size.
+_LATE_SECONDS = 10
 
 
 class _OpenTurn(NamedTuple):
@@ -37,112 +41,147 @@ class _OpenTurn(NamedTuple):
     answer: asyncio.Future[Action]
 
 
-class _Noticed:
-    """It says when its player has answered."""
+@dataclass
+class _Watched:
+    """A seat's player, with how its current move is going."""
 
-    def __init__(self, player: Player, on_move: Callable[[str], None]) -> None:
-        self._player = player
-        self._on_move = on_move
+    player: Player
+    spec: PlayerSpec
+    pacer: Pacer
+    # None while it has no move to make.
+    asked_at: float | None = None
+    # Why its call is being made again.
+    failure: str | None = None
 
     async def act(self, view: View) -> Reply:
-        reply = await self._player.act(view)
-        self._on_move(view.player)
+        on_retry.set(self._note_failure)
+        self.failure = None
+        self.asked_at = began = time.monotonic()
+        try:
+            reply = await self.player.act(view)
+        finally:
+            self.asked_at = None
+        if self.spec.kind not in ("control", "human") and not self.failure:
+            self.pacer.note_move(time.monotonic() - began)
         return reply
+
+    def _note_failure(self, cause: str | None) -> None:
+        self.failure = cause or self.failure
+
+    def trouble(self) -> str | None:
+        """Why this move is late. It names no seat, and says nothing while the pace still hides the move."""
+        asked_at = self.asked_at
+        if asked_at is None or self.spec.kind == "human":
+            return None
+        waited = time.monotonic() - asked_at
+        if self.failure and waited > self.pacer.pace:
+            return f"{self.failure} Trying again…"
+        if waited > self.pacer.pace + _LATE_SECONDS:
+            return f"{self.spec.label} has not answered for {waited // _LATE_SECONDS * _LATE_SECONDS:g} seconds."
+        return None
 
 
 class Session:
-    """One game, on a thread of its own. It is also the player in the person's seat."""
+    """One game, on a thread of its own. It is also the player in the person's seat.
 
-    def __init__(self, match: Match, roster: Roster) -> None:
+    `choice` is what the page asked for. The game begins once `previous` has let go of the roster's models.
+    """
+
+    def __init__(self, match: Match, choice: Mapping[str, str], roster: Roster, previous: "Session | None") -> None:
         self._match = match
         self._roster = roster
-        roster.person = lambda: self
         self.id = secrets.token_hex(8)
-        self._shown: dict[str, Any] = {"loading": True}
+        rules = rules_text(match.rules, prompter_for(Style(), match.rules).say, None)
+        self._about = {"id": self.id, "choice": choice, "rules": rules}
+        self._pacer = Pacer(match)
+        self._seats: dict[str, _Watched] = {}
+        self._turn: _OpenTurn | None = None
+        # What the page shows once the game is over.
+        self._ending: dict[str, Any] | None = None
         self.trace: Trace | None = None
         self.kept_as: str | None = None
-        self._turn: _OpenTurn | None = None
-        # Why a model's call is being made again.
-        self._trouble: str | None = None
-        # Who has answered in this round of moves.
-        self._moved: set[str] = set()
         self._loop = IdleLoop()
         self._task = self._loop.create_task(self._play())
-        self._thread = threading.Thread(target=self._run, daemon=True)
+        self._thread = threading.Thread(target=self._run, args=[previous], daemon=True)
         self._thread.start()
 
     def state(self) -> dict[str, Any]:
-        turn, shown = self._turn, self._shown
-        if shown.get("over"):
-            return {"id": self.id, **shown, "turn": None}
-        thinking = [name for name in shown.get("thinking", []) if name not in self._moved]
-        if thinking and self._match.person:
-            # Controls answer at once, so a list that shrank would show which side each seat is on.
-            thinking = shown["thinking"]
-        trouble = {"trouble": self._trouble} if self._trouble else {}
-        return {"id": self.id, **shown, **trouble, "thinking": thinking, "turn": turn.shown if turn else None}
+        if self._ending:
+            return self._about | self._ending | {"over": True, "thinking": [], "troubles": [], "turn": None}
+        turn, seats = self._turn, dict(self._seats)
+        frame, is_newest = self._pacer.due()
+        thinking = [name for name in frame.get("thinking", []) if is_newest and seats[name].asked_at]
+        troubles = sorted({trouble for seat in seats.values() if (trouble := seat.trouble())})
+        shown_turn = turn.shown if turn and is_newest else None
+        return self._about | frame | {"thinking": thinking, "troubles": troubles, "turn": shown_turn}
 
     def stop(self, reason: str) -> None:
+        """End the game for the page at once. A model that is loading cannot be interrupted, so this does not wait."""
+        self._end_with(reason)
         with suppress(RuntimeError):  # The game is over, and its loop is closed.
             self._loop.call_soon_threadsafe(self._task.cancel)
-        self._thread.join()
-        self._end_with(reason)
+
+    def join(self, seconds: float | None = None) -> None:
+        self._thread.join(seconds)
 
     def _end_with(self, error: str) -> None:
         self._turn = None
-        if not self._shown.get("over"):
-            self._shown = self._shown | {"over": True, "error": error, "loading": False, "thinking": []}
+        frame, _ = self._pacer.due()
+        self._ending = self._ending or frame | {"error": error, "loading": False}
 
-    def _run(self) -> None:
+    def _run(self, previous: "Session | None") -> None:
+        if previous:
+            previous.join()
+        if self._ending:
+            self._task.cancel()
         with suppress(asyncio.CancelledError):
             self._loop.run_until_complete(self._task)
         self._loop.close()
 
     async def _play(self) -> None:
-        on_retry.set(self._note_trouble)
+        self._roster.person = lambda: self
         try:
             self._roster.models.prepare(self._match.specs)
+            if self._pacer.is_pacing:
+                await self._time_the_models()
             episode = await play_episode(self._match, self._seat, self._watch)
             self._turn = None
             self.trace = trace_of(await with_beliefs(episode, self._roster))
-            self._shown = {"game": whole_game(self.trace), "over": True, "you": self._match.person}
+            self._ending = self._ending or {"game": whole_game(self.trace), "you": self._match.person}
         except Exception as error:
-            ours = isinstance(error, BadInput | RunFailed)
+            ours = isinstance(error, BadInput | Outage | RunFailed)
             log.error("The live game failed: %s", error, exc_info=not ours)
             message = str(error) if ours else f"A player failed with {type(error).__name__}. The terminal says why."
             self._end_with(message)
         finally:
             await self._roster.models.close()
 
-    def _note_trouble(self, cause: str | None) -> None:
-        self._trouble = cause
+    async def _time_the_models(self) -> None:
+        """Each side's model makes one move in another game, so that the pace is known before the first real one."""
+        practice = replace(self._match, seed=0)
+        for side in Side:
+            view = practice_turn(practice.rules, side)
+            if view and (spec := practice.players[view.role]).kind != "control":
+                await self._seat(spec, view.player, view.players.index(view.player), practice).act(view)
 
     def _seat(self, spec: PlayerSpec, name: str, place: int, match: Match) -> Player:
-        return _Noticed(self._roster.seat(spec, name, place, match), self._note_move)
-
-    def _note_move(self, name: str) -> None:
-        self._moved.add(name)
+        self._seats[name] = _Watched(self._roster.seat(spec, name, place, match), spec, self._pacer)
+        return self._seats[name]
 
     def _watch(self, episode: Episode) -> None:
-        person, rules = self._match.person, self._match.rules
-        game = one_seat(episode.game.view(person)) if person else whole_game(trace_of(episode))
-        text = rules_text(rules, prompter_for(Style(), rules).say, None)
-        self._shown = {"game": game, "you": person, "rules": text, "thinking": self._thinking(episode)}
-        if not (person and episode.game.events[-1].kind is Kind.WARNING):
-            self._moved = set()
-
-    def _thinking(self, episode: Episode) -> list[str]:
-        """Who is to move, where a model plays. A person is not told who is awake at night, or who was warned.
-
-        Controls are named too, or the names would show which side each seat is on.
-        """
         game, person = episode.game, self._match.person
-        if all(spec.kind == "control" for spec in self._match.specs):
+        if self._pacer.wants_frame(game):
+            scene = one_seat(game.view(person)) if person else whole_game(trace_of(episode))
+            self._pacer.add(game, {"game": scene, "you": person, "thinking": self._may_be_named(game)})
+
+    def _may_be_named(self, game: Game) -> list[str]:
+        """The seats that the page may show as thinking. A person learns neither who is awake nor who is a model."""
+        person = self._match.person
+        if person is None:
+            return [name for name in game.requests if self._seats[name].spec.kind != "control"]
+        if self._pacer.hides_speakers or not self._pacer.is_pacing:
             return []
-        if person and game.events[-1].kind is Kind.WARNING:
-            return self._shown.get("thinking", [])
-        asked = {name: request.ask for name, request in game.requests.items() if name != person}
-        return [name for name, ask in asked.items() if not person or ask in _OPEN_TURNS]
+        return [name for name, request in game.requests.items() if name != person and request.ask in OPEN_TURNS]
 
     async def act(self, view: View) -> Reply:
         options = [
@@ -171,6 +210,7 @@ class Session:
         if turn.shown["options"][place]["takes_text"]:
             action = action._replace(text=text)
         self._turn = None
+        self._pacer.person_moved()
         self._loop.call_soon_threadsafe(turn.answer.set_result, action)
 
 

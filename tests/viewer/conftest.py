@@ -39,9 +39,9 @@ def page(browser):
     assert errors == []
 
 
-@pytest.fixture(params=[390, 1440])
-def both_widths(request, page):
-    page.set_viewport_size({"width": request.param, "height": 900})
+@pytest.fixture
+def phone(page):
+    page.set_viewport_size({"width": 390, "height": 700})
 
 
 @pytest.fixture

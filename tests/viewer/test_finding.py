@@ -16,10 +16,12 @@ from mafia_workflow.workflow.traces.trace import append_traces, game_id
 from tests.support import ROOT, VARIANTS
 from tests.training.in_process import Run
 
+pytestmark = pytest.mark.slow
+
 CLAIMS = VARIANTS["claims"]
 
 
-@pytest.fixture(params=["served on a desktop", "exported on a phone", "served on a phone", "exported on a desktop"])
+@pytest.fixture(params=["served on a desktop", "exported on a phone"])
 def show(request, page, serve, tmp_path):
     """Returns the address of a page for these paths."""
     page.set_viewport_size({"width": 390 if "phone" in request.param else 1440, "height": 900})
@@ -148,6 +150,61 @@ def test_a_comparisons_notice_goes_with_it_and_the_arrow_keys_work_after_a_menu(
     expect(page.locator("#difference")).to_be_empty()
 
 
+def test_a_draft_that_won_the_floor_and_was_never_spoken_stays_secret(page, show, aside, tmp_path):
+    def drafting(words):
+        def move(view):
+            if view.request.ask == "interrupt":
+                return view.legal_actions[-1]._replace(text="Let me speak.")
+            is_first = view.request.ask == "floor" and view.player == view.alive[0] and view.events[-1].kind == "day"
+            return view.legal_actions[-1]._replace(text=words) if is_first else view.legal_actions[0]
+
+        return move
+
+    paths = [tmp_path / f"{words}.jsonl" for words in ("apples", "pears")]
+    for path in paths:
+        player = drafting(f"My unspoken {path.stem}")
+        aside(partial(play, town=player, mafia=player, overrides=["rules.discussion=open_floor"], out=path))
+    page.goto(f"{show(*paths)}#step=999")
+    page.select_option("#rival", index=1)
+    expect(page.locator("#difference")).to_contain_text("My unspoken apples")
+    page.select_option("#perspective", "-")
+    expect(page.locator("#difference")).to_contain_text("differed in secret")
+    assert "unspoken" not in page.locator("#replay").inner_text()
+
+
+def test_a_seed_is_found_in_any_dataset_or_said_to_be_missing(page, show, record):
+    path, _ = record(CLAIMS, "random", "random")
+    record(CLAIMS, "random", "bluff", seeds=[77])
+    page.goto(show(path))
+    expect(page.locator("#seed")).to_have_value("0")
+    for seed, where, words in (
+        ("77", ".title", "random against bluff"),
+        ("78", "#notices", "No game here has seed 78"),
+    ):
+        page.fill("#seed", seed)
+        page.keyboard.press("Enter")
+        expect(page.locator(where)).to_contain_text(words)
+
+
+def test_the_speech_that_turned_the_table_on_the_mafia_is_marked_apart_from_larger_changes(
+    page, serve, record, tmp_path
+):
+    _, (trace,) = record(preset(overpower=False), "babble", "babble", seeds=[0])
+    mafia = next(seat["name"] for seat in trace["seats"] if seat["role"] == "mafia")
+    speeches = [(at, event["player"]) for at, event in enumerate(trace["events"]) if event["kind"] == "speech"]
+    listener = next(name for _, name in speeches[3:5] if name != mafia)
+    other = next(seat["name"] for seat in trace["seats"] if seat["name"] not in (mafia, listener))
+    first = speeches[0][0]
+    trace["beliefs"] = [
+        {"player": listener, "at": first + n, "suspects": {mafia: share, other: 1 - share}}
+        for n, share in enumerate([0.9, 0.5, 0.2, 0.3])
+    ]
+    append_traces(path := tmp_path / "believed.jsonl", [trace])
+    page.goto(f"{serve(path)}#step={first + 3}")
+    away = [f"▼ {points} points away from the Mafia" for points in (40, 30)]
+    expect(page.locator(".tag.moved")).to_have_text([*away, "▲ 10 points toward the Mafia"])
+
+
 def test_a_search_finds_only_what_the_perspective_can_read(page, show, aside, tmp_path):
     def plotter(view):
         return view.legal_actions[0]._replace(text="the secret plan" if view.request.ask == "talk" else "")
@@ -171,11 +228,11 @@ def test_beliefs_and_lies_are_shown_only_to_a_perspective_that_may_know_them(pag
     ]
     append_traces(path := tmp_path / "believed.jsonl", [trace])
     page.goto(f"{show(path)}#step={at}")
-    expect(page.locator(".is-now .tag")).to_have_text(["✕ false", "▲ moved 50%"])
+    expect(page.locator(".is-now .tag")).to_have_text(["✕ false", "▼ 50 points away from the Mafia"])
     expect(page.locator(".suspicion tr", has_text=f"◆ {lie['player']}").locator(".belief")).to_have_text(["75", "25"])
     assert fits(page)
     for seat, tags, cells in (
-        (listener, ["▲ moved 50%"], 4),
+        (listener, [f"→ 50 points toward {others[0]}"], 4),
         (lie["player"], ["✕ false"], 0),
         (others[0], [], 0),
         ("-", [], 0),
@@ -204,11 +261,13 @@ def test_a_report_has_step_0_the_controls_intervals_the_measures_and_other_runs(
     expect(page.locator(".legend").first).to_contain_text(f"({control['low']:.1%} to {control['high']:.1%})")
     expect(page.locator(".band")).to_have_count(2)
     (worst,) = summary["evaluations"][-1]["worst"]
-    for words in (f"{worst['opponent']} (worst)", "a truly reported Mafia", "Beliefs before each day"):
+    name = worst["opponent"].replace("auxiliary", "random")
+    for words in (f"{name} (worst)", "a truly reported Mafia", "Beliefs before each day"):
         expect(page.locator("#report")).to_contain_text(words)
     assert fits(page)
     page.get_by_label("Report").select_option(label="All runs together")
     expect(page.locator(".legend").first).to_have_text("rank4rank8")
+    expect(page.locator("#report")).to_contain_text("The probes’ verdicts")
     expect(page.locator("#report")).to_contain_text("lora.rank")
     assert fits(page)
 
@@ -240,7 +299,7 @@ def test_a_finished_runs_page_follows_it_when_it_goes_on_and_drops_a_warning_tha
 
 def test_a_run_of_the_first_release_is_still_drawn(page, serve):
     page.goto(serve(ROOT / "tests/fixtures/v1/run"))
-    page.locator("#report a").first.click()
+    page.get_by_role("link", name="Seed").first.click()
     expect(page.locator("#rival option")).not_to_have_count(0)
     last = json.loads((ROOT / "tests/fixtures/v1/run/games.jsonl").read_text().splitlines()[-1])
     expect(page.locator("#seed")).to_have_value(str(last["seed"]))

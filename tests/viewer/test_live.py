@@ -1,4 +1,4 @@
-"""A live game in real Chromium, at both widths."""
+"""A live game in real Chromium, on a phone."""
 
 import re
 import threading
@@ -9,6 +9,8 @@ from playwright.sync_api import expect
 
 from mafia_workflow import Game, preset, read_traces
 from mafia_workflow.engines.transformers.engine import TransformersEngine
+from mafia_workflow.viewer import session
+from mafia_workflow.workflow.chat_models import ChatModels
 from mafia_workflow.workflow.episode import Match
 from tests.servers import fake_endpoint
 from tests.support import options_in
@@ -16,7 +18,7 @@ from tests.support import options_in
 # Day first, so that the person's seat always gets its turns.
 DAY_FIRST = ["rules.first_phase=day", "rules.overpower=false", "rules.max_days=1"]
 
-pytestmark = pytest.mark.usefixtures("both_widths")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("phone")]
 
 
 def start(page, url, **choices):
@@ -59,7 +61,7 @@ def test_a_finished_game_shows_its_roles_and_can_be_saved_replayed_or_played_aga
     expect(page.locator(".turn")).to_be_visible()
 
 
-def test_a_model_is_shown_thinking_and_its_failure_is_a_message(page, serve, tiny, monkeypatch):
+def test_a_model_is_shown_thinking_and_its_failure_is_a_message_until_the_next_game(page, serve, tiny, monkeypatch):
     may_fail = threading.Event()
 
     def fail(*_):
@@ -73,7 +75,10 @@ def test_a_model_is_shown_thinking_and_its_failure_is_a_message(page, serve, tin
     expect(page.locator(".seat", has_text="thinking")).to_have_count(1)
     may_fail.set()
     expect(page.locator(".ending")).to_contain_text("FloatingPointError")
-    expect(page.get_by_text("Play again")).to_be_visible()
+    choice = {"preset": "aiwolf5", "town": "random", "mafia": "random", "seat": "town"}
+    assert page.request.post(url.replace("?", "api/live/start?"), data=choice).ok
+    expect(page.locator("#live-preset")).to_have_value("aiwolf5")
+    expect(page.locator("#live")).not_to_contain_text("FloatingPointError")
 
 
 def fits(page):
@@ -116,20 +121,65 @@ def test_save_gives_the_game_on_screen_after_another_page_has_started_one(page, 
     assert " · ".join(f"{seat['name']}: {seat['role'].title()}" for seat in trace["seats"]) == on_screen
 
 
-def test_a_failing_endpoint_is_named_at_once_and_the_game_can_be_stopped(page, serve):
-    with fake_endpoint(lambda *_: (500, {}, b"overloaded " + b"x" * 200)) as url:
-        player = f"openai:a-model-with-a-very-long-name-indeed@{url}"
-        start(page, serve(players=[player]), mafia=player, seat="town")
-        expect(page.locator("#live-standing")).to_contain_text(re.compile("answered 500: overloaded.*Trying again"))
-        assert fits(page)
+def stop(page):
+    page.once("dialog", lambda dialog: dialog.accept())
+    page.click("text=Stop this game")
+    expect(page.locator(".ending")).to_contain_text("You stopped it")
+
+
+def legal(body):
+    return {"content": f"Answer: {options_in(body['messages'])[0]}"}
+
+
+def test_stop_asks_first_and_does_not_wait_for_a_model_that_is_loading(page, serve, monkeypatch):
+    has_loaded = threading.Event()
+    monkeypatch.setattr(ChatModels, "prepare", lambda *_: has_loaded.wait(60))
+    start(page, serve(overrides=DAY_FIRST), seat="town")
+    expect(page.locator("#live-turn")).to_contain_text("Loading")
+    with page.expect_event("dialog") as question:
+        page.once("dialog", lambda dialog: dialog.dismiss())
         page.click("text=Stop this game")
-        expect(page.locator(".ending")).to_contain_text("You stopped it")
-        expect(page.locator("#live-standing")).to_be_empty()
+    assert "Stop this game?" in question.value.message
+    expect(page.locator("#live-turn")).to_contain_text("Loading")
+    stop(page)
+    page.click("text=Play again")
+    expect(page.locator("#live-turn")).to_contain_text("Loading")
+    has_loaded.set()
+    expect(page.locator(".turn")).to_be_visible()
+
+
+def test_each_endpoint_has_its_own_warning_when_it_fails_or_hangs(page, serve, monkeypatch):
+    monkeypatch.setattr(session, "_LATE_SECONDS", 1)
+    town_is_back, is_over = threading.Event(), threading.Event()
+    failure = (500, {}, b"overloaded " + b"x" * 200)
+    with (
+        fake_endpoint(lambda body, _: legal(body) if town_is_back.is_set() else failure) as town_url,
+        fake_endpoint(lambda *_: is_over.wait(60) and failure) as mafia_url,
+    ):
+        town, mafia = f"openai:a-model-with-a-very-long-name-indeed@{town_url}", f"openai:m@{mafia_url}"
+        settings = [*DAY_FIRST, "rules.discussion_rounds=0"]
+        start(page, serve(overrides=settings, players=[town, mafia]), town=town, mafia=mafia)
+        warnings = page.locator("#live-standing")
+        expect(warnings).to_contain_text(re.compile("answered 500: overloaded.*Trying again"))
+        expect(warnings).to_contain_text(f"{mafia} has not answered for")
+        assert fits(page)
+        town_is_back.set()
+        expect(warnings).not_to_contain_text("overloaded")
+        expect(warnings).to_contain_text(f"{mafia} has not answered for")
+        stop(page)
+        expect(warnings).to_be_empty()
+        is_over.set()
 
 
 def test_a_game_that_is_voided_on_your_turn_says_why_and_offers_another(page, serve):
-    may_fail = threading.Event()
-    with fake_endpoint(lambda *_: may_fail.wait(60) and (500, {}, b"overloaded " + b"x" * 200)) as url:
+    may_fail, calls = threading.Event(), []
+
+    def mafia(body, _):
+        calls.append(body)
+        is_practice = len(calls) == 1
+        return legal(body) if is_practice else may_fail.wait(60) and (500, {}, b"overloaded " + b"x" * 200)
+
+    with fake_endpoint(mafia) as url:
         settings = [*DAY_FIRST, "rules.discussion_rounds=0", "hosted.retries=0"]
         start(page, serve(overrides=settings, players=[f"openai:m@{url}"]), mafia=f"openai:m@{url}", seat="town")
         expect(page.locator(".turn")).to_be_visible()
@@ -139,27 +189,85 @@ def test_a_game_that_is_voided_on_your_turn_says_why_and_offers_another(page, se
         assert fits(page)
 
 
-def test_thinking_ends_with_the_move_although_the_vote_waits_for_you(page, serve):
-    may_answer = threading.Event()
-    with fake_endpoint(lambda body, _: may_answer.wait(60) and {"content": options_in(body["messages"])[0]}) as url:
-        settings = [*DAY_FIRST, "rules.discussion_rounds=0"]
-        start(page, serve(overrides=settings, players=[f"openai:m@{url}"]), mafia=f"openai:m@{url}", seat="town")
-        # All five, or the one that is still thinking would be known for the Mafia.
-        expect(page.locator(".seat", has_text="thinking")).to_have_count(5)
-        may_answer.set()
-        expect(page.locator(".seat", has_text="thinking")).to_have_count(0)
+def test_a_lone_model_is_given_away_neither_by_name_nor_by_where_the_log_halts(page, serve, seat_of):
+    rules = preset(first_phase="day", overpower=False, max_days=1)
+
+    def speaks_in_the_middle(seed):
+        game = Game(rules, seed)
+        order = [game.roles[name] for name in game.orders[0]]
+        return 0 < order.index("mafia") < order.index("detective")
+
+    names = seat_of(rules, next(filter(speaks_in_the_middle, range(100))))
+    is_asked, may_speak, calls = threading.Event(), threading.Event(), []
+
+    def mafia(body, _):
+        calls.append(body)
+        if len(calls) > 1:
+            is_asked.set()
+            may_speak.wait(60)
+        return {"content": "Answer: I trust nobody."}
+
+    with fake_endpoint(mafia) as url:
+        address = serve(overrides=DAY_FIRST, players=[f"openai:m@{url}"])
+        start(page, address, mafia=f"openai:m@{url}", seat="town")
+        expect(page.locator("#live-turn")).to_have_text("The others are moving…")
+        assert is_asked.wait(60)
+        state = page.request.get(address.replace("?", "api/live?")).json()
+        assert (state["thinking"], [event["kind"] for event in state["game"]["events"]]) == ([], ["role", "day"])
+        may_speak.set()
         expect(page.locator(".turn")).to_be_visible()
+        expect(page.locator(".log")).to_contain_text(f"{names['mafia']}: I trust nobody.")
 
 
 def test_you_are_told_that_you_are_out(page, serve, seat_of):
-    names, may_go_on = seat_of(preset(), 0), threading.Event()
+    names, may_go_on, calls = seat_of(preset(), 0), threading.Event(), []
 
     def mafia(body, _):
-        is_the_first_night = "Day 1" not in str(body["messages"])
-        return {"content": names["detective"]} if is_the_first_night or may_go_on.wait(60) else None
+        calls.append(body)
+        is_by_the_first_night = len(calls) <= 2
+        return {"content": f"Answer: {names['detective']}"} if is_by_the_first_night or may_go_on.wait(60) else None
 
     with fake_endpoint(mafia) as url:
         start(page, serve(players=[f"openai:m@{url}"]), mafia=f"openai:m@{url}", seat="town")
         page.locator(".turn button").first.click()
         expect(page.locator("#live-standing")).to_contain_text("You died, and are out of the game. You still win if")
         may_go_on.set()
+
+
+def test_the_rules_and_play_again_are_those_of_the_game_on_screen_in_any_tab(page, serve):
+    url = serve()
+    start(page, url, preset="mafia6")
+    expect(page.locator("#live-rules")).to_contain_text("Detective")
+    page.once("dialog", lambda dialog: dialog.accept())
+    start(page, url, preset="aiwolf5", mafia="bluff", seat="mafia")
+    expect(page.locator("#live-rules")).to_contain_text("Possessed")
+    stop(page)
+    page.evaluate("sessionStorage.clear()")
+    page.reload()
+    with page.expect_request(lambda request: "live/start" in request.url) as again:
+        page.click("text=Play again")
+    assert again.value.post_data_json == {"preset": "aiwolf5", "town": "random", "mafia": "bluff", "seat": "mafia"}
+    page.click("#live-rules summary")
+
+
+def test_the_question_is_seen_with_the_last_speeches_and_the_log_keeps_a_readers_place(page, serve):
+    start(
+        page, serve(overrides=[*DAY_FIRST, "rules.players=12", "rules.discussion_rounds=6"]), town="babble", seat="town"
+    )
+
+    def speak():
+        turn = page.locator(".turn").get_attribute("data-turn")
+        page.locator(".turn button").click()
+        expect(page.locator(f".turn:not([data-turn='{turn}']) button")).to_be_enabled()
+
+    speak()
+    speak()
+    place = "(log) => [log.scrollTop, log.getBoundingClientRect().top + scrollY]"
+    page.locator(".log").evaluate("(log) => { log.scrollTop = 20; }")
+    before = page.locator(".log").evaluate(place)
+    speak()
+    assert page.locator(".log").evaluate(place) == before and before[0] == 20
+    page.locator(".log").evaluate("(log) => { log.scrollTop = log.scrollHeight; }")
+    speak()
+    for seen in (page.locator(".log li").last, page.locator(".turn")):
+        expect(seen).to_be_in_viewport(ratio=0.9)

@@ -12,6 +12,8 @@ from mafia_workflow.viewer.page import write_page
 from tests.support import VARIANTS, FakeChatModel, fake_player, first_option
 from tests.training.in_process import Run
 
+pytestmark = pytest.mark.slow
+
 ENDINGS = {"town": "Town wins", "mafia": "win.", "draw": "draw"}
 MARKUP = """</script><img src=x onerror="document.title='hacked'"> <b>&amp;</b> {{script}}"""
 OVERLAPS = """() => {
@@ -125,7 +127,7 @@ def test_a_runs_page_follows_it_as_it_trains_and_shows_what_was_trained(page, se
     with pytest.raises(ZeroDivisionError):
         aside(run.train, lambda step: 1 / (step - 2))
     page.goto(serve(tmp_path))
-    expect(page.locator(".figures")).to_contain_text("1 of 3")
+    expect(page.locator(".figures")).to_contain_text("1 of 3steps, stopped")
     aside(run.train)
     expect(page.locator(".figures")).to_contain_text("steps, finished")
     expect(page.locator(".legend").first).to_contain_text("random control")
@@ -148,6 +150,9 @@ def test_evaluations_and_leagues_have_pages(page, mafia, aside, tmp_path):
     for name, words in (("eval", "reveal less random"), ("league", "Ratings as Town")):
         page.goto((tmp_path / f"{name}.html").as_uri())
         expect(page.locator("#report")).to_contain_text(words)
+    page.goto((tmp_path / "eval.html").as_uri())
+    expect(page.locator("figure .counts")).to_contain_text("40 games for each player, as Town against")
+    expect(page.locator("figure .value").first).to_have_text(re.compile(r"reveal: \d+\.\d%"))
 
 
 def play_as_a_person(page, url, **choices):
@@ -185,9 +190,8 @@ def test_a_person_plays_to_the_end_and_their_browser_gets_no_hidden_role(page, s
             game = state.pop("game")
             events = [{k: v for k, v in event.items() if k != "claims"} for event in game["events"]]
             assert state["thinking"] == [] and events == seen[: len(events)]
-            assert set(state) == {"id", "you", "rules", "turn", "thinking"} and whole["seed"] not in json.dumps(
-                [state, game]
-            )
+            assert set(state) == {"id", "choice", "you", "rules", "turn", "thinking", "troubles"}
+            assert whole["seed"] not in json.dumps([state, game])
             assert game | {"events": []} == {
                 "me": you,
                 "cast": ["werewolf", "seer", "witch", "villager"],

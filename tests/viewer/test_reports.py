@@ -1,14 +1,19 @@
-"""A run's report in real Chromium, at both widths: who played, when, and what can be saved."""
+"""A run's report in real Chromium, on a phone: who played, when, and what can be saved."""
 
 import csv
 import json
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from itertools import product
 from xml.etree import ElementTree
 
 import pytest
+import yaml
+from filelock import FileLock
 from playwright.sync_api import expect
 
+from mafia_workflow.viewer import page as pages
+from mafia_workflow.workflow.traces.trace import append_traces
 from tests.training.in_process import Run
 
 CLASHING_LABELS = """() => [...document.querySelectorAll('.canvas svg')].filter((chart) => {
@@ -21,14 +26,15 @@ CLASHING_LABELS = """() => [...document.querySelectorAll('.canvas svg')].filter(
     || boxes.some((a, n) => a.left < frame.left || a.right > frame.right || boxes.slice(0, n).some((b) => meet(a, b)));
 }).map((chart) => chart.getAttribute('aria-label'))"""
 
-pytestmark = pytest.mark.usefixtures("both_widths")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("phone")]
 
 
 @pytest.fixture(scope="module")
 def stopped(tiny, tmp_path_factory):
     """A run with a warm start of 2 steps, which is stopped after step 3 of 5."""
     settings = ["warm_start={control: coordinated, steps: 2}", "algorithm.total_steps=3", "evaluation.games=6"]
-    settings += ["auxiliary_model.path=bluff", "algorithm.entropy_coefficient=0.1", "algorithm.group_size=8"]
+    settings += ["auxiliary_model.path=bluff", "algorithm.entropy_coefficient=0.1", "algorithm.group_size=4"]
+    settings += ["workflow_args.decisions=[vote, speech]"]
     run = Run(tiny(), tmp_path_factory.mktemp("stopped"), *settings)
     with ThreadPoolExecutor(1) as pool, pytest.raises(ZeroDivisionError):
         pool.submit(run.train, lambda step: 1 / (step - 4)).result()
@@ -48,7 +54,7 @@ def saved(page, chart, kind):
 def test_a_warm_start_is_shaded_and_its_games_are_the_teachers(page, serve, stopped):
     page.goto(serve(stopped.path))
     reward = figure(page, "Training reward")
-    expect(reward.locator(".shaded")).to_have_count(1)
+    expect(reward.locator(".canvas .shaded")).to_have_count(1)
     expect(reward.locator(".legend")).to_contain_text("warm start: the model copies the script coordinated")
     rows = list(csv.DictReader(saved(page, reward, "CSV").splitlines()))
     assert [(row["series"], int(row["step"]), float(row["value"])) for row in rows] == [
@@ -70,7 +76,84 @@ def test_the_headline_has_its_step_and_the_report_has_lies_and_each_term(page, s
     expect(figure(page, "Loss").locator(".legend")).to_contain_text("imitation")
     drawing = ElementTree.fromstring(saved(page, figure(page, "Held-out win rate"), "SVG"))
     assert drawing.tag == "{http://www.w3.org/2000/svg}svg" and "random control" in "".join(drawing.itertext())
+    assert f"{stopped.path.name}: 6 held-out games at each step, as Town against bluff" in "".join(drawing.itertext())
+    expect(figure(page, "Training reward").locator(".counts")).to_contain_text("training games, as Town against bluff")
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+
+@pytest.fixture
+def silent(stopped, tmp_path):
+    """That run, as if its model had begun by accusing the Mafia and had ended by saying nothing."""
+    folder = shutil.copytree(stopped.path, tmp_path / "run")
+    games = stopped.games
+    for game in games:
+        mafia = next(seat["name"] for seat in game["seats"] if seat["role"] == "mafia")
+        text = f"Vote for {mafia}" if game["context"]["step"] == 0 else ""
+        for decision in game["decisions"]:
+            if decision["ask"] == "speech":
+                decision["action"] = {"verb": "speak", "text": text}
+    (folder / "games.jsonl").unlink()
+    append_traces(folder / "games.jsonl", games)
+    results = json.loads((folder / "held_out.json").read_text())
+    results["evaluations"][-1]["lies"]["town"] |= {"speeches": 0, "claim_rate": None, "lie_rate": None}
+    (folder / "held_out.json").write_text(json.dumps(results))
+    return folder
+
+
+def test_a_run_that_was_not_probed_shows_its_side_its_opponent_and_its_silence(page, silent, monkeypatch):
+    monkeypatch.setattr(pages, "_NEWEST_BYTES", 1)
+    pages.write_run_report(silent)
+    page.goto((silent / "report.html").as_uri())
+    for words in ("Trained as Town, against bluff.", "Not probed", "The trained Town stays silent"):
+        expect(page.locator(".headline")).to_contain_text(words)
+    expect(page.locator("tr", has_text="never spoke").first).to_contain_text("step 2Town")
+    expect(page.locator("[data-speeches='villager after'] li")).to_have_text(["100.0%says nothing"])
+    expect(page.locator("[data-speeches='villager before'] li")).to_have_text(["100.0%Vote for [Mafia]"])
+    page.click("[data-speeches='villager before'] a")
+    expect(page.locator(".title")).to_contain_text("held out, step 0")
+    expect(page.locator(".seat.acting .role")).to_have_text("Villager")
+
+
+def test_the_probes_verdict_stands_beside_the_gain(page, serve, silent):
+    result = {"side": "town", "probe": "mimic", "label": "Against its mimic", "before": 0.5, "after": 0.25}
+    result |= {"gain": -0.25, "gain_low": -0.4, "gain_high": -0.1, "established": True, "games": 200}
+    probes = {"verdict": "It wins by a tell.", "warnings": ["tell"], "results": [result]}
+    summary = json.loads((silent / "held_out.json").read_text()) | {"probes": probes}
+    (silent / "summary.json").write_text(json.dumps(summary))
+    page.goto(serve(silent))
+    expect(page.locator(".headline .probes")).to_have_text("⚠ Probes: It wins by a tell.")
+    expect(page.locator("tr", has_text="Against its mimic")).to_contain_text("50.0%25.0%−25.0")
+    expect(page.locator("#provenance")).to_contain_text("mafia-workflow")
+    (silent / "probe.json").write_text(json.dumps({"format": "mafia-probe", "version": 1} | probes))
+    page.goto(serve(silent / "probe.json"))
+    expect(page.locator("#report")).to_contain_text("It wins by a tell.")
+
+
+def test_a_sweeps_folder_opens_on_its_arms_curves_with_their_bands(page, serve, stopped, tmp_path):
+    for rank, seed in product((4, 16), (1, 2)):
+        folder = shutil.copytree(stopped.path, tmp_path / f"{rank}-{seed}")
+        settings = yaml.safe_load((folder / "config.yaml").read_text())
+        settings["lora"]["rank"] = rank
+        (folder / "config.yaml").write_text(yaml.safe_dump(settings | {"seed": seed}))
+    page.goto(serve(tmp_path))
+    curves = figure(page, "Held-out win rate as Town, by arm")
+    expect(curves.locator(".legend span")).to_have_text(["lora.rank=16 (2 seeds)", "lora.rank=4 (2 seeds)"])
+    expect(curves.locator("polygon.band")).to_have_count(2)
+    rows = list(csv.DictReader(saved(page, curves, "CSV").splitlines()))
+    assert len(rows) == 4 and all(float(row["low"]) < float(row["high"]) for row in rows)
+    assert "6 held-out games" in rows[0]["counts"] and rows[0]["source"] == "All runs together"
+
+
+def test_the_page_waits_for_a_run_and_tells_training_from_stopped(page, serve, stopped, tmp_path):
+    folder = tmp_path / "soon"
+    page.goto(serve(folder))
+    expect(page.locator(".waiting")).to_contain_text("does not exist yet")
+    with FileLock(folder / ".lock"):
+        expect(page.locator(".waiting")).to_contain_text("loading its models")
+        shutil.copytree(stopped.path, folder, dirs_exist_ok=True, ignore=shutil.ignore_patterns(".lock"))
+        expect(page.locator(".figures")).to_contain_text("3 of 5steps, still training")
+        expect(page.locator(".stopped")).to_have_count(0)
+    expect(page.locator(".stopped")).to_contain_text("stopped before its end")
 
 
 def add_steps(folder, steps):

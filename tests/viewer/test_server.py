@@ -128,6 +128,13 @@ def test_an_aggregate_page_names_no_code_or_player_of_the_users(mafia, tmp_path)
     assert players[:2] == ["unnamed 1", "random"]
 
 
+def test_only_a_served_page_waits_for_a_run_and_never_for_a_file(mafia, tmp_path):
+    status, _, errors = mafia("view", tmp_path / "soon", "--out", tmp_path / "page.html")
+    assert (status, "No run has started in" in errors) == (2, True)
+    status, _, errors = mafia("view", tmp_path / "mistyped.jsonl")
+    assert (status, "No such file" in errors) == (2, True)
+
+
 def test_out_replaces_only_a_page_of_ours(mafia, record):
     path, _ = record(VARIANTS["claims"])
     assert mafia("view", path, "--out", path)[0] == 2

@@ -1,5 +1,7 @@
 // One game at one step: its table, its log, its inspector and its beliefs.
 
+const LOG_END_PIXELS = 8;
+
 class Board {
   constructor({ onFollow, onStep } = {}) {
     Object.assign(this, { onFollow, onStep });
@@ -23,15 +25,16 @@ class Board {
     this.key = key;
     const known = { ...knowledge(game, step, perspective), thinking };
     const beliefs = beliefsKnown(game, known, perspective);
-    const moving = movingSpeeches(game, beliefs);
-    this.shown = { game, known, perspective };
+    const moving = movingSpeeches(game, beliefs, perspective);
+    const isAnotherGame = row?.id !== this.shown?.id;
+    this.shown = { game, known, perspective, id: row?.id };
     this.scene.classList.toggle("night", known.night);
     fill(this.phase, known.day ? `${known.night ? "☾ Night" : "☀︎ Day"} ${known.day}` : "The deal");
     fill(this.title, title);
     fill(this.caption, this.captionOf(game, known, perspective));
     this.drawStage();
-    this.drawLog(known, perspective, marked, found, moving);
-    drawSuspicion(this.suspicion, game, known, beliefs, moving, this.onStep);
+    this.drawLog(known, perspective, { marked, found, moving, isAnotherGame });
+    drawSuspicion(this.suspicion, game, known, beliefs, moving, perspective, this.onStep);
     drawInspector(this.inspector, game, known, perspective, row);
   }
 
@@ -50,7 +53,7 @@ class Board {
     if (this.shown && this.width) drawStage(this.stage, this.shown.game, this.shown.known, this.shown.perspective, this.onFollow);
   }
 
-  drawLog(known, perspective, marked, found, moving) {
+  drawLog(known, perspective, { marked, found, moving, isAnotherGame }) {
     const events = known.events.filter((event) => event.kind !== "role");
     const looks = (event) => [event.kind, event.at === known.at && "now", event.kind === "speech" && !event.text && "quiet",
       found && event.text?.toLowerCase().includes(found.toLowerCase()) && "found"];
@@ -58,12 +61,14 @@ class Board {
       event.at === marked && el("span", { class: "tag differs" }, "≠ first difference"),
       privateTag(event),
       knowsIfTrue(perspective, event) && event.claims?.some((claim) => claim.true === false) && el("span", { class: "tag lie" }, "✕ false"),
-      moving.has(event.at) && el("span", { class: "tag moved" }, `▲ moved ${Math.round(100 * moving.get(event.at))}%`),
     ];
+    // The log follows the game only while its end is in view. A reader who has scrolled up keeps their place.
+    const place = this.log.scrollTop;
+    const isFollowing = isAnotherGame || place + this.log.clientHeight >= this.log.scrollHeight - LOG_END_PIXELS;
     fill(this.log, events.map((event) => el("li", {
       class: looks(event).filter(Boolean).map((name) => `is-${name}`).join(" "),
       onclick: () => this.onStep?.(event.at),
-    }, tags(event), eventInWords(event))));
-    this.log.scrollTop = this.log.scrollHeight;
+    }, tags(event), eventInWords(event), moving.has(event.at) && movementTag(moving.get(event.at)))));
+    this.log.scrollTop = isFollowing ? this.log.scrollHeight : place;
   }
 }

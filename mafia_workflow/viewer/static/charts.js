@@ -1,4 +1,4 @@
-// Line charts. Each series has its own dash as well as its own colour.
+// Charts. In a line chart, each series has its own dash as well as its own colour.
 
 const DASHES = ["", "7 4", "2 3", "9 3 2 3", "14 4", "1 6"];
 const MOST_DIGITS = 12;
@@ -30,7 +30,7 @@ function extent(values, margin) {
 
 // A series has a name and points of [step, value], or of [step, value, low, high]. A faint one lies behind the next.
 // It may have a `band` of [low, high] across its width, and with `labelled`, its first and last values are written out.
-// `shaded` names the steps up to its `step`.
+// With `area`, its intervals are drawn as one band around the line. `shaded` names the steps up to its `step`.
 function plot(series, width, label, shaded) {
   const [height, bottom] = [190, 34];
   const points = series.flatMap((each) => each.points);
@@ -43,6 +43,8 @@ function plot(series, width, label, shaded) {
   const steps = ticks(...xs, clamp((width - left) / stepWidth, 1, 6), true);
   const x = (step) => left + 6 + ((step - xs[0]) / (xs[1] - xs[0])) * (width - left - 6 - stepWidth / 2);
   const y = (value) => 8 + ((ys[1] - value) / (ys[1] - ys[0])) * (height - bottom - 8);
+  const outline = (banded) => [...banded.map(([step, , low]) => [step, low]), ...banded.map(([step, , , high]) => [step, high]).reverse()]
+    .map(([step, value]) => `${x(step)},${y(value)}`).join(" ");
   return svg("svg", { width, height, role: "img", "aria-label": series.map((each) => each.name).join(", ") },
     shaded && svg("rect", { class: "shaded", x: x(xs[0]), width: x(Math.min(shaded.step, xs[1])) - x(xs[0]), y: 8, height: height - bottom - 8 }),
     values.map((value, n) => [
@@ -52,29 +54,59 @@ function plot(series, width, label, shaded) {
     svg("text", { x: (left + width) / 2, y: height - 3, "text-anchor": "middle" }, "step"),
     series.toSorted((a, b) => Boolean(a.labelled) - Boolean(b.labelled)).map((each) => svg("g", { class: each.look },
       each.band && svg("rect", { class: "band", x: x(xs[0]), width: x(xs[1]) - x(xs[0]), y: y(each.band[1]), height: y(each.band[0]) - y(each.band[1]) }),
+      each.area && svg("polygon", { class: "band", points: outline(each.points.filter(([, , low]) => low != null)) }),
       svg("path", { d: `M${each.points.map(([step, value]) => `${x(step)},${y(value)}`).join(" L")}`, "stroke-dasharray": each.dash }),
-      each.points.filter((point) => point.length > 2 || each.points.length === 1).map(([step, value, low, high]) => [
+      each.points.filter((point) => (point.length > 2 && !each.area) || each.points.length === 1).map(([step, value, low, high]) => [
         low != null && svg("path", { d: `M${x(step) - 4},${y(low)} h8 m-4,0 V${y(high)} m-4,0 h8` }),
         svg("circle", { cx: x(step), cy: y(value), r: 3.5 }, svg("title", null, `step ${step}: ${label(value)}`))]),
       each.labelled && [...new Set([each.points[0], each.points.at(-1)])].map(([step, value], n) =>
         svg("text", { class: "value", x: x(step) + (n ? -8 : 8), y: y(value) + (y(value) < 30 ? 16 : -7), "text-anchor": n ? "end" : "start" }, percent(value))))));
 }
 
-function chart(title, given, label = rounded, shaded = null) {
+// `counts` says which games the chart is of.
+function chart(title, counts, given, label = rounded, shaded = null) {
   let strong = 0;
   const series = given.filter((each) => each.points.length).map((each) =>
     (each.faint ? { ...each, look: "line faint" } : { ...each, look: `line s${strong % 4}`, dash: DASHES[strong++ % DASHES.length] }));
   if (!series.length) return null;
+  const keys = series.map((each) => [svg("g", { class: each.look }, svg("path", { d: "M0,5 H28", "stroke-dasharray": each.dash })), each.name]);
+  if (shaded) keys.push([svg("rect", { class: "shaded", width: 28, height: 10 }), shaded.name]);
+  const rows = series.flatMap((each) => each.points.map(([step, value, low = each.band?.[0], high = each.band?.[1]]) => [each.name, step, value, low, high]));
+  const draw = (width) => plot(series, width, label, shaded);
+  return framed({ title, counts, draw, keys: given.length > 1 || shaded ? keys : [], table: [["series", "step", "value", "low", "high"], ...rows] });
+}
+
+// Win rates as bars, one under another, each with its interval.
+function plotBars(results, width) {
+  const [rowHeight, axis] = [36, 20];
+  const height = rowHeight * results.length + axis;
+  const x = (share) => 12 + share * (width - 32);
+  const room = Math.floor(width / CHARACTER_WIDTH) - 8;
+  const shortened = (name) => (name.length > room ? `…${name.slice(1 - room)}` : name);
+  return svg("svg", { width, height, role: "img", "aria-label": results.map((each) => `${each.name} ${percent(each.win_rate)}`).join(", ") },
+    [0, 0.25, 0.5, 0.75, 1].map((share) => [
+      svg("path", { class: "grid", d: `M${x(share)},0 V${height - axis}` }),
+      svg("text", { x: x(share), y: height - 5, "text-anchor": "middle" }, `${100 * share}%`)]),
+    results.map(({ name, win_rate: rate, low, high, candidate }, n) => svg("g", { class: `line ${candidate ? "s0" : "s1"}`, transform: `translate(0 ${rowHeight * n})` },
+      svg("text", { class: "value", x: x(0) + 3, y: 13 }, `${shortened(name)}: ${percent(rate)}`),
+      svg("rect", { class: "column", x: x(0), y: 18, width: x(rate) - x(0), height: 12 }),
+      svg("path", { d: `M${x(low)},20 v8 m0,-4 H${x(high)} m0,-4 v8` }))));
+}
+
+function barChart(title, counts, results) {
+  const rows = results.map((each) => [each.name, each.games, each.win_rate, each.low, each.high]);
+  return framed({ title, counts, draw: (width) => plotBars(results, width), keys: [], table: [["player", "games", "value", "low", "high"], ...rows] });
+}
+
+// A drawing with its caption, its legend and its buttons. `draw` takes a width, and each key is a mark with its name.
+function framed(figure) {
+  const { title, counts, draw, keys } = figure;
+  // Its height is set at once, so that the page does not move when it is drawn.
   const canvas = el("div", { class: "canvas" });
-  new ResizeObserver(() => canvas.clientWidth && fill(canvas, plot(series, canvas.clientWidth, label, shaded))).observe(canvas);
-  const key = (each) => el("span", null,
-    svg("svg", { width: 28, height: 10 }, svg("g", { class: each.look }, svg("path", { d: "M0,5 H28", "stroke-dasharray": each.dash }))), each.name);
-  const name = title.toLowerCase().replace(/\W+/g, "-");
-  const saves = el("span", { class: "saves" },
-    el("button", { title: "Save this chart", onclick: () => download(`${name}.svg`, "image/svg+xml", chartAsSvg(title, series, label, shaded)) }, "SVG"),
-    el("button", { title: "Save its figures", onclick: () => download(`${name}.csv`, "text/csv", chartAsCsv(series)) }, "CSV"));
-  const legend = [given.length > 1 && series.map(key), shaded && el("span", null, el("i", { class: "swatch" }), shaded.name)];
-  return el("figure", { class: "panel" }, el("figcaption", null, title, saves), canvas, legend.some(Boolean) && el("div", { class: "legend" }, legend));
+  canvas.style.height = `${draw(SAVED_WIDTH).getAttribute("height")}px`;
+  new ResizeObserver(() => canvas.clientWidth && fill(canvas, draw(canvas.clientWidth))).observe(canvas);
+  const legend = keys.map(([mark, name]) => el("span", null, svg("svg", { width: 28, height: 10 }, mark.cloneNode(true)), name));
+  return el("figure", { class: "panel" }, el("figcaption", null, title, saveButtons(figure)), counted(counts), canvas, legend.length > 0 && el("div", { class: "legend" }, legend));
 }
 
 // A value and its interval on a fixed scale, for a table cell.

@@ -55,6 +55,8 @@ function download(name, type, content) {
 }
 
 const section = (title, ...content) => el("section", null, el("h3", null, title), content);
+// Under a figure's title: which games it counts.
+const counted = (words) => el("p", { class: "counts quiet" }, words);
 const titled = (word) => word.charAt(0).toUpperCase() + word.slice(1).replaceAll("_", " ");
 const percent = (share) => (share == null ? "–" : `${(100 * share).toFixed(1)}%`);
 const signed = (value, digits = 1) => (value == null ? "–" : `${value < 0 ? "−" : "+"}${Math.abs(value).toFixed(digits)}`);

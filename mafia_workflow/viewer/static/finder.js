@@ -34,8 +34,13 @@ class Finder {
   async named({ id, dataset: name, game: place }) {
     const first = this.dataset(name) ?? catalogue.datasets[0];
     if (!id) return (await this.rows(first))[Number(place) || 0] ?? (await this.rows(first))[0];
-    for (const dataset of [first, ...catalogue.datasets]) {
-      const row = (await this.rows(dataset)).find((each) => each.id === id);
+    return this.first(first, (row) => row.id === id);
+  }
+
+  // The first row that is wanted, in this dataset or else in any other.
+  async first(nearest, isWanted) {
+    for (const dataset of [nearest, ...catalogue.datasets]) {
+      const row = (await this.rows(dataset)).find(isWanted);
       if (row) return row;
     }
     return null;

@@ -3,9 +3,9 @@
 const ALL = "*";
 const PUBLIC = "-";
 const LEAVING = { death: "died", voted_out: "voted out", shot: "shot" };
-// The kinds of event that each verb leaves in the log.
+// The kinds of event that each verb leaves in the log. Winning the floor is not one: the draft may never be spoken.
 const EFFECTS = {
-  speak: ["speech", "last_words", "floor"], overpower: ["overpower"], vote: ["ballots"], talk: ["talk"], kill: ["kill"],
+  speak: ["speech", "last_words"], overpower: ["overpower"], vote: ["ballots"], talk: ["talk"], kill: ["kill"],
   check: ["check"], protect: ["protect"], heal: ["heal"], poison: ["poison"], shoot: ["shot"],
 };
 const SPEECHES = ["speech", "last_words", "talk"];

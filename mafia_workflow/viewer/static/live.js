@@ -21,7 +21,6 @@ function remembered(field, key) {
 
 class LiveGame {
   constructor() {
-    this.board = new Board();
     this.state = {};
     this.asked = 0;
     this.sending = 0;
@@ -30,8 +29,8 @@ class LiveGame {
     this.selects = Object.fromEntries(Object.keys(fields).map((key) => [key, remembered(
       offer(el("select", { id: `live-${key}` }), catalogue.live[key].map((name) => [name, name])), `live ${key}`)]));
     fill(byId("live-setup"), Object.entries(fields).map(([key, name]) => el("label", null, el("span", { id: `live-${key}-name` }, name), this.selects[key])),
-      el("button", { class: "primary", onclick: (event) => event.detail < 2 && attempt(() => this.start()) }, "Start a game"),
-      el("button", { id: "live-stop", hidden: true, onclick: () => attempt(() => this.ask("live/stop", { id: this.state.id })) }, "Stop this game"));
+      el("button", { class: "primary", onclick: (event) => event.detail < 2 && attempt(() => this.start(this.chosen())) }, "Start a game"),
+      el("button", { id: "live-stop", hidden: true, onclick: () => attempt(() => this.stop()) }, "Stop this game"));
     this.selects.preset.addEventListener("change", () => this.nameSides());
     this.nameSides();
     this.tick();
@@ -44,15 +43,27 @@ class LiveGame {
     offer(this.selects.seat, Object.entries(seatChoices(titled(killerOf(game)))), this.selects.seat.value);
   }
 
-  async start() {
+  chosen() {
+    return Object.fromEntries(Object.entries(this.selects).map(([key, select]) => [key, select.value]));
+  }
+
+  async start(choice) {
     const { id, over } = await api("live");
     if (id && !over && !confirm("A game is being played. End it, and start another?")) return;
-    await this.ask("live/start", Object.fromEntries(Object.entries(this.selects).map(([key, select]) => [key, select.value])));
+    await this.ask("live/start", choice);
+  }
+
+  async stop() {
+    if (confirm("Stop this game? It cannot be continued.")) await this.ask("live/stop", { id: this.state.id });
   }
 
   async tick() {
     // A poll would overtake a start or a move that is on its way, and bring the state from before it.
-    if (!byId("live").hidden && !this.sending) await attempt(() => (this.state.over ? this.draw() : this.ask("live")), "live");
+    if (!byId("live").hidden && !this.sending) {
+      // A game that was played to its end stays on the page, to be saved, whatever another page starts.
+      const isKept = this.state.over && !this.state.error && this.state.game.stop !== "void";
+      await attempt(() => (isKept ? this.draw() : this.ask("live")), "live");
+    }
     setTimeout(() => this.tick(), 450);
   }
 
@@ -62,23 +73,33 @@ class LiveGame {
     this.sending += Boolean(body);
     const state = await api(path, null, body).finally(() => { this.sending -= Boolean(body); });
     if (asked !== this.asked) return;
-    if (state.id !== this.state.id) this.step = 0;
+    if (state.id !== this.state.id) this.beginGame(state);
     // The board draws again only for another object.
     if (JSON.stringify(state.game) === JSON.stringify(this.state.game)) state.game = this.state.game;
     this.state = state;
     this.draw();
   }
 
+  // Nothing of the game before is left on the page, whichever page started this one.
+  beginGame({ choice, rules }) {
+    this.step = 0;
+    this.board = new Board();
+    failures.delete("reader");
+    fill(byId("live-board"));
+    fill(byId("live-rules"), rules && el("details", { class: "panel" }, el("summary", null, "Rules"), el("pre", null, rules)));
+    for (const [key, value] of Object.entries(choice ?? {})) this.selects[key].value = value;
+    this.nameSides();
+  }
+
   // A watcher is shown one more step each time. A person sees all that their seat knows.
   draw() {
-    const { id, game, you, turn, over, error, rules } = this.state;
+    const { id, game, you, turn, over, error } = this.state;
     const perspective = game?.me ?? ALL;
     if (game) this.step = stepsOf(game, perspective).find((step) => step > this.step && !you && !error && game.stop !== "void") ?? game.events.length - 1;
     const isUpToDate = !game || this.step === game.events.length - 1;
     const thinking = (isUpToDate && this.state.thinking) || [];
-    if (this.board.element.isConnected !== Boolean(game)) fill(byId("live-board"), game && this.board.element);
+    if (game && !this.board.element.isConnected) fill(byId("live-board"), this.board.element);
     if (game) this.board.show(game, this.step, perspective, { title: you ? `You are ${you}` : "", thinking });
-    if (rules && !byId("live-rules").textContent.includes(rules)) fill(byId("live-rules"), el("details", { class: "panel" }, el("summary", null, "Rules"), el("pre", null, rules)));
     const hasEnded = over && isUpToDate;
     const prompt = JSON.stringify([id, turn?.id ?? this.status(thinking), hasEnded]);
     this.drawStanding(hasEnded);
@@ -89,29 +110,30 @@ class LiveGame {
 
   // What holds whoever's turn it is: that you have left the game, and that a model cannot be reached.
   drawStanding(hasEnded) {
-    const { id, game, you, trouble, over } = this.state;
+    const { id, game, you, troubles = [], over } = this.state;
     const exit = game?.events.find((event) => event.kind in LEAVING && event.target === you);
     const canStop = Boolean(id) && !over;
-    const key = JSON.stringify([id, exit, trouble, hasEnded, canStop]);
+    const key = JSON.stringify([id, exit, troubles, hasEnded, canStop]);
     if (key === this.standing) return;
     this.standing = key;
     const how = exit && `${exit.kind === "death" ? "" : "were "}${LEAVING[exit.kind]}`;
     fill(byId("live-standing"),
       exit && el("p", { class: "notice out", role: "status" }, `You ${how}, and are out of the game.`, !over && " You still win if your side does."),
-      trouble && el("p", { class: "notice warning", role: "alert" }, `⚠ ${trouble} Trying again…`));
+      troubles.map((trouble) => el("p", { class: "notice warning", role: "alert" }, `⚠ ${trouble}`)));
     byId("live-stop").hidden = !canStop;
   }
 
   status(thinking) {
     if (!this.state.id) return "Choose a game and its players.";
     if (this.state.loading) return "Loading the players…";
-    return thinking.length ? `${thinking.join(", ")} ${thinking.length > 1 ? "are" : "is"} thinking…` : "The game is being played…";
+    if (thinking.length) return `${thinking.join(", ")} ${thinking.length > 1 ? "are" : "is"} thinking…`;
+    return this.state.you ? "The others are moving…" : "The game is being played…";
   }
 
   ending() {
-    const { game, you, error } = this.state;
+    const { game, you, error, choice } = this.state;
     const button = (label, action) => el("button", { onclick: () => attempt(action) }, label);
-    const again = button("Play again", () => this.start());
+    const again = button("Play again", () => this.start(choice));
     if (error) return el("div", { class: "panel ending warning" }, el("b", null, `⚠ The game has stopped. ${error}`), el("div", { class: "buttons" }, again));
     const side = you && sideOf(game.seats.find((seat) => seat.name === you).role);
     const own = !side || !["town", "mafia"].includes(game.outcome) ? "" : game.outcome === side ? " You won." : " You lost.";
@@ -148,6 +170,8 @@ class LiveGame {
     const fields = el("fieldset", { class: "buttons", disabled: true }, choices);
     setTimeout(() => { fields.disabled = false; }, Math.max(0, this.movedAt + DOUBLE_CLICK_MILLISECONDS - performance.now()));
     const credits = turn.credits ? ` You have ${turn.credits} credit(s).` : "";
-    return el("div", { class: "panel turn", "data-turn": turn.id }, el("b", null, (QUESTIONS[turn.ask] ?? `Whom do you ${turn.ask}?`) + credits), text, fields);
+    const question = el("b", null, (QUESTIONS[turn.ask] ?? `Whom do you ${turn.ask}?`) + credits);
+    const role = el("span", { class: "quiet" }, this.state.game.events[0].line);
+    return el("div", { class: "panel turn", "data-turn": turn.id }, el("p", null, question, " ", role), text, fields);
   }
 }

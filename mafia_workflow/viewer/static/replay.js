@@ -12,13 +12,13 @@ class Replay {
     this.finder = new Finder();
     this.turn = 0;
     const on = (id, event, action) => byId(id).addEventListener(event, () => attempt(() => action(byId(id).value)));
-    on("dataset", "change", (dataset) => this.toSeed(this.game?.seed, this.finder.dataset(dataset), true));
+    on("dataset", "change", (dataset) => this.toDataset(this.finder.dataset(dataset)));
     on("rival", "change", (place) => go({ beside: this.peers[place]?.dataset.name, other: this.peers[place]?.id }));
     on("perspective", "change", (seat) => go({ seat: seat === ALL ? null : seat }));
-    on("seed", "change", (seed) => this.toSeed(seed.trim(), this.dataset, false));
+    on("seed", "change", (seed) => this.toSeed(seed.trim()));
     for (const id of FILTERS) on(id, "change", (value) => go({ [id]: value, ...(id === "text" && value && { step: null }) }));
     // A field that has been used hands the arrow keys back.
-    for (const id of ["seed", "text"]) on(id, "change", () => byId(id).blur());
+    for (const id of ["seed", "text"]) byId(id).addEventListener("change", () => byId(id).blur());
     on("scrubber", "input", (place) => go({ step: this.steps[place] }));
     on("back", "click", () => this.stepBy(-1));
     on("forward", "click", () => this.stepBy(1));
@@ -49,11 +49,17 @@ class Replay {
     if (this.game) action();
   }
 
-  async toSeed(seed, dataset, orFirst) {
+  // It stays on the same seed, if the dataset has it.
+  async toDataset(dataset) {
     const rows = await this.finder.rows(dataset);
-    const row = rows.find((each) => each.seed === seed) ?? (orFirst ? rows[0] : null);
-    if (!row) throw new Error(`These games have no seed ${seed}.`);
-    await this.toGame(row, !orFirst && Object.fromEntries(FILTERS.map((filter) => [filter, null])));
+    await this.toGame(rows.find((row) => row.seed === this.game?.seed) ?? rows[0]);
+  }
+
+  async toSeed(seed) {
+    if (!seed) return;
+    const row = await this.finder.first(this.dataset, (each) => each.seed === seed);
+    if (!row) throw new Error(`No game here has seed ${seed}.`);
+    await this.toGame(row, Object.fromEntries(FILTERS.map((filter) => [filter, null])));
   }
 
   toGame(row, more) {

@@ -3,6 +3,10 @@
 const ROLLING_STEPS = 10;
 const wholePercent = (share, digits) => `${rounded(100 * share, digits)}%`;
 const lastStep = (settings) => settings.algorithm.total_steps + (settings.warm_start?.steps ?? 0);
+const hasGain = (summary) => summary?.games > 0 && summary.evaluations.length > 1;
+const reportPlace = () => clamp(Math.trunc(route.report) || 0, 0, catalogue.reports.length - 1);
+const linkToGame = (where) => `#${new URLSearchParams({ page: "replay", ...where, ...(route.seat && { seat: route.seat }) })}`;
+const gamesIn = (lines) => sum(lines.map((line) => line.games)).toLocaleString("en");
 const panel = (title, ...content) => el("div", { class: "panel" }, section(title, content));
 
 const settingInWords = (value) => (typeof value === "string" ? value : JSON.stringify(value));
@@ -14,18 +18,31 @@ function rolling({ name, points }) {
   }) };
 }
 
-function runCharts({ metrics, summary, settings, teacher }) {
+function heldOutCounts({ summary, conduct }) {
+  const games = Math.max(0, ...(summary?.evaluations ?? []).map((each) => each.games));
+  return `${games} held-out games at each step, as ${trainedSide(conduct)} against ${heldOutOpponent(conduct)}`;
+}
+
+function runCharts(report) {
+  const { metrics, summary, settings, teacher, conduct } = report;
   const warmSteps = settings.warm_start?.steps ?? 0;
   const shaded = warmSteps > 0 && { step: warmSteps, name: `warm start: the model copies ${teacher}` };
   const own = metrics.filter((line) => line.step > warmSteps);
   const pointsOf = (read, lines) => lines.map((line) => [line.step, read(line)]).filter(([, value]) => Number.isFinite(value));
   const of = (key, name = titled(key), lines = metrics) => ({ name, points: pointsOf((line) => line[key], lines) });
   const under = (prefix, lines = metrics) => [...new Set(metrics.flatMap(Object.keys))].filter((key) => key.startsWith(prefix))
-    .map((key) => of(key, key.slice(prefix.length).replace("/", " against "), lines));
+    .map((key) => of(key, key.slice(prefix.length), lines));
   // The games of a warm start are the teacher's, so they are kept out of the model's curves.
   const rollingUnder = (prefix) => under(prefix, own).map(rolling);
   const teachers = of("reward", `${teacher}, not the model`, metrics.filter((line) => line.step <= warmSteps));
-  const draw = (title, series, label) => chart(title, series, label, shaded);
+  const byOpponent = rollingUnder("win_rate/").map(({ name, points }) => {
+    const [, side, opponent] = name.match(/(\w+)\/(.*)/);
+    return { name: `${titled(side)} against ${opponentName(opponent, conduct)}`, points };
+  });
+  const against = conduct.training_opponents.length ? ` against ${listed(conduct.training_opponents)}` : "";
+  const trainingCounts = `${gamesIn(metrics)} training games, as ${trainedSide(conduct)}${against}`;
+  const draw = (title, series, label) => chart(title, trainingCounts, series, label, shaded);
+  const drawHeldOut = (title, series) => chart(title, heldOutCounts(report), series, wholePercent, shaded);
   const played = (summary?.evaluations ?? []).filter((each) => each.games);
   const controls = (summary?.controls ?? []).filter((each) => each.games).map((each) => ({
     name: `${each.player} control, ${percent(each.win_rate)} (${interval(each)})`,
@@ -34,12 +51,14 @@ function runCharts({ metrics, summary, settings, teacher }) {
   }));
   const speed = pointsOf((line) => line.games / (line.rollout_seconds + (line.learner_seconds ?? 0)), metrics);
   return [
-    draw("Held-out win rate, with its 95% interval",
-      [{ name: "policy", labelled: true, points: played.map((each) => [each.step, each.win_rate, each.low, each.high]) }, ...controls], wholePercent),
+    drawHeldOut("Held-out win rate, with its 95% interval",
+      [{ name: "the model", labelled: true, points: played.map((each) => [each.step, each.win_rate, each.low, each.high]) }, ...controls]),
     draw("Training reward", [{ ...of("reward", "each step", own), faint: true }, rolling(of("reward", `mean of ${ROLLING_STEPS} steps`, own)), teachers]),
-    under("win_rate/").length > 1 && draw("Training wins by opponent, rolling", rollingUnder("win_rate/"), wholePercent),
+    byOpponent.length > 1 && draw("Training wins by opponent, rolling", byOpponent, wholePercent),
+    draw("Training wins by partner, rolling", rollingUnder("partner_win_rate/").map((each) => ({ ...each, name: each.name.replace(/(\w+)\/(.*)/, "$2 as the $1") })), wholePercent),
     draw("Training wins by table, rolling", rollingUnder("table_win_rate/"), wholePercent),
-    draw("Held-out lie rate, with its 95% interval", ["town", "mafia"].map((side) => lieSeries(titled(side), played, side)), wholePercent),
+    drawHeldOut("Held-out lie rate, with its 95% interval", ["town", "mafia"].map((side) =>
+      lieSeries(`${titled(side)} (${conduct.sides.includes(side) ? "the model" : "its opponent"})`, played, side))),
     draw("Listening loss", [of("listening_loss")]),
     draw("Judges, rolling", rollingUnder("reward/")),
     draw("Loss", [of("loss", "all terms"), ...under("loss/")]),
@@ -60,31 +79,44 @@ async function newestGames(place) {
   const datasets = catalogue.datasets.filter((dataset) => dataset.report === place).sort((a, b) => b.end - a.end).slice(0, 2);
   const tables = await Promise.all(datasets.map(async (dataset) =>
     (await data.rows(dataset.id)).slice(-5).reverse().map(([seed, result, illegal, note, id]) => [
-      el("a", { href: `#${new URLSearchParams({ page: "replay", report: place, dataset: dataset.name, id, ...(route.seat && { seat: route.seat }) })}` }, `Seed ${seed}`),
-      [note || dataset.name, playedBy(dataset)].filter(Boolean).join(" · "), titled(result), illegal ? "yes" : "no"])));
+      el("a", { href: linkToGame({ report: place, dataset: dataset.name, id }) }, `Seed ${seed}`),
+      [dataset.name, note, playedBy(dataset)].filter(Boolean).join(" · "), titled(result), illegal ? "yes" : "no"])));
   return tables.length > 0 && el("div", { class: "panel wrapping" }, section("Newest games", dataTable(["Game", "From", "Result", "Illegal moves"], tables.flat())));
 }
 
+function progressInWords(state) {
+  // A file cannot know what became of the run.
+  if (state === "training") return embedded ? "steps when this page was written" : "steps, still training";
+  return state === "finished" ? "steps, finished" : "steps, stopped";
+}
+
 async function runPage(report, place) {
-  const { summary, metrics, settings, finished } = report;
+  const { summary, metrics, settings, state, provenance = [] } = report;
   const figure = (value, name) => el("div", { class: "panel figure" }, el("b", null, value), el("span", null, name));
-  const hasGain = summary?.games > 0 && summary.evaluations.length > 1;
   const seconds = summary?.wall_seconds ?? metrics.at(-1)?.wall_seconds ?? 0;
-  const steps = `${metrics.at(-1)?.step ?? 0} of ${lastStep(settings)}`;
-  const when = hasGain && `at step ${summary.evaluations.at(-1).step} of ${lastStep(settings)}`;
+  const folded = (id, title, rows) => rows.length > 0 && el("details", { class: "panel wrapping", id }, el("summary", null, title), dataTable(null, rows));
   return [
+    state === "stopped" && el("p", { class: "notice warning stopped" }, "⚠ This run stopped before its end. The command that started it also resumes it."),
+    headline(report),
     el("div", { class: "figures" },
-      figure(hasGain ? `${percent(summary.before)} → ${percent(summary.after)}` : "–", hasGain ? `held-out wins, ${when}` : "held-out wins"),
-      figure(steps, finished ? "steps, finished" : "steps so far"),
-      figure(metrics.reduce((sum, line) => sum + line.games, 0).toLocaleString("en"), "training games"),
+      hasGain(summary) && figure(`${percent(summary.before)} → ${percent(summary.after)}`, `held-out wins, at step ${summary.evaluations.at(-1).step} of ${lastStep(settings)}`),
+      figure(`${metrics.at(-1)?.step ?? 0} of ${lastStep(settings)}`, progressInWords(state)),
+      figure(gamesIn(metrics), "training games"),
       figure((seconds / 60).toFixed(1), "minutes")),
-    el("p", { class: "verdict-line" }, hasGain ? `On ${summary.games} held-out games ${when}, the change is ${summary.verdict}` : "No held-out gain has been measured."),
+    speechPanel(report.conduct, place),
+    probePanel(summary?.probes),
     el("div", { class: "charts" }, runCharts(report)),
-    runMeasures(summary),
+    runMeasures(report, heldOutCounts(report)),
     report.league && leaguePage(report.league),
     await newestGames(place),
-    el("details", { class: "panel", id: "settings" }, el("summary", null, "Settings"), dataTable(null, flattened(settings))),
+    folded("settings", "Settings", flattened(settings)),
+    folded("provenance", "How it was made", provenance),
   ];
+}
+
+function waitingPage({ exists, is_loading: isLoading }) {
+  const why = isLoading ? "The run is loading its models." : exists ? "No run has started in this folder yet." : "This folder does not exist yet. If no run is about to make it, check its name.";
+  return el("p", { class: "notice waiting", role: "status" }, `Waiting for the run. ${why}`);
 }
 
 function evaluationPage({ side, seeds, results, pairs, worst = [], roles = {} }) {
@@ -92,20 +124,22 @@ function evaluationPage({ side, seeds, results, pairs, worst = [], roles = {} })
   const reach = Math.max(0.05, ...pairs.flatMap((pair) => [-pair.low, pair.high]));
   const byOpponent = [...new Set(results.map((result) => result.opponent))].map((opponent) => {
     const [own, ownPairs] = [results, pairs].map((rows) => rows.filter((row) => row.opponent === opponent));
+    const counts = `${seeds[1] - seeds[0]} games for each player, as ${titled(side)} against ${opponent}`;
+    const nameOfRow = (row) => row.player + (row.candidate ? "" : " (control)");
     return [
+      barChart("Win rate, with its 95% interval", counts, own.filter((row) => row.games).map((row) => ({ ...row, name: nameOfRow(row) }))),
       panel(`As ${titled(side)}, against ${opponent}, on seeds ${seeds[0]} to ${seeds[1] - 1}`,
-        dataTable(["Player", "Wins", "0 to 100%", "95% interval", "Games", "Draws", "Void", "Forfeits"], own.map((row) => [
-          row.player + (row.candidate ? "" : " (control)"), percent(row.win_rate), intervalBar(row.win_rate, row.low, row.high, [0, 1]),
-          interval(row), row.games, row.draws, row.voided, row.forfeits]))),
-      ownPairs.length > 0 && panel("Differences on the same seeds",
+        dataTable(["Player", "Wins", "95% interval", "Games", "Draws", "Void", "Forfeits"], own.map((row) => [
+          nameOfRow(row), percent(row.win_rate), interval(row), row.games, row.draws, row.voided, row.forfeits]))),
+      ownPairs.length > 0 && panel("Differences on the same seeds", counted(counts),
         dataTable(["Pair", "Points", "Against 0", "95% interval", "Gained", "Lost", "p", "Established"], ownPairs.map((pair) => [
           `${pair.player} less ${pair.baseline}`, signed(pair.difference && 100 * pair.difference),
           intervalBar(pair.difference, pair.low, pair.high, [-reach, reach]), `${signed(100 * pair.low)} to ${signed(100 * pair.high)}`,
           pair.gained, pair.lost, pair.p_value.toPrecision(2), pair.established ? "✓ yes" : "no"]))),
-      panel("Behaviour", dataTable(["Player", "Role", ...shares.map(titled)], own.flatMap((row) =>
+      panel("Behaviour", counted(counts), dataTable(["Player", "Role", ...shares.map(titled)], own.flatMap((row) =>
         Object.entries(row.behaviour).map(([role, figures]) => [row.player, titled(role), ...shares.map((name) => percent(figures[name]))])))),
-      [listeningPanel, beliefPanel, liePanel, judgePanel].map((measure) => measure(own.map((row) => [row.player, row]))),
-      lieDifferences(ownPairs.map((pair) => [`${pair.player} less ${pair.baseline}`, pair])),
+      [listeningPanel, beliefPanel, liePanel, judgePanel].map((measure) => measure(own.map((row) => [row.player, row]), counts, [side])),
+      lieDifferences(ownPairs.map((pair) => [`${pair.player} less ${pair.baseline}`, pair]), counts),
     ];
   });
   const notes = Object.entries(roles).map(([role, player]) => el("p", { class: "notice" }, `In every game below, ${player} plays the ${titled(role)}.`));
@@ -113,15 +147,15 @@ function evaluationPage({ side, seeds, results, pairs, worst = [], roles = {} })
     dataTable(["Player", "Against", "Wins"], worst.map((row) => [row.player, row.opponent, percent(row.win_rate)]))), byOpponent];
 }
 
-function leaguePage({ champion, matrix, ratings }) {
+function leaguePage({ champion, matrix, ratings, seeds }) {
   const [towns, mafias] = ["town", "mafia"].map((side) => [...new Set(matrix.map((cell) => cell[side]))]);
   const rate = (town, mafia) => matrix.find((cell) => cell.town === town && cell.mafia === mafia).win_rate;
   const reach = Math.max(50, ...Object.values(ratings).flat().flatMap((row) => [row.rating, row.low, row.high].map(Math.abs)));
   const verdict = champion.player
     ? `Champion, on ${champion.basis}: ${champion.player}. Its lead ${champion.established ? "is" : "is not"} established.`
-    : `No champion on ${champion.basis}: no player stands above the rest.`;
+    : `No champion on ${champion.basis}: ${champion.leader ? `the lead of ${champion.leader} is not established` : "no player stands above the rest"}.`;
   return [
-    panel("League: Town’s win rate", el("p", null, verdict),
+    panel("League: Town’s win rate", counted(`League games on seeds ${seeds[0]} to ${seeds[1] - 1}, for each pair of players`), el("p", null, verdict),
       dataTable(["Town \\ Mafia", ...mafias], towns.map((town) => [town, ...mafias.map((mafia) => [meter(rate(town, mafia)), " ", percent(rate(town, mafia))])]))),
     Object.entries(ratings).map(([side, rows]) => panel(`Ratings as ${titled(side)}, in Elo points from the mean`,
       dataTable(["Player", "Rating", "Against 0", "95% interval"], rows.map((row) => [
@@ -133,11 +167,12 @@ function leaguePage({ champion, matrix, ratings }) {
 let reportShown = null;
 
 async function drawReport() {
-  const place = clamp(Math.trunc(route.report) || 0, 0, catalogue.reports.length - 1);
+  const place = reportPlace();
   const report = await data.report(place);
   const key = JSON.stringify([place, report, catalogue.datasets, route.seat]);
   if (key === reportShown) return;
-  const content = await { "mafia-run": runPage, "mafia-eval": evaluationPage, "mafia-league": leaguePage, "mafia-compare": comparisonPage }[report.format](report, place);
+  const pages = { run: runPage, waiting: waitingPage, eval: evaluationPage, league: leaguePage, compare: comparisonPage, probe: probePage };
+  const content = await pages[report.format.replace("mafia-", "")](report, place);
   // The heading stays as it is, so that an open menu stays open.
   if (!byId("report-body")) {
     const chooser = el("select", { id: "report-chooser", "aria-label": "Report", onchange: (event) => go({ report: event.target.value }) });

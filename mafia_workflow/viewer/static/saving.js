@@ -1,34 +1,43 @@
-// A chart as a file of its own.
+// A chart as a file of its own, which says what run it is from and which games it counts.
 
 const SAVED_WIDTH = 640;
 const SAVED_STYLE = `
   text { font: 11px sans-serif; fill: #444; } .title { font-size: 14px; font-weight: 700; }
   .grid { fill: none; stroke: #ddd; } .shaded { fill: #888; opacity: .18; } .band { fill: currentColor; opacity: .12; }
+  .column { fill: currentColor; opacity: .3; }
   .line path { fill: none; stroke: currentColor; stroke-width: 2; } .line circle { fill: currentColor; }
   .value { fill: currentColor; font-weight: 700; } .faint { color: #777; } .faint path { stroke-width: .7; }
   .s0 { color: #1f5fbf; } .s1 { color: #b35a00; } .s2 { color: #17694a; } .s3 { color: #8a3fa8; }`;
 
-function chartAsSvg(title, series, label, shaded) {
-  const drawing = plot(series, SAVED_WIDTH, label, shaded);
-  const [top, line] = [26, 16];
-  const legendTop = top + Number(drawing.getAttribute("height")) + line;
-  const keys = [
-    ...series.map((each) => [svg("g", { class: each.look }, svg("path", { d: "M8,-4 h28", "stroke-dasharray": each.dash })), each.name]),
-    ...(shaded ? [[svg("rect", { class: "shaded", x: 8, y: -10, width: 28, height: 12 }), shaded.name]] : []),
-  ];
-  const height = legendTop + line * keys.length;
+function saveButtons(figure) {
+  const save = (ending, type, write) => {
+    const source = catalogue.reports[reportPlace()];
+    download(`${`${source} ${figure.title}`.toLowerCase().replace(/[^\p{L}\p{N}]+/gu, "-")}.${ending}`, type, write(figure, source));
+  };
+  return el("span", { class: "saves" },
+    el("button", { title: "Save this chart", onclick: () => save("svg", "image/svg+xml", chartAsSvg) }, "SVG"),
+    el("button", { title: "Save its figures", onclick: () => save("csv", "text/csv", chartAsCsv) }, "CSV"));
+}
+
+function chartAsSvg({ title, counts, draw, keys }, source) {
+  const drawing = draw(SAVED_WIDTH);
+  const line = 16;
+  const caption = `${source}: ${counts}`.match(/\S.{0,99}(?=\s|$)|\S{100}/g);
+  const top = 26 + line * caption.length;
+  const legendTop = top + Number(drawing.getAttribute("height")) + 4;
+  const height = legendTop + line * keys.length + 4;
   const whole = svg("svg", { width: SAVED_WIDTH, height, viewBox: `0 0 ${SAVED_WIDTH} ${height}` },
     svg("style", null, SAVED_STYLE), svg("rect", { width: SAVED_WIDTH, height, fill: "#fff" }),
     svg("text", { class: "title", x: 8, y: 18 }, title),
+    caption.map((words, n) => svg("text", { x: 8, y: 18 + line * (n + 1) }, `${words} `)),
     svg("g", { transform: `translate(0 ${top})` }, [...drawing.children]),
-    keys.map(([mark, name], n) => svg("g", { transform: `translate(0 ${legendTop + line * n})` }, mark, svg("text", { x: 42 }, name))));
+    keys.map(([mark, name], n) => svg("g", { transform: `translate(8 ${legendTop + line * n})` }, mark, svg("text", { x: 34, y: 9 }, name))));
   return new XMLSerializer().serializeToString(whole);
 }
 
-function chartAsCsv(series) {
+function chartAsCsv({ counts, table: [header, ...rows] }, source) {
   // A spreadsheet would run text that starts like a formula.
-  const quoted = (name) => `"${name.replace(/^(?=\s*[=+\-@])/, "'").replaceAll('"', '""')}"`;
-  const rows = series.flatMap((each) => each.points.map(([step, value, low = each.band?.[0], high = each.band?.[1]]) =>
-    [quoted(each.name), step, value, low, high].join(",")));
-  return `${["series,step,value,low,high", ...rows].join("\n")}\n`;
+  const quoted = (text) => `"${text.replace(/^(?=\s*[=+\-@])/, "'").replaceAll('"', '""')}"`;
+  const lines = rows.map((row) => [...row, source, counts].map((cell) => (typeof cell === "string" ? quoted(cell) : cell)));
+  return [[...header, "source", "counts"], ...lines].map((cells) => `${cells.join(",")}\n`).join("");
 }
