@@ -27,7 +27,7 @@ class Row(NamedTuple):
 
 
 def write_seeds(directory: Path, split: str, count: int, presets: Sequence[str] = ()) -> Path:
-    """With presets, each seed has a row for each."""
+    """Write one split's seed file. With presets, each seed has a row for each."""
     if not 1 <= count <= MAX_SEEDS:
         raise BadInput(f"--num_seeds must be from 1 to {MAX_SEEDS}, not {count}.")
     for name in presets:
@@ -51,7 +51,7 @@ def _is_ours(text: str, start: int) -> bool:
 
 
 def read_rows(path: Path, rules_by_row: bool) -> tuple[list[Row], set[str]]:
-    """With the names of the fields that were ignored. A seed may come twice only under `rules_by_row`."""
+    """Read a seed file's rows, and the names of its ignored fields. A seed may repeat only under `rules_by_row`."""
     if not path.exists():
         raise BadInput(f"{path}: no such seed file. `mafia prepare-data` writes the default ones.")
     known = {"seed", "preset", "rules"} if rules_by_row else {"seed"}
@@ -101,7 +101,7 @@ def _field(fields: _Fields, name: str) -> Any:
 
 
 def _rules_of(fields: _Fields) -> tuple[str | None, dict[str, Any]]:
-    """A null is a field that is left out, as in a file that was written from a table."""
+    """A row's preset and rules. A null counts as left out, as in a file that was written from a table."""
     name, changes = _field(fields, "preset"), _field(fields, "rules")
     if not isinstance(name, str | None):
         raise ValueError(f"preset: must be a name such as mafia6, not {str(name)[:40]!r}.")
@@ -126,7 +126,7 @@ def _seed_of(fields: _Fields) -> int:
 
 
 def seed_range(text: str) -> range:
-    """`A:B`, which leaves B out, or one seed."""
+    """Read `A:B`, which leaves B out, or one seed."""
     match = re.fullmatch(r"\s*([0-9]{1,18})\s*(?::\s*([0-9]{1,18})\s*)?", text)
     if not match:
         raise BadInput(f"--seeds takes A:B with whole numbers from 0 up, such as 0:100, not {text!r}.")
@@ -137,7 +137,7 @@ def seed_range(text: str) -> range:
 
 
 def game_seed(row_seed: int, epoch: int) -> int:
-    """Later epochs deal new games, or names and speaking order would let a model memorise the roles."""
+    """The seed of a row's game. Later epochs deal new games, or a model could memorise the roles."""
     return row_seed if epoch == 0 else chance.number(row_seed, "epoch", epoch)
 
 

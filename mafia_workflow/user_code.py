@@ -29,7 +29,7 @@ def located(text: str) -> str:
 
 
 def load(text: str, afresh: bool = False) -> Callable[..., Any]:
-    """With `afresh`, as a command begins, a file that has been edited runs again. A notebook needs that."""
+    """Load the named function or class. With `afresh`, an edited file runs again, as a notebook needs."""
     source, _, name = located(text).rpartition(":")
     if afresh or source not in _contents:
         _contents[source] = Path(source).read_bytes() if source.endswith(".py") and Path(source).is_file() else b""
@@ -41,7 +41,7 @@ def load(text: str, afresh: bool = False) -> Callable[..., Any]:
 
 @contextmanager
 def blamed(who: str, passing: tuple[type[BaseException], ...] = ()) -> Iterator[None]:
-    """An exception in the user's code, or a `sys.exit` there, becomes a failure that says whose it is and where."""
+    """Turn an exception in the user's code, or a `sys.exit` there, into a failure that says whose it is and where."""
     try:
         yield
     except passing:
@@ -51,7 +51,7 @@ def blamed(who: str, passing: tuple[type[BaseException], ...] = ()) -> Iterator[
 
 
 def described(error: BaseException) -> str:
-    """With the first place that is outside this package."""
+    """An exception on one line, with the first place of its traceback that is outside this package."""
     package = str(Path(__file__).parent)
     places = [each for each in traceback.extract_tb(error.__traceback__) if not each.filename.startswith(package)]
     where = f" ({places[0].filename}, line {places[0].lineno})" if places else ""
@@ -59,20 +59,20 @@ def described(error: BaseException) -> str:
 
 
 def finite_number(value: Any) -> float | None:
-    """What the user's code gave, if that is one: a Python or NumPy number or boolean, or a tensor of one value."""
+    """The value as a finite float, or None. It may be a Python or NumPy number or boolean, or a one-value tensor."""
     if hasattr(value, "item") and math.prod(getattr(value, "shape", ())) == 1:
         value = value.item()
     return float(value) if isinstance(value, Real) and math.isfinite(value) else None
 
 
 def digest(text: str) -> str:
-    """Of the file as it was loaded. A module's is that of an empty file."""
+    """The SHA-256 of the named code's file, as it was loaded. A module's is that of an empty file."""
     return hashlib.sha256(_contents.get(located(text).rpartition(":")[0], b"")).hexdigest()
 
 
 @cache
 def _names_in(source: str, content: bytes) -> dict[str, Any]:
-    """A file with this content runs once in a process, however many of its names are used."""
+    """Run a file or import a module, and give its names. One content runs once in a process."""
     try:
         return runpy.run_path(source) if source.endswith(".py") else vars(importlib.import_module(source))
     except (OSError, ImportError, SyntaxError) as error:

@@ -79,11 +79,13 @@ def ray_start(*cpus_per_node, gpus=0, env=None):
 def fake_endpoint(respond):
     """An OpenAI-compatible address for exact replies and faults.
 
-    `respond` gets the request's body and headers. It returns a message, raw bytes, or (status, headers, bytes).
+    `respond` gets the request's body and headers, which hold its path under "Path". It returns a message, raw
+    bytes, or (status, headers, bytes).
     """
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
+            self.headers["Path"] = self.path
             reply = respond(json.loads(self.rfile.read(int(self.headers["Content-Length"]))), self.headers)
             if isinstance(reply, dict):
                 usage = {"prompt_tokens": 7, "completion_tokens": 2}

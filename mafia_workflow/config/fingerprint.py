@@ -42,7 +42,7 @@ def fingerprint(config: Config, with_schedule: bool) -> dict[str, Any]:
     if config.algorithm.anneal_steps and with_schedule:
         values["the step at which annealing ends"] = config.last_step
     # Checkpoints are where overlap pauses, and what `past` is drawn from.
-    mixes = (config.opponents.mix, *(stage.mix for stage in config.opponents.curriculum))
+    mixes = (config.opponents.mix, config.partners.mix, *(stage.mix for stage in config.opponents.curriculum))
     meets_its_past = any(name.rpartition(":")[2] == "past" for mix in mixes for name in mix)
     if not (config.local.overlap or meets_its_past):
         del values["algorithm.save_interval_steps"]

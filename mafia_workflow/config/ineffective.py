@@ -72,7 +72,7 @@ def _idle_in_this_run(config: Config) -> Reasons:
     """The settings that a file may hold for other runs, and that this one does not read."""
     algorithm, local = config.algorithm, config.local
     on_this_backbone = f"on the {config.backbone} backbone"
-    has_a_pool = config.evaluation.league_games or "past" in config.opponents.model_dump_json()
+    has_a_pool = config.evaluation.league_games or "past" in config.model_dump_json(include={"opponents", "partners"})
     makes_every_decision = set(EVERY_DECISION) <= set(config.workflow_args.decisions)
     without_held_out = not config.evaluation.games and "while evaluation.games is 0"
     without_vllm = local.engine == "transformers" and "under local.engine: transformers"

@@ -257,7 +257,6 @@ class Opponents(Section):
     window_steps: Count = 5
     pool_size: Count = 4
     allow_other_rules: bool = False
-    random_share: Annotated[float, Field(ge=0, le=1)] = 0.0
 
 
 class Partners(Section):

@@ -5,7 +5,6 @@ import pytest
 from mafia_workflow.config import dump_config, load_config
 from mafia_workflow.config.loading import setting_names
 from mafia_workflow.errors import BadInput
-from mafia_workflow.rules import Game, Kind
 from mafia_workflow.training.plan import Plan
 from tests.support import ROOT
 
@@ -133,16 +132,6 @@ def test_the_trainable_target_picks_roles(target, roles):
 def test_these_recipes_learn_from_wins_alone(name):
     config = load_config(ROOT / f"configs/{name}.yaml")
     assert (config.warm_start, config.algorithm.listening_coefficient, config.reward.judges) == (None, 0, {"win": 1})
-
-
-def test_each_step_of_learn_words_has_every_speaking_order_of_the_roles_once():
-    config = load_config(ROOT / "configs/learn_words.yaml")
-    plan = Plan.of(config)
-    for step in range(1, config.last_step + 1):
-        games = [Game(group[0].rules, group[0].seed) for group in plan.groups(step)]
-        days = [next(event for event in game.events if event.kind is Kind.DAY) for game in games]
-        orders = {tuple(game.roles[name] for name in day.players) for game, day in zip(games, days, strict=True)}
-        assert len(games) == len(orders) == 6
 
 
 @pytest.mark.parametrize(

@@ -32,7 +32,7 @@ def saved(*arguments, **sections):
     return "shared.yaml"
 
 
-@pytest.mark.parametrize(("section", "usual"), [("opponents", "auxiliary")])
+@pytest.mark.parametrize(("section", "usual"), [("opponents", "auxiliary"), ("partners", "self")])
 def test_a_new_mix_replaces_and_one_entry_adds(section, usual):
     def mix(*layers):
         return getattr(layered(*layers), section).mix

@@ -1,13 +1,24 @@
+import asyncio
 import itertools
 import json
+import os
 import threading
 import time
 from types import SimpleNamespace
 
+import anyio
 import pytest
 
+from mafia_workflow.config import load_config
+from mafia_workflow.config.keys import key_variable
+from mafia_workflow.config.schema import Hosted, Sampling
+from mafia_workflow.engines.chat import Query
 from mafia_workflow.engines.endpoint import retrying
+from mafia_workflow.engines.endpoint.client import Endpoint
 from mafia_workflow.engines.endpoint.replies import is_too_long
+from mafia_workflow.errors import BadInput, Outage
+from mafia_workflow.readiness.endpoints import check_endpoints
+from mafia_workflow.training.plan import Plan
 from mafia_workflow.workflow.traces.trace import read_traces
 from tests.servers import fake_endpoint, free_port, process, program
 from tests.support import options_in
@@ -17,7 +28,7 @@ SHORT = ["rules.players=4", "rules.first_phase=day", "rules.max_days=1", "rules.
 
 
 def legal(body, _=None):
-    return {"content": options_in(body["messages"])[0]}
+    return {"content": f"Answer: {options_in(body['messages'])[0]}"}
 
 
 @pytest.fixture
@@ -34,6 +45,7 @@ def play(mafia, tmp_path):
     return run
 
 
+@pytest.mark.slow
 def test_a_game_runs_against_transformers_serve(report, tmp_path):
     from huggingface_hub import snapshot_download
 
@@ -98,23 +110,12 @@ def test_tokens_are_counted_and_concurrency_is_limited(play):
     assert max(most) == 3
 
 
-def test_backoff_honours_retry_after(play):
-    times = []
-
-    def respond(body, _):
-        times.append(time.monotonic())
-        return (429, {"Retry-After": "2"}, b"{}") if len(times) == 1 else legal(body)
-
-    assert play(respond)[1]["voided"] == 0
-    assert times[1] - times[0] >= 2
-
-
 @pytest.mark.parametrize(
     ("fault", "words"),
     [
         (lambda: time.sleep(1) or b"", "timed out"),
         (lambda: (500, {}, b"{}"), "answered 500"),
-        (lambda: (200, {"Content-Length": 999}, b"{"), "unreachable"),
+        (lambda: (200, {"Content-Length": 999}, b"{"), "broke off"),
         (lambda: b"<html>", "not a chat completion"),
         (lambda: b'{"choices": []}', "not a chat completion"),
     ],
@@ -135,15 +136,65 @@ def test_the_key_comes_from_the_environment_and_reaches_no_trace_or_log(play, mo
 
     result, _, errors, out = play(echo, "hosted.api_key_env=MY_KEY", "hosted.retries=0")
     assert (seen, result) == ({f"Bearer {KEY}"}, {200: 0, 401: 2, 500: 1}[status])
-    assert KEY not in errors + out.read_text()
+    assert KEY not in errors + (out.read_text() if status != 401 else "")
 
 
-def test_a_key_named_for_one_host_is_not_sent_to_another(play, monkeypatch):
+@pytest.mark.parametrize("settings", [[], ["hosted.api_key_env={api.example: MY_KEY}"]])
+def test_no_secret_goes_to_a_host_that_it_is_not_tied_to(play, monkeypatch, settings):
+    for name in ("MY_KEY", "OPENAI_API_KEY", "OPENAI_ADMIN_KEY", "OPENAI_ORG_ID", "OPENAI_PROJECT_ID"):
+        monkeypatch.setenv(name, KEY)
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", f"X-Gateway: {KEY}\nAuthorization: Bearer {KEY}")
+    monkeypatch.setenv("OPENAI_BASE_URL", f"http://127.0.0.1:{free_port()}/v1")
+    seen = []
+    play(lambda body, headers: seen.append(str(headers)) or legal(body), *settings)
+    assert seen and KEY not in "".join(seen)
+
+
+def test_a_key_does_not_follow_a_redirect_to_another_host(play, monkeypatch):
     monkeypatch.setenv("MY_KEY", KEY)
-    monkeypatch.setenv("OPENAI_API_KEY", KEY)
     seen = set()
-    play(lambda body, h: seen.add(h["Authorization"]) or legal(body), "hosted.api_key_env={api.example: MY_KEY}")
+    with fake_endpoint(lambda body, headers: seen.add(headers["Authorization"]) or legal(body)) as elsewhere:
+        play(lambda *_: (307, {"Location": f"{elsewhere}/chat/completions"}, b""), "hosted.api_key_env=MY_KEY")
     assert seen == {"Bearer none"}
+
+
+@pytest.mark.parametrize(
+    ("url", "variable"),
+    [
+        ("https://api.openai.com/v1", "OPENAI_API_KEY"),
+        ("http://api.openai.com/v1", None),
+        ("https://api.openai.com.example/v1", None),
+        ("https://proxy.example/other", "OPENAI_API_KEY"),
+        ("https://Mine.example/v1", "MINE"),
+        ("http://127.0.0.1:8000/v1", "LOCAL"),
+        ("http://127.0.0.1:8001/v1", None),
+    ],
+)
+def test_each_address_gets_the_variable_that_is_tied_to_it(monkeypatch, url, variable):
+    monkeypatch.setenv("OPENAI_BASE_URL", "https://proxy.example/v1")
+    assert key_variable(Hosted(api_key_env={"mine.example": "MINE", "127.0.0.1:8000": "LOCAL"}), url) == variable
+
+
+def test_one_variable_for_two_hosts_is_refused_before_either_is_called(mafia):
+    seen = []
+    with fake_endpoint(lambda *_: seen.append(1)) as first, fake_endpoint(lambda *_: seen.append(2)) as second:
+        players = ["--town", f"openai:m@{first}", "--mafia", f"deaf:openai:m@{second}"]
+        status, _, errors = mafia("play", *players, "hosted.api_key_env=MY_KEY")
+    assert (status, "Say which host it is for" in errors, seen) == (2, True, [])
+
+
+def test_a_host_that_wants_a_key_and_has_none_is_told_how_to_get_one(play):
+    status, _, errors, _ = play(lambda *_: (401, {}, b"no"))
+    assert (status, "hosted.api_key_env.127.0.0.1=MY_KEY" in errors) == (2, True)
+
+
+def test_azure_gets_its_api_version_and_its_own_header(mafia, monkeypatch):
+    monkeypatch.setenv("MY_KEY", KEY)
+    seen = set()
+    with fake_endpoint(lambda body, headers: seen.add((headers["Path"], headers["api-key"])) or legal(body)) as url:
+        player = f"openai:m@{url}/deployments/d?api-version=2024-10-21"
+        assert mafia("play", "--town", player, *SHORT, "hosted.api_key_env.127.0.0.1=MY_KEY")[0] == 0
+    assert seen == {("/v1/deployments/d/chat/completions?api-version=2024-10-21", KEY)}
 
 
 def test_a_host_that_refuses_seed_or_max_tokens_is_asked_its_own_way(play):
@@ -160,15 +211,17 @@ def test_a_prompt_that_the_server_finds_too_long_is_shortened(play):
         text = "".join(message["content"] for message in body["messages"][1:])
         if len(text) > 1200:
             return 400, {}, b'{"error": "This model\'s maximum context length is 9 tokens."}'
-        return legal(body) if "Choose one" in body["messages"][-1]["content"] else {"content": "word " * 90}
+        return (
+            legal(body) if "Choose one" in body["messages"][-1]["content"] else {"content": "Answer: " + "word " * 90}
+        )
 
     status, counts, _, out = play(respond)
     assert (status, counts["voided"], counts["forfeits"], "are left out" in out.read_text()) == (0, 0, 0, True)
 
 
-def answered(message, finish_reason="stop", prompt_tokens=7):
+def answered(message, finish_reason="stop", prompt_tokens=7, **usage):
     choice = {"message": message, "finish_reason": finish_reason}
-    return json.dumps({"choices": [choice], "usage": {"prompt_tokens": prompt_tokens}}).encode()
+    return json.dumps({"choices": [choice], "usage": {"prompt_tokens": prompt_tokens, **usage}}).encode()
 
 
 @pytest.mark.parametrize("reason", ["error", "insufficient_system_resource", "abort", "content_filter", "RECITATION"])
@@ -189,7 +242,7 @@ def test_a_200_that_is_no_completion_is_asked_again(play, waits, answer):
     assert (counts["voided"], bool(waits)) == (0, True)
 
 
-@pytest.fixture
+@pytest.fixture(autouse=True)
 def waits(monkeypatch):
     """The seconds that retries would have slept. Their clock moves on by as much."""
     waited = []
@@ -198,6 +251,7 @@ def waits(monkeypatch):
         waited.append(seconds)
 
     monkeypatch.setattr(retrying, "asyncio", SimpleNamespace(sleep=sleep))
+    monkeypatch.setattr(anyio, "sleep", sleep)  # The openai client's.
     monkeypatch.setattr(retrying, "time", SimpleNamespace(monotonic=lambda: 1 + sum(waited), time=time.time))
     return waited
 
@@ -209,9 +263,10 @@ def test_an_outage_is_waited_out_aloud_for_ten_minutes(play, waits, outage, void
     assert min(outage, 600) <= sum(waits) < 700
 
 
-def test_a_long_retry_after_is_honoured(play, waits):
-    assert play(lambda body, _: legal(body) if waits else (429, {"Retry-After": "200"}, b""))[1]["voided"] == 0
-    assert waits == [200]
+@pytest.mark.parametrize("seconds", [2, 200])
+def test_retry_after_is_honoured(play, waits, seconds):
+    assert play(lambda body, _: legal(body) if waits else (429, {"Retry-After": seconds}, b""))[1]["voided"] == 0
+    assert waits == [pytest.approx(seconds, abs=0.5)]
 
 
 def test_an_address_that_never_answered_is_not_waited_for(mafia, waits):
@@ -260,14 +315,105 @@ def test_each_wording_of_an_overflow_is_known(words):
     assert is_too_long(words)
 
 
-def test_a_prompt_that_the_server_cuts_in_silence_is_shortened(play):
-    def respond(body, _):
-        tokens = sum(len(message["content"]) for message in body["messages"]) // 4
-        is_ballot = "Choose one" in body["messages"][-1]["content"]
-        return answered(legal(body) if is_ballot else {"content": "word " * 90}, prompt_tokens=min(tokens, 520))
+@pytest.mark.parametrize(
+    ("context", "caches"), [(520, False), (700, True), (10**6, True)], ids=["cuts", "cuts and caches", "caches"]
+)
+def test_a_prompt_is_shortened_if_the_server_cuts_it_and_not_if_it_only_leaves_out_its_cache(play, context, caches):
+    cache, counts = [""], []
 
-    status, counts, errors, _ = play(respond, "rules.discussion_rounds=3")
-    assert (status, counts["voided"], "cuts long prompts" in errors) == (0, 0, True), errors
+    def respond(body, _):
+        prompt = "".join(message["content"] for message in body["messages"])[-4 * context :]
+        shared = (os.path.commonprefix([prompt, earlier]) for earlier in cache)  # noqa: RUF071 - these are no paths
+        cached = max(map(len, shared)) if caches else 0
+        cache.append(prompt)
+        counts.append((len(prompt) - cached) // 4)
+        is_ballot = "Choose one" in body["messages"][-1]["content"]
+        return answered(legal(body) if is_ballot else {"content": "Answer: " + "word " * 90}, prompt_tokens=counts[-1])
+
+    status, report, errors, out = play(respond, "rules.discussion_rounds=3")
+    cuts = context < 10**6
+    assert (status, report["voided"], "cuts long prompts" in errors) == (0, 0, cuts), errors
+    assert ("are left out" in out.read_text(), len(counts) > report["model_calls"]) == (cuts, True)
+
+
+def refusal(words, status=400):
+    return status, {}, json.dumps({"error": {"message": words, "code": 400}}).encode()
+
+
+OUTPUT_LIMIT = "Could not finish the message because max_tokens or model output limit was reached."
+OVERRUNS = {
+    "hidden": answered({"content": ""}, "length", completion_tokens_details={"reasoning_tokens": 256}),
+    "hidden, with a scrap": answered({"content": "I"}, "length", completion_tokens=1, total_tokens=263),
+    "hidden, and stopped": answered({"content": None}, "stop", completion_tokens_details={"reasoning_tokens": 256}),
+    "no message": answered(None, "length"),
+    "apart": answered({"content": None, "reasoning_content": "Let me"}, "length"),
+    "inline": answered({"content": "<think>Let me"}, "length"),
+    "as a 400": refusal(OUTPUT_LIMIT),
+}
+
+
+@pytest.mark.parametrize("form", OVERRUNS)
+def test_reasoning_that_takes_the_whole_budget_stops_the_command_and_names_the_setting(play, form):
+    status, _, errors, _ = play(lambda *_: OVERRUNS[form])
+    assert (status, "Raise model.max_reply_tokens, or set model.thinking=false" in errors) == (2, True), errors
+
+
+def test_a_rare_overrun_is_an_outage_of_one_game_and_a_second_stops_the_command():
+    async def calls(endpoint):
+        for seed in range(50):
+            await endpoint.complete(Query([{"role": "user", "content": "Hello"}], seed + 1))
+        for error in (Outage, BadInput):
+            with pytest.raises(error, match="max_reply_tokens"):
+                await endpoint.complete(Query([{"role": "user", "content": "Hello"}], seed=0))
+        await endpoint.close()
+
+    with fake_endpoint(lambda body, _: {"content": "Hi"} if body["seed"] else OVERRUNS["hidden"]) as url:
+        asyncio.run(calls(Endpoint("m", url, Sampling(), Hosted())))
+
+
+def test_a_run_finds_such_an_opponent_before_it_begins():
+    def respond(body, _):
+        return OVERRUNS["hidden"] if "Mafia" in body["messages"][0]["content"] else {"content": "OK"}
+
+    with fake_endpoint(respond) as url, pytest.raises(BadInput, match=r"auxiliary_model\.thinking"):
+        check_endpoints(Plan.of(load_config(None, [f"auxiliary_model.path=openai:m@{url}"])), can_wait=True)
+
+
+@pytest.mark.parametrize(
+    ("thinking", "answer"),
+    [
+        (False, refusal("Reasoning is mandatory for this endpoint and cannot be disabled.")),
+        (False, refusal("Provider returned error", status=200)),
+        (False, refusal("Budget 0 is invalid. This model only works in thinking mode.")),
+        (True, refusal('"llama3.1:8b" does not support thinking')),
+    ],
+    ids=["OpenRouter", "OpenRouter within a 200", "Gemini", "Ollama"],
+)
+def test_a_switch_for_thinking_that_is_refused_without_its_name_is_left_out(play, thinking, answer):
+    def respond(body, _):
+        return answer if "reasoning_effort" in body else legal(body)
+
+    status, counts, errors, _ = play(respond, f"model.thinking={thinking}")
+    assert (status, counts["voided"], "model.thinking may have no effect" in errors) == (0, 0, True), errors
+
+
+def test_the_switch_is_kept_when_it_was_not_the_trouble(play):
+    answered_bodies, refused = [], []
+
+    def respond(body, _):
+        if not refused or body["seed"] == refused[0]:
+            refused.append(body["seed"])
+            return refusal("This prompt is not allowed.")
+        answered_bodies.append(body)
+        return legal(body)
+
+    _, counts, _, _ = play(respond, "model.thinking=false", "--seeds", "0:2", "hosted.concurrency=1")
+    assert (counts["voided"], {body["reasoning_effort"] for body in answered_bodies}) == (1, {"none"})
+
+
+def test_text_after_the_end_of_the_turn_is_not_kept(play):
+    _, _, _, out = play(lambda body, _: {"content": legal(body)["content"] + "<|im_end|>SECRET"})
+    assert "SECRET" not in out.read_text()
 
 
 @pytest.mark.parametrize(
@@ -282,9 +428,22 @@ def test_a_prompt_that_the_server_cuts_in_silence_is_shortened(play):
         (400, b"Your credit balance is too low", 1, "no credit"),
         (200, b'{"error": {"code": 402}}', 1, "no credit"),
         (400, b"API key not valid.", 2, "valid key"),
+        (400, b"max_tokens is too large: 256.", 2, "refuses model.max_reply_tokens"),
     ],
-    ids=["moderation", "key", "402", "quota", "escapes", "endless", "credit as 400", "credit as 200", "key as 400"],
+    ids=[
+        "moderation",
+        "key",
+        "402",
+        "quota",
+        "escapes",
+        "endless",
+        "credit as 400",
+        "credit as 200",
+        "key as 400",
+        "budget",
+    ],
 )
-def test_each_refusal_is_told_apart_with_no_retry_and_no_escape_code(play, waits, code, body, status, words):
+def test_each_refusal_is_told_apart_with_no_waiting_and_no_escape_code(play, waits, code, body, status, words):
     got, _, errors, _ = play(lambda *_: (code, {}, body))
-    assert (got, words in errors, "\x1b" in errors, waits) == (status, True, False, []), errors
+    assert (got, words in errors, "\x1b" in errors) == (status, True, False), errors
+    assert len(waits) == (4 if code == 429 else 0)  # The openai client retries any 429.

@@ -44,7 +44,7 @@ def test_a_bare_checkpoint_plays_in_its_own_edition_unless_another_is_given(stor
     assert "Only that line" in prompts(first)[0] and "Only that line" not in prompts(second)[0]
 
 
-@pytest.mark.parametrize("file", ["mine.yaml", "run/config.yaml"])
+@pytest.mark.parametrize("file", ["mine.yaml", pytest.param("run/config.yaml", marks=pytest.mark.slow)])
 def test_it_resumes_with_its_prompts_and_its_kl_reference_from_a_file_that_names_neither(stored, tiny, file, caplog):
     run = Run(tiny(), stored.parent / "unused")
     run.path, run.plan = stored, Plan.of(load_config(file))
@@ -74,6 +74,7 @@ def test_a_new_run_is_in_the_second_edition_unless_its_weights_learnt_the_first(
     assert plan.matchmaker.policy.style.edition == edition
 
 
+@pytest.mark.slow
 def test_a_run_that_was_in_float32_stays_so(stored, tiny, tmp_path):
     plan = Plan.of(load_config("mine.yaml", ["local.deterministic=false"]))
     assert keeping_float32(plan, step_folder(stored, 2)).matchmaker.config.local.dtype == "float32"

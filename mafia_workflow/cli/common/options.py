@@ -56,12 +56,12 @@ def role_players(pairs: Sequence[str] | None) -> dict[str, str]:
 
 
 def trace_file(path: Path) -> Path:
-    """A run folder stands for its games."""
+    """The file of traces that an argument means. A run folder stands for its games."""
     return path / "games.jsonl" if path.is_dir() else path
 
 
 def seed_range(text: str) -> range:
-    """For a command that keeps a result for each seed."""
+    """Read `--seeds` for a command that keeps a result for each seed, and so takes only so many."""
     from mafia_workflow import seeds
 
     chosen = seeds.seed_range(text)
@@ -81,23 +81,27 @@ def claim(path: Path, option: str) -> None:
 
 
 def check_suffix(path: Path, option: str, written: str) -> None:
-    """A name that promises another format would mislead whoever opens the file."""
+    """Refuse a name that promises another format, since it would mislead whoever opens the file."""
     promised = _FORMATS.get(path.suffix.lower(), written)
     if promised != written:
         raise BadInput(f"{option} writes {written}, and {path.name} is a name for {promised}. Give it another suffix.")
 
 
 def claim_file(path: Path, option: str, written: str) -> None:
+    """Make sure that a file of this format can be written here, before the work that fills it."""
     check_suffix(path, option, written)
     claim(path, option)
+    is_new = not (path.exists() or path.is_symlink())
     try:
         path.open("ab").close()
+        if is_new:  # So that a command that fails later leaves no empty file.
+            path.unlink()
     except OSError as error:
         raise BadInput(f"{option}: {path} cannot be written: {error.strerror}.") from None
 
 
 def claim_page(path: Path, option: str) -> None:
-    """A page is made from other files, so one of ours may be written again."""
+    """Make sure that a page can be written. One of ours may be replaced, since it is made from other files."""
     check_suffix(path, option, "HTML")
     if path.is_file():
         with suppress(OSError), path.open("rb") as file:
@@ -108,7 +112,8 @@ def claim_page(path: Path, option: str) -> None:
 
 def stream_beside(*outputs: Path | None) -> TextIO:
     """Where a command prints. Standard output holds an output alone, if that is where the output leads."""
-    is_taken = any(path and os.path.samestat(path.stat(), os.fstat(_STANDARD_OUTPUT)) for path in outputs)
+    existing = (path for path in outputs if path and path.exists())
+    is_taken = any(os.path.samestat(path.stat(), os.fstat(_STANDARD_OUTPUT)) for path in existing)
     return sys.stderr if is_taken else sys.stdout
 
 

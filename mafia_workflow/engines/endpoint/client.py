@@ -1,187 +1,221 @@
-"""The calls to an endpoint, and what each refusal means."""
+"""A chat model behind an endpoint: the fields that we send, and what each refusal means."""
 
 import asyncio
 import json
 import logging
-import os
 import re
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 from typing import Any
 from urllib.parse import urlsplit
 
-import httpx
-
 from mafia_workflow.config.schema import Hosted, Sampling
-from mafia_workflow.engines.chat import Completion, Query, TooLong
-from mafia_workflow.engines.endpoint.replies import ServerFailed, completion_of, is_too_long
-from mafia_workflow.engines.endpoint.retrying import Transient, with_retries
+from mafia_workflow.engines.chat import Completion, Message, Query, TooLong
+from mafia_workflow.engines.endpoint.connection import Connection, Response, printable
+from mafia_workflow.engines.endpoint.replies import ServerFailed, completion_of, is_too_long, reasoning_took_the_budget
+from mafia_workflow.engines.endpoint.retrying import Transient, is_transient, outlasting_outages
+from mafia_workflow.engines.endpoint.truncation import Truncation, bytes_in
 from mafia_workflow.errors import BadInput, Outage, RunFailed
 
 log = logging.getLogger(__name__)
 
 # We do not have the server's tokenizer. English runs at about four bytes a token and Chinese at three.
 _BYTES_PER_TOKEN = 3
-# No text runs at more than this, so a server that counts fewer tokens has not read it all.
-_MOST_BYTES_PER_TOKEN = 6
-# No server's context is smaller. A count below this is a placeholder, or leaves out what was cached.
-_SMALLEST_CONTEXT = 256
-_MOST_BODY_BYTES = 16 * 2**20
 # Some servers refuse a chat that holds an empty message.
 _EMPTY_REPLY = "…"
+# Where reasoning takes the whole budget in no more than this share of replies, those games are void and play goes on.
+_RARE_OVERRUNS = 0.02
 _NO_CREDIT = re.compile(r"insufficient_quota|credit balance|key limit exceeded|code\W{1,4}402\b", re.IGNORECASE)
 _BAD_KEY = re.compile(r"api[ _]key[ _](not valid|invalid|expired)|(invalid|incorrect)[ _]api[ _]key", re.IGNORECASE)
 _MODERATION = re.compile(r"moderat|flagged|content[ _-](policy|filter|management)|safety|inappropriate", re.IGNORECASE)
+_OUTPUT_LIMIT = re.compile(r"output limit was reached|could not finish the message", re.IGNORECASE)
 _CUTS = ("top_p", "top_k")
+# vLLM reads the first, DashScope the second, and OpenAI, OpenRouter, Gemini and Ollama the third.
 _THINKING = ("chat_template_kwargs", "enable_thinking", "reasoning_effort")
+_FOR_FROZEN_PLAYERS = "For a run's frozen players, the section is auxiliary_model, as in auxiliary_model.{}."
+
+
+class _Overrun(Exception):
+    """Reasoning took the whole of `max_reply_tokens`."""
 
 
 class Endpoint:
-    """A field that the server refuses by name is left out from then on, with a notice."""
+    """A model behind an OpenAI-compatible endpoint. A field that its server refuses is left out, with a notice."""
 
     def __init__(self, model: str, base_url: str, sampling: Sampling, hosted: Hosted) -> None:
-        self.model, self.base_url, self.sampling, self.hosted = model, base_url, sampling, hosted
-        self._variable = hosted.key_variable(urlsplit(base_url).hostname or "")
-        self._key = os.environ.get(self._variable or "", "").strip()
-        if not (self._key.isascii() and self._key.isprintable()):
-            raise BadInput(f"The key in ${self._variable} has characters that cannot be sent in a header.")
-        self._refused: set[str] = set()
-        self._notices: set[str] = set()
-        self._has_answered = False
-        self._client: httpx.AsyncClient | None = None
+        self.model = model
+        self.base_url = base_url
+        self.sampling = sampling
+        self.hosted = hosted
+        self._connection = Connection(base_url, hosted)
+        self._truncation = Truncation(self._count_tokens)
         self._slots = asyncio.Semaphore(hosted.concurrency)
+        # The fields of calls that were answered, and the fields that had to be left out for that.
+        self._accepted: set[str] = set()
+        self._refused: set[str] = set()
+        # Switches for thinking that were left out on a guess, since the server named no field.
+        self._unnamed: set[str] = set()
+        self._notices: set[str] = set()
+        self._replies = 0
+        self._overruns = 0
 
     async def close(self) -> None:
-        """Connections belong to one event loop. The next call opens new ones."""
-        if self._client is not None:
-            await self._client.aclose()
-        self._client, self._slots = None, asyncio.Semaphore(self.hosted.concurrency)
+        """Release what belongs to one event loop. The next call starts anew."""
+        await self._connection.close()
+        self._slots = asyncio.Semaphore(self.hosted.concurrency)
 
     async def complete(self, query: Query) -> Completion:
         sampling = self.sampling
-        size = sum(len(message["content"].encode()) for message in query.messages)
-        if sampling.context_tokens and size // _BYTES_PER_TOKEN + sampling.max_reply_tokens > sampling.context_tokens:
+        needed_tokens = bytes_in(query.messages) // _BYTES_PER_TOKEN + sampling.max_reply_tokens
+        if sampling.context_tokens and needed_tokens > sampling.context_tokens:
             raise TooLong
-        async with self._slots:
-            completion = await with_retries(lambda: self._call(query), self.base_url, self.hosted)
-        self._has_answered = True
-        if _was_cut(completion, size, query.previous):
+        try:
+            completion = await self._ask(query)
+            was_cut = await self._truncation.was_cut(query, completion.prompt_tokens)
+        except _Overrun:
+            raise self._overrun() from None
+        self._replies += 1
+        if was_cut:
             self._notice("cuts long prompts without saying so. Histories are shortened to fit. Give it more context.")
             raise TooLong
         if completion.reasoning and not completion.text.strip():
-            self._notice(
-                "sent reasoning and no answer. Raise max_reply_tokens, set thinking to false, "
-                "or check the server's reasoning parser."
-            )
+            self._notice("sent reasoning and no answer. Check the server's reasoning parser.")
         elif completion.reasoning and sampling.thinking is False:
             self._notice("reasons although model.thinking is false. Give its own switch in hosted.extra_body.")
         return completion
 
-    async def _call(self, query: Query) -> Completion:
-        own_fields = self._fields(query)
-        response, body = await self._post(own_fields | self.hosted.extra_body)
-        if not response.is_success:
-            refusal = self._refusal(response, _printable(body), own_fields)
-            if refusal:
-                raise refusal
-            return await self._call(query)
+    async def _count_tokens(self, messages: Sequence[Message]) -> int:
+        return (await self._ask(Query(messages, seed=0))).prompt_tokens
+
+    async def _ask(self, query: Query) -> Completion:
+        async with self._slots:
+            return await outlasting_outages(lambda: self._call(query, self._refused), self.base_url, self.hosted)
+
+    async def _call(self, query: Query, left_out: set[str]) -> Completion:
+        """Make one call. If the server objects to some fields, make it again without them."""
+        own_fields = self._fields(query, left_out)
+        response = _with_inner_status(await self._connection.post(own_fields | self.hosted.extra_body))
+        if response.status >= 300:
+            return await self._call(query, left_out | self._fields_to_leave_out(response, own_fields))
         try:
-            return completion_of(json.loads(body))
+            body = json.loads(response.body)
+            completion = completion_of(body)
+            is_overrun = reasoning_took_the_budget(body, completion, self.sampling.max_reply_tokens)
         except ServerFailed as failure:
-            message = _printable(str(failure))
+            message = printable(str(failure))
             if _NO_CREDIT.search(message):
                 raise self._no_credit(message) from None
-            raise Transient(f"answered with {message}.") from None
+            raise Transient(f"answered with {message}.", was_retried=False) from None
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-            raise Transient(f"answered with something that is not a chat completion: {_printable(body)}") from None
+            cause = f"answered with something that is not a chat completion: {response.message}"
+            raise Transient(cause, was_retried=False) from None
+        # Only now is it clear that those fields were the trouble.
+        self._accepted |= own_fields.keys()
+        self._note_refused(left_out)
+        if is_overrun:
+            raise _Overrun
+        return completion
 
-    def _fields(self, query: Query) -> dict[str, Any]:
+    def _fields(self, query: Query, left_out: Collection[str]) -> dict[str, Any]:
         sampling = self.sampling
         messages = [
             each | {"content": each["content"] if each["content"].strip() else _EMPTY_REPLY} for each in query.messages
         ]
         fields: dict[str, Any] = {"model": self.model, "messages": messages}
         fields |= {"temperature": sampling.temperature, "seed": query.seed % 2**31}
-        fields["max_completion_tokens" if "max_tokens" in self._refused else "max_tokens"] = sampling.max_reply_tokens
+        fields["max_completion_tokens" if "max_tokens" in left_out else "max_tokens"] = sampling.max_reply_tokens
         fields |= sampling.model_dump(include=set(_CUTS), exclude_none=True)
         if sampling.thinking is not None:
-            # vLLM reads the first, DashScope the second, and Ollama and OpenAI the third.
-            switches = (
-                {"enable_thinking": sampling.thinking},
-                sampling.thinking,
-                "medium" if sampling.thinking else "none",
-            )
-            fields |= dict(zip(_THINKING, switches, strict=True))
-        return {name: value for name, value in fields.items() if name not in self._refused}
+            fields["chat_template_kwargs"] = {"enable_thinking": sampling.thinking}
+            fields["enable_thinking"] = sampling.thinking
+            fields["reasoning_effort"] = "medium" if sampling.thinking else "none"
+        return {name: value for name, value in fields.items() if name not in left_out}
 
-    async def _post(self, fields: dict[str, Any]) -> tuple[httpx.Response, str]:
-        """With the body as text, and no echo of the key in it."""
-        self._client = self._client or httpx.AsyncClient(
-            headers={"Authorization": f"Bearer {self._key or 'none'}"},
-            limits=httpx.Limits(max_connections=None),
-            timeout=None,
-            follow_redirects=True,
-        )
-        url, body = f"{self.base_url.rstrip('/')}/chat/completions", bytearray()
-        try:
-            async with (
-                asyncio.timeout(self.hosted.timeout_seconds),
-                self._client.stream("POST", url, json=fields) as got,
-            ):
-                async for chunk in got.aiter_bytes():
-                    body += chunk
-                    if len(body) > _MOST_BODY_BYTES:
-                        raise Outage(f"{self.base_url} answered with more than {_MOST_BODY_BYTES // 2**20} MiB.")
-        except TimeoutError:
-            raise Transient("timed out.") from None
-        except httpx.RequestError as error:
-            raise Transient("is unreachable.", was_reached=not isinstance(error, httpx.ConnectError)) from None
-        text = body.decode("utf-8", errors="replace")
-        # A placeholder such as "x" is no secret, and blanking it would damage replies.
-        return got, text.replace(self._key, "[key]") if len(self._key) >= 8 else text
-
-    def _refusal(self, response: httpx.Response, message: str, own_fields: dict[str, Any]) -> Exception | None:
-        """None if the call can be made again without the fields that were refused."""
-        status = response.status_code
+    def _fields_to_leave_out(self, refusal: Response, own_fields: dict[str, Any]) -> set[str]:
+        """The fields without which a refused call may succeed. For any other refusal, raise what it means."""
+        status, message = refusal.status, refusal.message
         if status == 402 or _NO_CREDIT.search(message):
-            return self._no_credit(message)
+            raise self._no_credit(message)
         if status < 500 and _BAD_KEY.search(message):
-            return self._bad_key(message)
+            raise self._bad_key(message)
         if status in (400, 413, 422):
-            return TooLong() if is_too_long(message) else self._bad_request(status, message, own_fields)
-        if status == 403 and (self._has_answered or _MODERATION.search(message)):
-            return Outage(f"{self.base_url} would not answer one prompt: {message}")
+            return self._faulty_fields(refusal, own_fields)
+        if status == 403 and (self._accepted or _MODERATION.search(message)):
+            raise Outage(f"{self.base_url} would not answer one prompt: {message}")
         if status in (401, 403):
-            return self._bad_key(message)
+            raise self._bad_key(message)
         if status in (404, 405):
-            return BadInput(f"{self.base_url} does not serve the model '{self.model}': {message}")
-        if status in (408, 409, 429) or status >= 500:
-            return Transient(f"answered {status}: {message}", response.headers.get("Retry-After", ""))
-        return Outage(f"{self.base_url} answered {status}: {message}")
+            raise BadInput(f"{self.base_url} does not serve the model '{self.model}': {message}")
+        if is_transient(status):
+            raise Transient(f"answered {status}: {message}", refusal.retry_after)
+        raise Outage(f"{self.base_url} answered {status}: {message}")
+
+    def _faulty_fields(self, refusal: Response, own_fields: dict[str, Any]) -> set[str]:
+        """The fields that a bad request may be due to. If there are none to leave out, raise what it means."""
+        message, extra = refusal.message, self.hosted.extra_body
+
+        def named(names: Collection[str]) -> set[str]:
+            return {name for name in names if re.search(rf"\b{re.escape(name)}\b", message, re.IGNORECASE)}
+
+        if _OUTPUT_LIMIT.search(message):
+            raise _Overrun
+        if is_too_long(message):
+            raise TooLong
+        optional = own_fields.keys() & {"temperature", "seed", *_CUTS, *_THINKING} - extra.keys()
+        faulty = named(optional)
+        if "max_tokens" in own_fields and "max_completion_tokens" in message:
+            faulty.add("max_tokens")
+        if faulty:
+            return faulty
+        if named(extra):
+            raise BadInput(f"{self.base_url} refuses hosted.extra_body: {message}")
+        # A model that must reason, or cannot, is often refused in words that name no field.
+        untried_switches = [name for name in _THINKING if name in optional and name not in self._accepted]
+        if untried_switches:
+            self._unnamed.add(untried_switches[-1])
+            return {untried_switches[-1]}
+        if named(("max_tokens", "max_completion_tokens")):
+            hint = _FOR_FROZEN_PLAYERS.format("max_reply_tokens")
+            raise BadInput(f"{self.base_url} refuses model.max_reply_tokens: {message} {hint}")
+        if extra and not self._accepted and re.search("think|reason", message, re.IGNORECASE):
+            raise BadInput(f"{self.base_url} refuses hosted.extra_body: {message}")
+        raise Outage(f"{self.base_url} answered {refusal.status}: {message}")
+
+    def _note_refused(self, fields: set[str]) -> None:
+        self._refused = self._refused | fields
+        for name in sorted(fields & {"temperature", *_CUTS}):
+            self._notice(f"refuses `{name}`, so model.{name} has no effect there.")
+        if self._refused >= set(_THINKING):
+            self._notice("takes no switch for thinking that we know, so model.thinking has no effect there.")
+        elif unexplained := self._refused & self._unnamed:
+            self._notice(
+                f"answers only without {', '.join(sorted(unexplained))}, so model.thinking may have no effect."
+            )
+
+    def _overrun(self) -> Exception:
+        """The error for a reply that is all reasoning. Taken as a forfeit, it would pass for weak play."""
+        self._replies += 1
+        self._overruns += 1
+        can_switch_off = self.sampling.thinking is not False
+        remedy = "Raise model.max_reply_tokens" + ", or set model.thinking=false" * can_switch_off
+        message = (
+            f"{self.model} at {self.base_url} spent its {self.sampling.max_reply_tokens} reply tokens on reasoning, "
+            f"and gave no answer. {remedy}. "
+            + _FOR_FROZEN_PLAYERS.format("thinking" if can_switch_off else "max_reply_tokens")
+        )
+        is_rare = self._overruns <= _RARE_OVERRUNS * self._replies
+        return Outage(message) if is_rare else BadInput(message)
 
     def _no_credit(self, message: str) -> RunFailed:
         return RunFailed(f"{self.base_url} has no credit left for this key: {message}")
 
     def _bad_key(self, message: str) -> BadInput:
-        source = f"${self._variable}" if self._variable else "a variable named under hosted.api_key_env"
-        return BadInput(f"{self.base_url} wants a valid key in {source}: {message}")
-
-    def _bad_request(self, status: int, message: str, own_fields: dict[str, Any]) -> Exception | None:
-        def named(names: Any) -> set[str]:
-            return {name for name in names if re.search(rf"\b{re.escape(name)}\b", message, re.IGNORECASE)}
-
-        extra = self.hosted.extra_body
-        refused = named(own_fields.keys() & {"temperature", "seed", *_CUTS, *_THINKING} - extra.keys())
-        if "max_tokens" in own_fields and "max_completion_tokens" in message:
-            refused.add("max_tokens")
-        if not refused:
-            if named(extra):
-                return BadInput(f"{self.base_url} refuses hosted.extra_body: {message}")
-            return Outage(f"{self.base_url} answered {status}: {message}")
-        self._refused |= refused
-        for name in sorted(refused & {"temperature", *_CUTS}):
-            self._notice(f"refuses `{name}`, so model.{name} has no effect there.")
-        if self._refused >= set(_THINKING):
-            self._notice("takes no switch for thinking that we know, so model.thinking has no effect there.")
-        return None
+        if variable := self._connection.key_variable:
+            return BadInput(f"{self.base_url} wants a valid key in ${variable}: {message}")
+        return BadInput(
+            f"{self.base_url} wants a valid key, and none is tied to that host. Name the variable that holds it, "
+            f"as in hosted.api_key_env.{urlsplit(self.base_url).hostname}=MY_KEY. It answered: {message}"
+        )
 
     def _notice(self, words: str) -> None:
         if words not in self._notices:
@@ -189,14 +223,7 @@ class Endpoint:
             log.warning("%s %s", self.base_url, words)
 
 
-def _was_cut(completion: Completion, prompt_bytes: int, previous: Completion | None) -> bool:
-    """Ollama drops the start of a long prompt. Its count of tokens then stops growing with the chat."""
-    counted = completion.prompt_tokens
-    has_not_grown = previous is not None and counted <= previous.prompt_tokens
-    return counted >= _SMALLEST_CONTEXT and (has_not_grown or counted * _MOST_BYTES_PER_TOKEN < prompt_bytes)
-
-
-def _printable(text: str) -> str:
-    """One short line with no escape codes, for a terminal."""
-    words = "".join(character if character.isprintable() else " " for character in text[:2000])
-    return " ".join(words.split())[:400]
+def _with_inner_status(response: Response) -> Response:
+    """The response with the status of the bad request that it reports. OpenRouter may wrap one in a 200."""
+    is_wrapped = response.status == 200 and re.match(r'\s*\{\s*"error"\s*:.*?"code"\s*:\s*400\b', response.body[:2000])
+    return replace(response, status=400) if is_wrapped else response

@@ -1,14 +1,11 @@
-"""When a failed call is made again: a few times for a fault of its own, and for minutes while the server is down."""
+"""Waiting for a server that is down, once the openai client has used up its own retries."""
 
 import asyncio
 import logging
-import random
 import time
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
-from email.utils import parsedate_to_datetime
 from functools import cache
 from itertools import count
 from typing import TypeVar
@@ -20,21 +17,29 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
-_FIRST_DELAY_SECONDS = 0.5
-_LONGEST_DELAY_SECONDS = 15
-
+_PAUSE_SECONDS = 1
+_OUTAGE_PAUSE_SECONDS = 15
 
 # Whoever waits for a game may set this. It is told the cause before each further try, and None after a success.
 on_retry: ContextVar[Callable[[str | None], None]] = ContextVar("on_retry", default=lambda _: None)
 
 
-class Transient(Exception):
-    """A failure that may pass. The message continues the server's address."""
+def is_transient(status: int) -> bool:
+    """Whether the openai client tries again after this status."""
+    return status in (408, 409, 429) or status >= 500
 
-    def __init__(self, cause: str, retry_after: str = "", was_reached: bool = True) -> None:
+
+class Transient(Exception):
+    """A failure that may pass. The message continues the server's address.
+
+    `was_retried` is false for a failure that the openai client took for a success, such as an error within a 200.
+    """
+
+    def __init__(self, cause: str, retry_after: str = "", was_reached: bool = True, was_retried: bool = True) -> None:
         super().__init__(cause)
-        self.retry_after = _seconds(retry_after)
+        self.retry_after = int(retry_after) if retry_after.isdecimal() and len(retry_after) < 10 else 0
         self.was_reached = was_reached
+        self.was_retried = was_retried
 
 
 @dataclass
@@ -46,47 +51,43 @@ class _Health:
 
 @cache
 def _health(_url: str) -> _Health:
-    """All of a process's calls to one server share what they learn of it."""
+    """What is known of a server. All of a process's calls to it share this."""
     return _Health()
 
 
-async def with_retries(call: Callable[[], Awaitable[T]], url: str, hosted: Hosted) -> T:
+async def outlasting_outages(call: Callable[[], Awaitable[T]], url: str, hosted: Hosted) -> T:
+    """Make a call, and go on making it for `hosted.outage_seconds` while the server answers nobody."""
     health = _health(url)
     successes_seen = health.successes
     for attempt in count():
         try:
             result = await call()
+            break
         except Transient as failure:
             health.down_since = health.down_since or time.monotonic()
             patience = health.down_since + hosted.outage_seconds - time.monotonic()
-            if attempt >= hosted.retries:
-                # An address at which nothing has ever listened is more likely mistyped than down.
-                is_down = health.successes == successes_seen and (failure.was_reached or health.successes > 0)
-                if not (hosted.retries and is_down and patience > 0):
-                    raise Outage(f"{url} {failure}") from None
+            # An address at which nothing has ever listened is more likely mistyped than down.
+            is_down = health.successes == successes_seen and (failure.was_reached or health.successes > 0)
+            # A server that answers others, and says when to come back, is only busy.
+            is_busy = failure.retry_after > 0 and attempt < hosted.retries
+            if not failure.was_retried and attempt < hosted.retries:
+                pause: float = _PAUSE_SECONDS
+            elif hosted.retries and patience > 0 and (is_down or is_busy):
+                pause = min(max(failure.retry_after, _OUTAGE_PAUSE_SECONDS), patience)
+                _announce(health, f"{url} {failure}", patience)
+            else:
+                raise Outage(f"{url} {failure}") from None
             successes_seen = health.successes
             on_retry.get()(f"{url} {failure}")
-            backoff = min(_FIRST_DELAY_SECONDS * 2 ** min(attempt, 10), _LONGEST_DELAY_SECONDS)
-            delay = max(min(failure.retry_after, patience), backoff * random.uniform(0.75, 1))
-            if (attempt >= hosted.retries or delay > _LONGEST_DELAY_SECONDS) and not health.is_announced:
-                health.is_announced = True
-                log.warning(
-                    "%s %s Waiting for it, for up to %d seconds (hosted.outage_seconds).", url, failure, patience
-                )
-            await asyncio.sleep(delay)
-        else:
-            health.successes += 1
-            health.down_since = None
-            health.is_announced = False
-            on_retry.get()(None)
-            break
+            await asyncio.sleep(pause)
+    health.successes += 1
+    health.down_since = None
+    health.is_announced = False
+    on_retry.get()(None)
     return result
 
 
-def _seconds(retry_after: str) -> float:
-    """The header is a number of seconds, or a date."""
-    with suppress(ValueError):
-        return max(0.0, float(retry_after))
-    with suppress(ValueError, OverflowError):
-        return parsedate_to_datetime(retry_after).timestamp() - time.time()
-    return 0.0
+def _announce(health: _Health, cause: str, patience: float) -> None:
+    if not health.is_announced:
+        health.is_announced = True
+        log.warning("%s Waiting for it, for up to %d seconds (hosted.outage_seconds).", cause, patience)
