@@ -1,16 +1,19 @@
-# Wins alone teach the Mafia what to say to the Town that learn_words.yaml trained. Run that first. See docs/results.md.
+# The Mafia learns what to say to the Town that learn_words.yaml trained. Run that first.
 extends: learn_words.yaml
 run_dir: runs/learn_lies
 
 workflow_args:
   trainable_target: mafia
 
+model:
+  path: run:runs/learn_words # Town's weights already know how to accuse.
+
 auxiliary_model:
   path: run:runs/learn_words
 
-algorithm:
-  total_steps: 40
-  anneal_steps: 20
+# Noise does not move `trusting`, so only a plain lie wins against it.
+opponents:
+  mix: {auxiliary: 1, trusting: 1}
 
-evaluation:
-  controls: [random]
+partners:
+  mix: {}

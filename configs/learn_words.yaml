@@ -1,40 +1,54 @@
-# Wins alone teach Town to speak and listen, in Mini-Mafia against the frozen model. No script writes a word. See docs/results.md.
-extends: bases/small_model.yaml
+# Town learns to report and to listen in its own words, in the four-player game. It learns from wins alone.
+extends: config.yaml
 run_dir: runs/learn_words
 
-dataset:
-  # Each six rows hold the six speaking orders of the three roles. In an uneven batch, the votes chase whichever seat the Mafia had most.
-  train: data/mini.jsonl
-
 workflow_args:
-  preset: mini
-  trainable_target: town
-  speech_tokens: 7
+  labels: names
+  speech_tokens: 16
+  prompt_file: null
   phrases:
-    compact.ask.speech: Who is the Mafia? # Every seat is asked this, whatever its role.
-    compact.event.check_guilty: "{target} is the {killer}."
+    compact.rules.cast: "You are playing {killer} with {players} players."
+    compact.rules.win: "Town wins by voting out the {killers}."
+    compact.rules.fixed_night: ""
+    compact.rules.fixed_check: ""
+    compact.rules.scheduled: ""
+    compact.rules.free: ""
+    compact.rules.vote: ""
+    compact.seats: ""
+    compact.event.day: ""
+    compact.event.death: ""
+    compact.event.role: "You are {player}, the {role}."
+    compact.event.check_guilty: "You secretly found out that {target} is the {killer}."
+    compact.ask.speech: It is your turn. In one short sentence, what do you say to the other players?
+    compact.ask.vote: "Who do you vote out: {answers}?"
 
 rules:
   speech: free
 
 model:
-  temperature: 0.6
+  path: HuggingFaceTB/SmolLM2-360M-Instruct
+  temperature: 0.8
 
-auxiliary_model:
-  temperature: 0.6
+opponents:
+  mix: {"mimic:self": 6, "impostor:self": 1, random: 1}
+
+partners:
+  mix: {self: 5, trusting: 5}
+
+lora:
+  top_layers: 10
 
 algorithm:
-  group_size: 12
-  batch_size: 6
-  learning_rate: 2.0e-3
-  entropy_coefficient: 0.1
-  entropy_on: choices
-  kl_coefficient: 0.02
-  total_steps: 125
-  anneal_steps: 85
-  save_interval_steps: 25
-  eval_interval_steps: 125
+  group_size: 6
+  batch_size: 8
+  learning_rate: 7.0e-4
+  kl_coefficient: 0.01
+  total_steps: 40
+  anneal_steps: 15
+  eval_interval_steps: 40
 
 evaluation:
-  games: 100
-  controls: [private_vote]
+  games: 50
+
+local:
+  cache_mb: 2048

@@ -1,6 +1,6 @@
 """Train language models to play Mafia and Werewolf with multi-step GRPO.
 
-The names in `__all__` are the whole public Python API. docs/api.md describes them.
+The names in `__all__` are the whole public Python API. docs/extending.md describes them.
 """
 
 from importlib import import_module

@@ -73,7 +73,7 @@ def test_the_imports_that_the_first_release_taught_still_work():
 
 
 def test_every_public_name_exists_and_is_documented():
-    docs = (ROOT / "docs/api.md").read_text()
+    docs = (ROOT / "docs/extending.md").read_text()
     assert [
         name for name in mafia_workflow.__all__ if not getattr(mafia_workflow, name) or f"`{name}" not in docs
     ] == []

@@ -1,0 +1,47 @@
+"""What a run stored by f1cfa88 means today. It played `mini` by that release's rules."""
+
+import shutil
+
+import pytest
+
+from mafia_workflow import conversations, load_config, play, read_traces, replay_trace
+from mafia_workflow.cli.train import summary_lines
+from mafia_workflow.training.plan import Plan
+from tests.support import ROOT
+from tests.training.in_process import Run
+
+
+@pytest.fixture
+def stored(tiny, tmp_path, monkeypatch):
+    """A working directory with the run, the user's file that began it, an export, and the model folder `tiny`."""
+    shutil.copytree(ROOT / "tests/fixtures/f1cfa88", tmp_path, dirs_exist_ok=True)
+    shutil.copytree(tiny(), tmp_path / "tiny")
+    settings = tmp_path / "run/config.yaml"
+    settings.write_text(settings.read_text().replace("path: tiny", f"path: {tmp_path}/tiny"))
+    monkeypatch.chdir(tmp_path)
+    return tmp_path / "run"
+
+
+@pytest.mark.parametrize("player", ["run:run", "hf:export"])
+def test_it_plays_by_the_rules_and_prompts_that_trained_it(stored, player):
+    game = next(read_traces(stored / "games.jsonl"))
+    (again,) = play(town=player, mafia="run:run@0", seeds=game["seed"], overrides=["local.cache_mb=32"])
+    assert again["rules"] == game["rules"] | {"speaking_order": "announced"}
+    assert next(conversations(again))[1] == next(conversations(game))[1]
+    assert replay_trace(game).outcome == game["outcome"]
+
+
+@pytest.mark.parametrize("file", ["mine.yaml", "run/config.yaml"])
+def test_it_trains_further_and_says_that_it_was_not_probed(stored, tiny, file):
+    run = Run(tiny(), stored.parent / "unused")
+    run.path, run.plan = stored, Plan.of(load_config(file, ["algorithm.total_steps=3"]))
+    assert [line["step"] for line in run.train().metrics] == [1, 2, 3]
+    assert all(game["rules"]["reveal_roles"] for game in run.games)
+    assert run.plan.matchmaker.mixes == ({"auxiliary": 0.5, "random": 0.5},)
+    assert "It was not probed" in list(summary_lines(run.summary, stored))[-1]
+
+
+def test_it_is_exported_and_probed(stored, mafia, report):
+    assert mafia("export", "model", "run", "--out", "again")[0] == 0
+    probes = report("probe", "--player", "run:run", "--seeds", "50:51", "local.cache_mb=32")
+    assert probes["baseline"] == "run:run@0" and probes["rules"]["speaking_order"] == "announced"
