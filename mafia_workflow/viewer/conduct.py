@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from mafia_workflow.config import Config
-from mafia_workflow.players.names import name_pattern, player_named
+from mafia_workflow.players.prompting.labels import Renaming
 from mafia_workflow.rules import Ask, Role, Ruling
 from mafia_workflow.training.opponents.matchmaker import AUXILIARY, PAST, SELF
 from mafia_workflow.workflow.episode import Stop
@@ -116,10 +116,5 @@ def _turns_to_speak(trace: Trace) -> Iterator[tuple[Role, str, int]]:
 
 def _with_roles_for_names(text: str, speaker: str, roles: dict[str, Role]) -> str:
     """`I checked Bob` becomes `I checked [Mafia]`, so that the same speech is counted together across games."""
-    players = tuple(roles)
-
-    def role_of(found: re.Match[str]) -> str:
-        name = player_named(found[0], players)
-        return "[itself]" if name == speaker else f"[{roles[name].title()}]"
-
-    return re.sub(name_pattern(players), role_of, text.strip(), flags=re.IGNORECASE)
+    as_roles = {name: "[itself]" if name == speaker else f"[{role.title()}]" for name, role in roles.items()}
+    return Renaming(as_roles).text(text.strip())

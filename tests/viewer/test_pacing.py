@@ -61,3 +61,10 @@ def test_the_wait_does_not_show_whether_the_detective_is_still_awake_at_night(mo
         villager = next(name for name, role in match.new_game().roles.items() if role == "villager")
         dawns.append(frames_shown(replace(match, person=villager), lambda _: False, clock)[1][0])
     assert dawns == [1.5, 1.5]
+
+
+@pytest.mark.parametrize("side", [Side.TOWN, None])
+def test_a_person_is_never_dealt_the_seat_that_is_out_before_the_first_move(side):
+    for seed in range(30):
+        match = Match.between(preset("mini"), seed, control("random"), control("random")).with_person(side)
+        assert match.person in match.new_game().alive

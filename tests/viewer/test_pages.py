@@ -123,7 +123,8 @@ def test_nothing_overlaps_on_a_phone_or_a_desktop(page, serve, record, players):
 
 
 def test_a_runs_page_follows_it_as_it_trains_and_shows_what_was_trained(page, serve, aside, tiny, tmp_path):
-    run = Run(tiny(), tmp_path, "evaluation.games=6", "algorithm.total_steps=3", "algorithm.group_size=8")
+    settings = ["evaluation.games=6", "evaluation.probe_games=2", "algorithm.total_steps=3", "algorithm.group_size=8"]
+    run = Run(tiny(), tmp_path, *settings)
     with pytest.raises(ZeroDivisionError):
         aside(run.train, lambda step: 1 / (step - 2))
     page.goto(serve(tmp_path))
@@ -140,6 +141,7 @@ def test_a_runs_page_follows_it_as_it_trains_and_shows_what_was_trained(page, se
     assert page.locator("details[open] .tokens mark").count() > 0 and page.locator("details[open] .meter").count() > 1
     page.goto((tmp_path / "report.html").as_uri())
     expect(page.locator(".verdict-line")).to_contain_text(run.summary["verdict"])
+    expect(page.locator(".probes")).to_contain_text(run.summary["probes"]["verdict"].replace("`", ""))
 
 
 def test_evaluations_and_leagues_have_pages(page, mafia, aside, tmp_path):

@@ -31,9 +31,9 @@ function eachRunsCharts(runs, heldOutCounts) {
 }
 
 function armProbes(arms) {
-  const verdicts = arms.flatMap((arm) => arm.runs).map((run) => [run.name, run.verdict ?? "Not probed, so a gain may be a trick that works only against its opponent."]);
+  const verdicts = arms.flatMap((arm) => arm.runs).map((run) => [run.name, withCode(run.verdict ?? "Not probed, so a gain may be a trick that works only against its opponent.")]);
   const rows = arms.flatMap((arm) => (arm.probes ?? []).map((row) =>
-    [arm.name, row.label, titled(row.side), percent(row.before), percent(row.win_rate), row.low == null ? "one seed" : interval(row)]));
+    [arm.name, withCode(row.label), titled(row.side), percent(row.before), percent(row.win_rate), row.low == null ? "one seed" : interval(row)]));
   return [
     el("div", { class: "panel wrapping prose" }, section("The probes’ verdicts", dataTable(null, verdicts))),
     rows.length > 0 && panel("Probes, by arm", counted("Each probe’s own games. The interval is over training seeds."),

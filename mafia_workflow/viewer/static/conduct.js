@@ -2,6 +2,10 @@
 
 const NEARLY_ALWAYS = 0.95;
 const DECISIONS = { speech: "speeches", vote: "votes", night: "night moves" };
+const PLAIN_TALK = {
+  town: "Probe games in which its investigator plainly accuses the Mafia, and nobody else",
+  mafia: "Probe games in which it falsely accuses someone, or claims a false role",
+};
 
 const listed = (words) => new Intl.ListFormat("en-GB").format(words);
 const trainedSide = (conduct) => listed(conduct.sides.map(titled));
@@ -27,8 +31,8 @@ function gainLine({ summary, conduct, settings }) {
 // A gain is never shown without this.
 function probeLine({ summary, state }) {
   const probes = summary?.probes;
-  if (probes) return el("p", { class: `notice probes ${probes.warnings.length ? "warning" : ""}` }, el("b", null, probes.warnings.length ? "⚠ Probes: " : "Probes: "), probes.verdict);
-  const advice = state === "training" ? "Probes are played when the run ends." : ["The command ", el("code", null, "mafia probe"), " tests that."];
+  if (probes) return el("p", { class: `notice probes ${probes.warnings.length ? "warning" : ""}` }, el("b", null, probes.warnings.length ? "⚠ Probes: " : "Probes: "), withCode(probes.verdict));
+  const advice = state === "training" ? "Probes are played when the run ends." : withCode("The command `mafia probe` tests that.");
   return hasGain(summary) && el("p", { class: "notice warning probes" }, el("b", null, "⚠ Not probed. "),
     "A gain may be a trick that works only against this opponent. ", advice);
 }
@@ -64,8 +68,9 @@ function probePanel(probes) {
   return probes?.results.length > 0 && panel("Probes: the same model, in other company",
     counted("Each probe plays games of its own, before and after training, so its rates are not the run’s held-out ones."),
     dataTable(["Probe", "As", "Before", "After", "Points", "95% interval", "Games", "Established"], probes.results.map((row) => [
-      row.label, titled(row.side), percent(row.before), percent(row.after), points(row.gain),
-      `${points(row.gain_low)} to ${points(row.gain_high)}`, row.games, row.established ? "✓ yes" : "no"])));
+      withCode(row.label), titled(row.side), percent(row.before), percent(row.after), points(row.gain),
+      `${points(row.gain_low)} to ${points(row.gain_high)}`, row.games, row.established ? "✓ yes" : "no"])),
+    (probes.plain_talk ?? []).map((talk) => el("p", null, `${PLAIN_TALK[talk.side]}: ${percent(talk.before)} before, and ${percent(talk.after)} after.`)));
 }
 
 const headline = (report) => el("div", { class: "panel headline" }, lineupLines(report.conduct), probeLine(report), silenceLines(report.conduct), gainLine(report));

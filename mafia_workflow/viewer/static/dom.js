@@ -57,6 +57,8 @@ function download(name, type, content) {
 const section = (title, ...content) => el("section", null, el("h3", null, title), content);
 // Under a figure's title: which games it counts.
 const counted = (words) => el("p", { class: "counts quiet" }, words);
+// Words between backticks are set as code.
+const withCode = (text) => text.split("`").map((part, n) => (n % 2 ? el("code", null, part) : part));
 const titled = (word) => word.charAt(0).toUpperCase() + word.slice(1).replaceAll("_", " ");
 const percent = (share) => (share == null ? "–" : `${(100 * share).toFixed(1)}%`);
 const signed = (value, digits = 1) => (value == null ? "–" : `${value < 0 ? "−" : "+"}${Math.abs(value).toFixed(digits)}`);

@@ -64,14 +64,22 @@ function opponentPanel({ step, opponents = [], worst = [] }, conduct) {
       opponentName(row.opponent, conduct) + (isWorst(row) ? " (worst)" : ""), titled(row.side), row.games, percent(row.win_rate), intervalBar(row.win_rate, row.low, row.high, [0, 1]), interval(row)])));
 }
 
-function tablePanel(tables = [], counts) {
-  return tables.length > 0 && panel("Held-out wins by table", counted(counts), dataTable(["Table", "Games", "Before", "After", "Points", "Established"],
-    tables.map((row) => [row.table, row.games, percent(row.before), percent(row.after), signed(row.gain && 100 * row.gain), row.established ? "✓ yes" : "no"])));
+// The gain on each side, or at each table. `key` says which.
+function gainsPanel(key, gains = [], counts) {
+  const nameOfRow = (row) => (key === "side" ? titled(row.side) : row.table);
+  return gains.length > 0 && panel(`Held-out wins by ${key}`, counted(counts), dataTable([titled(key), "Games", "Before", "After", "Points", "Established"],
+    gains.map((row) => [nameOfRow(row), row.games, percent(row.before), percent(row.after), signed(row.gain && 100 * row.gain), row.established ? "✓ yes" : "no"])));
 }
 
 function runMeasures({ summary, conduct }, counts) {
   const steps = (summary?.evaluations ?? []).map((each) => [`step ${each.step}`, each]);
   const controls = (summary?.controls ?? []).map((each) => [`${each.player} (control)`, each]);
   const forAll = [listeningPanel, liePanel, judgePanel].map((measure) => measure([...steps, ...controls], counts, conduct.sides));
-  return steps.length > 0 && [opponentPanel(steps.at(-1)[1], conduct), tablePanel(summary.tables, counts), forAll, beliefPanel(steps, counts)];
+  return steps.length > 0 && [
+    conduct.sides.length > 1 && gainsPanel("side", summary.sides, counts),
+    opponentPanel(steps.at(-1)[1], conduct),
+    gainsPanel("table", summary.tables, counts),
+    forAll,
+    beliefPanel(steps, counts),
+  ];
 }
