@@ -31,7 +31,7 @@ class House:
         self._roster = roster
 
     def seat(self, rules: Rules, seed: int, name: str, place: int, role: Role, edition: int) -> Seated:
-        """Seat a player. A model gets the game's edition of the prompts, unless its training or the operator set one."""
+        """Seat a player. A model gets the game's edition of the prompts, unless a run or the operator set one."""
         spec = self._lineup.players[role.side][0]
         is_given = "edition" in self._lineup.config.workflow_args.model_fields_set
         if not (is_given or stored_edition(spec.source)):
