@@ -22,6 +22,8 @@ PRIVATE_WORDS = (
 )
 _SPEECH_WORDS = ("answer", "speech", "statement", "message", "say", "回答", "答案", "发言")
 _CHOICE_WORDS = ("vote", "target", "choice", "decision", "kill", "check", "protect", "bid", "投票")
+# Fields of an object whose value is yes, no or a name.
+_SWITCHES: tuple[str, ...] = ("overpower", "heal", "poison", "shoot")
 _SPOKEN_ASKS = (Ask.SPEECH, Ask.LAST_WORDS, Ask.FLOOR, Ask.INTERRUPT, Ask.TALK)
 
 # The tags that model families put around their reasoning.
@@ -147,8 +149,8 @@ def _from_object(text: str, spoken: bool) -> Answer | None:
     chosen = " or ".join(fields[key] for key in _CHOICE_WORDS if key in fields)
     # Beside an answer, `name` or `player` may be the one who gives it.
     named = chosen or ("" if said else fields.get("name") or fields.get("player", ""))
-    switches = {verb: fields[verb] for verb in ("overpower", "heal", "poison", "shoot") if verb in fields}
-    if action.lower() in ("overpower", "heal", "poison", "shoot"):
+    switches = {verb: fields[verb] for verb in _SWITCHES if verb in fields}
+    if action.lower() in _SWITCHES:
         switches.setdefault(action.lower(), "yes")
     move = " and ".join(
         f"{verb} {named if value.lower() in ('yes', 'true') else value}"
