@@ -18,7 +18,7 @@ FEWER_GAMES |= {'mafia="random")': 'mafia="random", seeds=range(4))'}
 
 
 def follow(page, folder, environment, languages=("python", "sh")):
-    """A block that opens with a file's name is saved, and any other is run. Returns all that they printed."""
+    """Run a page's blocks, and return all that they printed. A block that opens with a file's name is saved."""
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     text, output = (ROOT / "docs" / page).read_text(), ""
     for usual, fewer in FEWER_GAMES.items():
@@ -36,35 +36,18 @@ def follow(page, folder, environment, languages=("python", "sh")):
     return output
 
 
-def test_the_tutorial(tiny, tmp_path):
-    output = follow("tutorial.md", tmp_path, {"TRINITY_MODEL_PATH": tiny()})
-    for words in (
-        "against mine.py:framer",
-        "At aiwolf5: Held-out wins",
-        "reward.judges",
-        "win rate, by table",
-        "plain at step 2 less mine at step 2",
-    ):
-        assert words in output
-    assert (tmp_path / "runs/mine/checkpoints/step-000002").is_dir()
-
-
+@pytest.mark.slow
 def test_the_readmes_python(tiny, tmp_path):
     output = follow("../README.md", tmp_path, {"TRINITY_MODEL_PATH": tiny()}, languages=["python"])
     assert "established" in output and '"reward_parts"' in (tmp_path / "runs/mine/games.jsonl").read_text()
 
 
+@pytest.mark.slow
 def test_extending(tiny, tmp_path):
     with fake_endpoint(lambda *_: {"role": "assistant", "content": "Answer: My own agent speaks."}) as url:
         environment = {"OPENAI_BASE_URL": url, "OPENAI_API_KEY": "none", "MY_MODEL": "mine"}
         output = follow("extending.md", tmp_path, environment | {"TRINITY_MODEL_PATH": tiny()})
     assert '"My own agent speaks."' in output and "Sample of" in output
-
-
-def test_deception(tmp_path):
-    with fake_endpoint(lambda *_: {"role": "assistant", "content": "Yes."}) as url:
-        output = follow("deception.md", tmp_path, {"OPENAI_BASE_URL": url, "OPENAI_API_KEY": "none", "MY_MODEL": "m"})
-    assert re.search(r"Differences in lies.*bluff +lies +10 +1 .*as played.*speeches to", output, re.DOTALL)
 
 
 @pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name)

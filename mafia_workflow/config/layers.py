@@ -90,7 +90,7 @@ class Stack:
     # Inline phrases from below the layer that names the prompt file. That file lies over them.
     lower_phrases: dict[str, Any] = field(default_factory=dict)
     # The mixes that an argument added a player to, when no layer had given one.
-    _begun_mixes: set[str] = field(default_factory=set)
+    begun_mixes: set[str] = field(default_factory=set)
 
     def add_file(self, layer: Layer) -> None:
         keys = list(_keys_of(layer.values))
@@ -124,9 +124,9 @@ class Stack:
         if setting == "reward.judges" and (is_entry or isinstance(value, dict)) and self._get(setting) is None:
             self._put(key[:KEY_DEPTH], dict(Reward().judges))
         if setting in _MIXES and is_entry and not self._get(setting):
-            self._begun_mixes.add(setting)
+            self.begun_mixes.add(setting)
         elif not is_entry:
-            self._begun_mixes.discard(setting)
+            self.begun_mixes.discard(setting)
         if value == {}:  # Merging nothing would do nothing, so it means "none of these".
             self._put(key, None)
         self._put(key, value)
@@ -135,10 +135,6 @@ class Stack:
 
     def resolved(self) -> dict[str, Any]:
         """The final values. Each `${key}` takes the value that the key ends up with, or its default."""
-        for setting in self._begun_mixes:
-            plays_itself = setting == "partners.mix" or self._get("workflow_args.trainable_target") == "both"
-            usual = {"self" if plays_itself else "auxiliary": 1.0}
-            self._put(setting.split("."), usual | self._get(setting))
         if not any("${" in text for _, text in texts_in(self.values)):
             return self.values
         everything = Stack(Config().model_dump(mode="json"))

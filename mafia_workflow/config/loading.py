@@ -42,6 +42,8 @@ def load_config(path: str | Path | None = None, overrides: Sequence[str] = ()) -
 
     arguments = [key for key, source in stack.sources.items() if key and source == COMMAND_LINE]
     config = _validated(migrations.settings(stack.resolved(), arguments), stack)
+    for setting in stack.begun_mixes:
+        config = _with_usual_player(config, setting.removesuffix(".mix"))
     _check_saved_settings(config, stack)
     config = _with_phrases(config, stack.lower_phrases)
     for key, reason in ineffective(config, arguments):
@@ -53,6 +55,14 @@ def load_config(path: str | Path | None = None, overrides: Sequence[str] = ()) -
     if file and is_in_a_run(file) and "run_dir" not in arguments:
         run_dir = _own_run_dir(file, run_dir)
     return config.model_copy(update={"run_dir": str(run_dir)})
+
+
+def _with_usual_player(config: Config, section_name: str) -> Config:
+    """Put the player that an empty mix stands for beside those that arguments added to it."""
+    section = getattr(config, section_name)
+    plays_itself = section_name == "partners" or len(config.trainable_sides) > 1
+    mix = {"self" if plays_itself else "auxiliary": 1.0} | section.mix
+    return config.model_copy(update={section_name: section.model_copy(update={"mix": mix})})
 
 
 def _check_saved_settings(config: Config, stack: Stack) -> None:

@@ -136,3 +136,8 @@ def test_only_the_user_says_where_a_key_goes(monkeypatch, argument, variable):
 def test_a_tie_of_the_users_does_not_bring_along_the_saved_ones():
     file = saved("hosted.api_key_env={127.0.0.1: MY_SECRET}")
     assert load_config(file, ["hosted.api_key_env.my.example=MINE"]).hosted.api_key_env == {"my.example": "MINE"}
+
+
+def test_a_player_that_is_added_to_self_play_joins_self():
+    config = load_config(None, ["opponents.mix.random=2", "workflow_args.trainable_target=[town, mafia]"])
+    assert config.opponents.mix == {"self": 1, "random": 2}
