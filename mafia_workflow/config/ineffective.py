@@ -32,7 +32,8 @@ def ineffective(config: Config, on_command_line: Collection[str]) -> Iterator[tu
     # A file may serve several backbones, and several runs that extend it. An argument is meant for this run.
     idle_here = _idle_in_this_run(config)
     for key in on_command_line:
-        if reason := idle_here.get(key) or idle_here.get(key.partition(".")[0]):
+        reason = idle_here.get(key) or idle_here.get(key.partition(".")[0], False)
+        if reason:
             yield key, str(reason)
 
 

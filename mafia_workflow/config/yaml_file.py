@@ -26,6 +26,8 @@ PATH_KEYS = (
     "dataset.eval",
 )
 NOT_DECIMAL = re.compile(r"[-+]?(0\d+|\d+(:\d+)+)")
+# Before a key or right after its colon, as in text that was copied from a web page.
+_NO_BREAK_SPACE = re.compile(r"(?m)^(?: *\xa0[ \xa0]*[\w.]+:| *[\w.]+:\xa0)")
 
 
 def read_yaml(path: Path, key_depth: int) -> tuple[dict[str, Any], dict[str, str]]:
@@ -37,6 +39,9 @@ def read_yaml(path: Path, key_depth: int) -> tuple[dict[str, Any], dict[str, str
     # A tab is one level, as wide as the file's own.
     indents = re.findall(r"(?m)^ +(?=[^\s#])", text)
     text = text.expandtabs(min(map(len, indents), default=2))
+    if odd_space := _NO_BREAK_SPACE.search(text):
+        number = text.count("\n", 0, odd_space.end()) + 1
+        raise BadInput(f"{path}, line {number}: YAML cannot read a no-break space here. Type an ordinary space.")
     try:
         _check_size(text, path)
         root = yaml.compose(text, yaml.SafeLoader)

@@ -45,6 +45,8 @@ def test_every_shipped_config_loads_and_survives_being_saved(path, tmp_path, mon
             "seed: 1\nalgorithm:\n  batch_size: 2\n  group_size: 1.5\n  total_steps: 3",
             ["line 4", "algorithm.group_size"],
         ),
+        ("seed: 1\nrun_dir:\xa0runs/a", ["line 2", "no-break space"]),
+        ("lora:\n\xa0\xa0rank: 4", ["line 2", "no-break space"]),
         ("seed: -1", ["line 1", "seed"]),
         ("rules: {players: 21}", ["from 4 to 20"]),
         ("model: {max_reply_tokens: 200000}", ["131072"]),

@@ -67,7 +67,7 @@ class Connection:
             raise Transient("is unreachable.", was_reached=type(error.__cause__).__name__ != "ConnectError") from None
 
     def _open(self) -> openai.AsyncOpenAI:
-        hooks = {"request": [self._set_headers], "response": [self._tell_of_trouble]}
+        hooks: dict[str, list[Any]] = {"request": [self._set_headers], "response": [self._tell_of_trouble]}
         return openai.AsyncOpenAI(
             api_key="none",  # Without one, the client would take OPENAI_API_KEY. `_set_headers` puts in the right one.
             base_url=self._url._replace(query="").geturl(),
