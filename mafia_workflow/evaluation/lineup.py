@@ -3,20 +3,18 @@
 import hashlib
 import json
 import logging
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from mafia_workflow.config import Config, load_config
 from mafia_workflow.config.keys import check_key_has_one_host
 from mafia_workflow.errors import BadInput, nearest
-from mafia_workflow.files import or_shipped
 from mafia_workflow.rules import Role, Side
 from mafia_workflow.rules.roles import SIDE_NAMES
-from mafia_workflow.seeds import read_rows
 from mafia_workflow.workflow.episode import Match
 from mafia_workflow.workflow.specs import PlayerSpec, parse_player, run_config, without_modifiers
+from mafia_workflow.workflow.training_seeds import training_seeds
 
 log = logging.getLogger(__name__)
 
@@ -148,7 +146,7 @@ def _as_given(spec: PlayerSpec, config: Config) -> PlayerSpec:
     if not spec.is_a_model:
         return spec
     given = config.workflow_args.model_dump(exclude_unset=True, include=set(type(spec.style).model_fields))
-    if without_modifiers(spec.label).startswith("hf:"):
+    if without_modifiers(spec.source).startswith("hf:"):
         spec = replace(spec, style=spec.style.model_copy(update=given))
     for name, value in given.items():
         if value != getattr(spec.style, name):
@@ -168,13 +166,9 @@ def side_named(name: str) -> Side:
     return SIDE_NAMES[name.lower()]
 
 
-def warn_of_training_seeds(players: Sequence[str], seeds: Sequence[int]) -> None:
+def warn_of_training_seeds(players: Sequence[str], seeds: Collection[int]) -> None:
+    seeds = seeds if isinstance(seeds, range) else frozenset(seeds)
     for text in players:
-        if without_modifiers(text).startswith("run:") and (run := run_config(text)):
-            # The run's seed file may be on another machine.
-            with suppress(BadInput):
-                rows, _ = read_rows(or_shipped(run.dataset.train), run.dataset.rules_by_row)
-                if shared := len({row.seed for row in rows if row.seed in seeds}):
-                    log.warning(
-                        "%d of these seeds are training seeds of %s, so its result is not held out.", shared, text
-                    )
+        shared = sum(seed in seeds for seed in training_seeds(text))
+        if shared:
+            log.warning("%d of these seeds are training seeds of %s, so its result is not held out.", shared, text)

@@ -36,7 +36,7 @@ def players_for(
 
 
 def _label(trace: Trace, role: Role) -> str:
-    return next(seat["player"] for seat in trace["seats"] if seat["role"] == role)
+    return next(seat.get("source", seat["player"]) for seat in trace["seats"] if seat["role"] == role)
 
 
 def _stored_player(trace: Trace, role: Role) -> str:

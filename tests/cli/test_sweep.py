@@ -21,7 +21,7 @@ def settings(tiny, tmp_path):
         "rules": {"speech": "claims", "discussion_rounds": 0},
         "auxiliary_model": {"path": "random"},
         "algorithm": {"batch_size": 2, "group_size": 2, "total_steps": 2},
-        "evaluation": {"games": 0},
+        "evaluation": {"games": 0, "probe_games": 0},
         "monitors": [],
         "local": {"cache_mb": 32},
     }
@@ -93,7 +93,12 @@ def test_an_exploiter_trains_under_its_targets_rules_and_other_rules_must_be_ask
     mafia, settings, steps, tmp_path
 ):
     target = tmp_path / "town"
-    own = ["algorithm.total_steps=1", "opponents.mix=[bluff]", "algorithm.listening_coefficient=1"]
+    own = [
+        "algorithm.total_steps=1",
+        "opponents.mix=[bluff]",
+        "partners.mix=[trusting]",
+        "algorithm.listening_coefficient=1",
+    ]
     assert mafia("train", "--config", settings, f"run_dir={target}", *own)[0] == 0
     assert "evaluation.games is 0" in mafia("exploit", target)[2]
     status, _, errors = mafia("exploit", target, "evaluation.games=2", "rules.discussion_rounds=1")

@@ -118,8 +118,8 @@ def test_it_plays_on_with_the_games_settings_and_asks_for_those_that_a_trace_lac
         assert settings_in(trace, "hosted.extra_body={user: private}") == played
 
 
-def test_a_run_plays_on_with_the_games_sampling_and_not_its_own(saved_run):
-    (trace,) = play(f"run:{saved_run}", seeds=1000, overrides=["model.temperature=0.3", "local.cache_mb=32"])
+def test_a_run_with_a_short_name_plays_on_with_the_games_sampling_and_not_its_own(saved_run):
+    (trace,) = play(f"random=run:{saved_run}", seeds=1000, overrides=["model.temperature=0.3", "local.cache_mb=32"])
     decision = trace["decisions"][0]
     instead = Action.from_json(decision["action"])
     game, _ = what_if(trace, 0, instead, samples=1, overrides=["local.cache_mb=32"])["games"]

@@ -14,7 +14,7 @@ from mafia_workflow.rules import Action, Game, Move, Role, Rules, replay
 from mafia_workflow.rules.settings import RULES_VERSION
 from mafia_workflow.workflow.episode import Episode
 from mafia_workflow.workflow.traces.trace_shape import flaw
-from mafia_workflow.workflow.traces.trajectory import CallRecord, DecisionRecord, ModelSettings, Trajectory
+from mafia_workflow.workflow.traces.trajectory import CallRecord, DecisionRecord, ModelSettings, Seat, Trajectory
 
 log = logging.getLogger(__name__)
 
@@ -46,7 +46,7 @@ def stored(trajectory: Trajectory) -> Trace:
         "rewards": dict(trajectory.outcome_rewards),
         "rules_version": RULES_VERSION,
         "rules": {field.name: getattr(trajectory.rules, field.name) for field in fields(Rules)},
-        "seats": [seat._asdict() for seat in trajectory.seats],
+        "seats": list(map(_seat, trajectory.seats)),
         "ties": trajectory.ties,
         "orders": trajectory.orders,
         "events": [event.to_json() for event in trajectory.events],
@@ -54,6 +54,10 @@ def stored(trajectory: Trajectory) -> Trace:
         **({"beliefs": beliefs} if beliefs else {}),
         **({"models": list(map(_model, trajectory.models))} if trajectory.models else {}),
     }
+
+
+def _seat(seat: Seat) -> dict[str, Any]:
+    return {name: value for name, value in seat._asdict().items() if value is not None}
 
 
 def _model(settings: ModelSettings) -> dict[str, Any]:

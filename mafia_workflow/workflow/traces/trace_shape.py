@@ -22,6 +22,7 @@ class _Seat(BaseModel):
     role: Role
     player: str
     trainable: bool
+    source: str = ""
 
 
 class _Message(BaseModel):

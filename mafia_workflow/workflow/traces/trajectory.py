@@ -21,6 +21,8 @@ class Seat(NamedTuple):
     role: Role
     player: str
     trainable: bool
+    # What `player` stands for, if it is a short name.
+    source: str | None = None
 
 
 class ModelSettings(NamedTuple):
@@ -92,10 +94,7 @@ class Trajectory:
             seed=match.seed,
             rules=match.rules,
             context=dict(match.context),
-            seats=tuple(
-                Seat(name, role, match.player(name, role).label, role in match.trainable)
-                for name, role in game.roles.items()
-            ),
+            seats=tuple(_seat(match, name, role) for name, role in game.roles.items()),
             stop=episode.stop,
             outcome=game.outcome,
             outage=episode.outage,
@@ -112,6 +111,11 @@ class Trajectory:
             models=_model_settings(match),
             vote_chances=vote_chances(episode) if match.context.get("phase") == RunPhase.TRAIN else {},
         )
+
+
+def _seat(match: Match, name: str, role: Role) -> Seat:
+    spec = match.player(name, role)
+    return Seat(name, role, spec.label, role in match.trainable, spec.unnamed_label)
 
 
 def _model_settings(match: Match) -> tuple[ModelSettings, ...]:
