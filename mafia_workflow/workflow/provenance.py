@@ -25,9 +25,9 @@ _LIBRARIES = ("torch", "transformers", "peft", "agentscope", "ray", "vllm", "tri
 _HIDDEN = "..."
 _ADDRESS = re.compile(r"\b[a-z][a-z0-9+]*://[^\s,}\]`]+", re.IGNORECASE)
 # The folders of a path that begins at a root, at a home, or above the working directory.
-_FOLDERS = re.compile(r"(?<![\w./-])(?:[A-Z]:\\|~[\w-]*/|\.\./|/)(?:[^/\\,:{}\[\]`\n]*[/\\](?=[\w.]))*(?=[\w.])")
+_FOLDERS = re.compile(r"(?<![\w./-])(?:[A-Z]:\\|~[\w-]*/|\.\./|/)(?=\S)(?:[^/\\,:{}\[\]`\n]*[/\\])*(?=[^/\\\s])")
 # These settings are passed on to other programs, and may hold anything.
-_MAY_BE_SECRET = re.compile(r"hosted|trinity|vllm_args", re.IGNORECASE)
+_MAY_BE_SECRET = re.compile(r"^\W*(hosted|trinity)|vllm_args", re.IGNORECASE)
 
 
 def record_start(run_dir: Path) -> None:

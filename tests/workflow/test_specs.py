@@ -39,13 +39,14 @@ def test_azures_version_is_the_one_query_that_an_address_may_have():
 
 
 def test_provenance_has_the_command_without_its_secrets_addresses_and_paths(tmp_path, monkeypatch):
-    arguments = ["train", "--config", "/home/ada lovelace/private/mine.yaml", "seed=3", "run_dir=runs/a"]
+    arguments = ["train", "--config", "/home/ada lovelace/private/mine.yaml", "backbone=trinity", "run_dir=runs/a"]
     arguments += ["model.path=Qwen/Qwen3-4B", "dataset.train=../private/a.jsonl", "reward.judges={~/private/j.py:f: 1}"]
     arguments += ["auxiliary_model.path=openai:m@https://private.test/v1", "hosted.extra_body={token: private}"]
     monkeypatch.setattr(sys, "argv", ["/home/ada/private/bin/mafia", *arguments])
     record_start(tmp_path)
     rows = dict(provenance_rows(tmp_path))
-    assert rows["Command"].startswith("mafia train --config .../mine.yaml seed=3 run_dir=runs/a model.path=Qwen/Qwen3")
+    assert rows["Command"].startswith("mafia train --config .../mine.yaml backbone=trinity run_dir=runs/a model.")
+    assert "model.path=Qwen/Qwen3-4B" in rows["Command"]
     assert "torch 2." in rows["Libraries"] and "cores" in rows["Hardware"] and "mafia-workflow" in rows["Package"]
     stored = (tmp_path / "provenance.json").read_text()
     assert "private" not in stored and "lovelace" not in stored
