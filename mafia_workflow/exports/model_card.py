@@ -101,14 +101,19 @@ def _results(run_dir: Path, config: Config, step: int) -> list[str]:
     probes = _read(run_dir / "summary.json").get("probes")
     is_probed = probes and probes["player"].endswith(f"@{step}")
     players = {"Before training": by_step.get(0) if is_probed else None, "This model": by_step[step]}
-    players |= {f"The control `{each['player']}`": each for each in held_out["controls"]}
+    if len(config.trainable_sides) > 1:
+        # Town's and Mafia's wins together say nothing about either. The probes give each side's.
+        players = {} if is_probed else {"This model, with its two sides pooled": by_step[step]}
+    for control in held_out["controls"]:
+        side = f" as {control['side'].title()}" if "side" in control else ""
+        players[f"The control `{control['player']}`{side}"] = control
     rows = [
         (name, row["games"], f"{row['win_rate']:.1%}", f"{row['low']:.1%} to {row['high']:.1%}")
         for name, row in players.items()
         if row and row["games"]
     ]
     opponent = last_name(config.auxiliary_model.path) if config.auxiliary_model.path else "the frozen base model"
-    results = [f"Against {opponent}.", _table(("Player", "Games", "Wins", "95% interval"), rows)]
+    results = [f"Against {opponent}.", _table(("Player", "Games", "Wins", "95% interval"), rows)] if rows else []
     if probes and is_probed:
         return [shareable(probes["verdict"]), *results, "### Probes", _probe_table(probes["results"])]
     return [

@@ -50,9 +50,6 @@ def names_trained_weights(model_path: str) -> bool:
     return model_path.startswith("run:") or is_adapter_folder(model_path)
 
 
-needs_merging = names_trained_weights
-
-
 def is_in_a_run(model: str) -> bool:
     folders = Path(model).resolve().parents if Path(model).is_dir() else ()
     return any((folder / "config.yaml").is_file() and (folder / "checkpoints").is_dir() for folder in folders)
@@ -89,13 +86,6 @@ def base_of_run(run_dir: Path) -> str:
         # A run that kept no copy of the adapter has trained on the adapter's bare base.
         path, _ = adapter_in(path)
     return as_recorded(path, run_dir)
-
-
-def base_model(run_dir: Path, model_path: str) -> str:
-    merged = run_dir.absolute() / INITIAL_MODEL
-    if (run_dir / "held_out.json").exists() or (run_dir / "base.json").exists():
-        return base_of_run(run_dir)
-    return str(merged) if needs_merging(model_path) else model_path
 
 
 def adapter_in(path: str) -> tuple[str, Adapter]:

@@ -130,7 +130,7 @@ def card_of(folder):
     return " ".join((folder / "README.md").read_text().split())
 
 
-@pytest.mark.parametrize("rank", [2])
+@pytest.mark.parametrize("rank", [64, 2], ids=["from its adapter", "from a merged model"])
 def test_a_continued_runs_export_needs_no_run_folder_and_tells_all_its_training(mafia, runs, tiny, tmp_path, rank):
     (tmp_path / "seeds.jsonl").write_text('{"seed": 777777}\n')
     settings = ["workflow_args.decisions=[vote,speech,night]", "algorithm.total_steps=1", "algorithm.batch_size=1"]

@@ -1,44 +1,82 @@
 """`model.path` as an adapter, a checkpoint or a run."""
 
+import json
 import shutil
 
 import pytest
+import torch
+from peft import PeftModel
+from transformers import AutoModelForCausalLM
 
+from mafia_workflow import play
 from mafia_workflow.backbones.trinity.settings.translation import translate
 from mafia_workflow.config import load_config
 from mafia_workflow.errors import BadInput
 from mafia_workflow.training.plan import Plan
-from mafia_workflow.workflow.traces.trace import read_traces
 from tests.support import ROOT
-from tests.training.in_process import Run
+from tests.training.in_process import Run, outcome_of
 
-STYLE = ["workflow_args.prompt=compact", "workflow_args.answer=choice", "rules.speech=claims"]
-
-
-@pytest.fixture
-def logprobs(report, tmp_path_factory):
-    def of(player):
-        out = tmp_path_factory.mktemp("games") / "games"
-        report("play", "--town", player, "--seeds", "0:2", "--out", out, "local.cache_mb=32")
-        return [d["call"]["logprob"] for game in read_traces(out) for d in game["decisions"] if d["call"]]
-
-    return of
+EVERY_SEAT = ["workflow_args.decisions=[vote,speech,night]", "auxiliary_model.path=null"]
+SHORT = ["algorithm.total_steps=1", "algorithm.batch_size=1", "algorithm.group_size=2", "rules.max_days=1"]
 
 
-@pytest.mark.parametrize("form", ["export", "checkpoint", "run"])
-def test_a_run_continues_from_those_weights_and_needs_them_no_longer(saved_run, tmp_path, mafia, logprobs, form):
+def logprobs(player):
+    (trace,) = play(player, overrides=["local.cache_mb=32", "rules.max_days=1"])
+    return [decision["call"]["logprob"] for decision in trace["decisions"] if decision["call"]]
+
+
+@pytest.mark.parametrize(
+    ("form", "rank", "kept_as"),
+    [("export", 64, "initial_adapter"), ("checkpoint", 2, "initial_model"), ("run", 64, "initial_adapter")],
+)
+def test_a_run_continues_from_those_weights_and_needs_them_no_longer(saved_run, tmp_path, mafia, form, rank, kept_as):
     source = shutil.copytree(saved_run, tmp_path / "source")
     assert mafia("export", "model", f"{source}@1", "--out", source / "export")[0] == 0
     path = {"export": source / "export", "checkpoint": source / "checkpoints/step-000001", "run": f"run:{source}@1"}
-    settings = ["workflow_args.decisions=[vote,speech,night]", "auxiliary_model.path=null", "lora.rank=4"]
-    run = Run(path[form], tmp_path / "run", *settings, "algorithm.kl_coefficient=0.1", "algorithm.total_steps=1")
-    run.train()
-    assert run.plan.matchmaker.auxiliary.model == run.plan.matchmaker.policy.model
-    assert run.metrics[0]["kl"] == pytest.approx(0, abs=1e-6)
+    settings = [*EVERY_SEAT, *SHORT, f"lora.rank={rank}", "lora.alpha=3", "algorithm.kl_coefficient=0.1"]
+    run = Run(path[form], tmp_path / "run", *settings, "warm_start=null", "algorithm.learning_rate=1e-9").train()
+    policy, auxiliary = run.plan.matchmaker.policy, run.plan.matchmaker.auxiliary
+    assert (auxiliary.model, auxiliary.adapter) == (policy.model, policy.adapter)
+    assert [path.name for path in run.path.glob("initial_*")] == [kept_as]
     shutil.rmtree(source)
     moved = run.path.rename(tmp_path / "moved")
-    assert logprobs(f"run:{moved}@0") == pytest.approx(logprobs(f"run:{saved_run}@1"), abs=1e-3)
-    assert logprobs(f"run:{moved}@0") != pytest.approx(logprobs(f"run:{saved_run}@0"), abs=1e-3)
+    trained = pytest.approx(logprobs(f"run:{saved_run}@1"), abs=1e-3)
+    assert logprobs(f"run:{moved}@0") == trained
+    assert logprobs(f"run:{moved}@1") == trained
+    assert logprobs(f"run:{saved_run}@0") != trained
+
+
+def test_a_small_update_survives_continuing_in_bfloat16(tiny, tmp_path):
+    half = [*SHORT, "local.dtype=bfloat16", "warm_start={control: random, steps: 1}"]
+    first = Run(tiny(), tmp_path / "first", *half, "algorithm.learning_rate=1e-5").train()
+    second = Run(f"run:{first.path}@1", tmp_path / "second", *half, "algorithm.learning_rate=1e-12").train()
+
+    def logits(run=None):
+        model = AutoModelForCausalLM.from_pretrained(tiny(), dtype="bfloat16").double()
+        model = PeftModel.from_pretrained(model, run.path / "checkpoints/step-000001") if run else model
+        return model(torch.arange(100)[None]).logits
+
+    update = logits(first) - logits()
+    assert update.abs().max() > 1e-5
+    assert (logits(second) - logits() - update).norm() < 0.01 * update.norm()
+
+
+@pytest.mark.parametrize("rank", [64, 2], ids=["from its adapter", "from a merged model"])
+def test_a_continued_run_resumes_without_its_source_and_keeps_its_kl_reference(saved_run, tmp_path, rank):
+    source = shutil.copytree(saved_run, tmp_path / "source")
+    settings = [f"lora.rank={rank}", "algorithm.kl_coefficient=0.1", "algorithm.estimator=reinforce", *SHORT]
+    settings += ["algorithm.entropy_coefficient=0.5"]
+
+    def train(name, steps):
+        return Run(f"run:{source}", tmp_path / name, *settings, f"algorithm.total_steps={steps}").train()
+
+    steady = train("steady", 2)
+    train("resumed", 1)
+    shutil.rmtree(source)
+    resumed = train("resumed", 2)
+    assert steady.metrics[0]["kl"] == pytest.approx(0, abs=1e-6) and steady.metrics[1]["kl"] > 0
+    assert outcome_of(resumed.path)["figures"] == outcome_of(steady.path)["figures"]
+    assert len(json.loads((resumed.path / "provenance.json").read_text())["starts"]) == 2
 
 
 def test_trinity_gets_the_merged_model_for_the_policy_and_the_auxiliary(saved_run, tmp_path):
@@ -50,16 +88,3 @@ def test_trinity_gets_the_merged_model_for_the_policy_and_the_auxiliary(saved_ru
     assert settings["model"]["model_path"] == auxiliary["model_path"] == str(tmp_path / "initial_model")
     with pytest.raises(BadInput, match="Tinker service starts only"):
         translated("configs/cluster_tinker.yaml")
-
-
-def test_an_exported_adapter_plays_with_its_weights(saved_run, tiny, tmp_path, mafia, logprobs):
-    mafia("export", "model", saved_run, "--out", tmp_path / "adapter")
-    mafia("export", "model", saved_run, "--out", tmp_path / "merged", "--merge")
-
-    def first(player):
-        out = tmp_path / f"{len(list(tmp_path.iterdir()))}"
-        mafia("play", "--town", f"hf:{player}", "--out", out, *STYLE, "local.cache_mb=32")
-        return next(d["call"]["logprob"] for d in next(read_traces(out))["decisions"] if d["call"])
-
-    assert first(tmp_path / "adapter") == pytest.approx(first(tmp_path / "merged"), abs=1e-3)
-    assert first(tmp_path / "adapter") != pytest.approx(first(tiny()), abs=1e-3)
