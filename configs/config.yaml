@@ -25,7 +25,7 @@ rules:
 
 model:
   path: HuggingFaceTB/SmolLM2-135M-Instruct
-  temperature: 1.5
+  temperature: 2
   max_reply_tokens: 48
 
 auxiliary_model:
@@ -34,11 +34,11 @@ auxiliary_model:
 # A mimic is the model itself as a Mafia that is shown a Villager's view, so only a true report exposes it.
 # Each player here meets the side that it can play against: `trusting` is a Town.
 opponents:
-  mix: {"mimic:self": 6, "impostor:self": 1, random: 1, trusting: 8}
+  mix: {"mimic:self": 5, "impostor:self": 1, random: 3, auxiliary: 1, trusting: 6}
 
 # In some groups a script that knows only plain words takes one of Town's roles, so a private code loses.
 partners:
-  mix: {self: 4, trusting: 6}
+  mix: {self: 2, trusting: 6, auxiliary: 2}
 
 lora:
   rank: 8
@@ -47,13 +47,13 @@ lora:
 algorithm:
   estimator: expected
   group_size: 4
-  batch_size: 18
+  batch_size: 16
   learning_rate: 1.0e-3
-  entropy_coefficient: 0.05
-  total_steps: 50
+  kl_coefficient: 0.03
+  total_steps: 45
   anneal_steps: 15
-  save_interval_steps: 10
-  eval_interval_steps: 50
+  save_interval_steps: 15
+  eval_interval_steps: 45
 
 evaluation:
   games: 100

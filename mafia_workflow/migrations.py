@@ -9,6 +9,9 @@ from typing import Any
 from mafia_workflow.rules import Role, Side
 from mafia_workflow.rules.roles import SIDE_NAMES
 
+# A checkpoint notes the version of the loss that trained it.
+LOSS_VERSION = 3
+
 # Settings that came after the first release, each with the value that gives the behaviour from before it.
 _ADDED_SETTINGS: dict[str, Any] = {
     "dataset.shuffle": False,
@@ -98,6 +101,22 @@ def earlier_rules(preset: str, preset_edition: int) -> dict[str, Any]:
 def progress(stored: dict[str, Any]) -> dict[str, Any]:
     """Fill in what an earlier release did not write into a checkpoint's progress.json."""
     return {"edition": 1, "loss_version": 1, "code_sha256": {}} | stored
+
+
+def loss_corrections(loss_version: int, settings: dict[str, Any]) -> list[str]:
+    """How today's loss differs from an earlier version's, for a run with these settings."""
+    algorithm, local = settings["algorithm"], settings["local"]
+    corrections = []
+    if loss_version < 2:
+        if algorithm["length_normalisation"]:
+            corrections.append("length_normalisation no longer shrinks the policy term against the others")
+        if algorithm["listening_coefficient"] and settings["model"]["temperature"] != 1:
+            corrections.append("the listening loss is at temperature 1, as beliefs are")
+        if settings["backbone"] == "trinity" or (local["overlap"] and local["engine"] != "vllm"):
+            corrections.append("importance weights correct for the sampler on every backbone")
+    if loss_version < 3 and (algorithm["kl_coefficient"] or algorithm["entropy_coefficient"]):
+        corrections.append("a group with equal rewards now gets the KL and entropy terms")
+    return corrections
 
 
 def _section(values: dict[str, Any], name: str) -> dict[str, Any]:

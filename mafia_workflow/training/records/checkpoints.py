@@ -10,7 +10,6 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from mafia_workflow.algorithms.corrections import LOSS_VERSION, corrections
 from mafia_workflow.checkpoint_format import (
     PROGRESS,
     damage,
@@ -21,6 +20,7 @@ from mafia_workflow.checkpoint_format import (
     step_folder,
 )
 from mafia_workflow.errors import BadInput
+from mafia_workflow.migrations import LOSS_VERSION, loss_corrections
 from mafia_workflow.training.backbone import Backbone
 from mafia_workflow.training.opponents.mixes import PAST
 from mafia_workflow.training.plan import Plan
@@ -126,9 +126,8 @@ class Checkpoints:
                 log.warning(
                     "The file of %s has changed since step %d. Earlier results are of the old code.", name, step
                 )
-        if progress["loss_version"] < LOSS_VERSION:
-            for correction in corrections(self._plan.config):
-                log.warning("This release corrects the loss that this run began with: %s.", correction)
+        for correction in loss_corrections(progress["loss_version"], self._plan.config.model_dump()):
+            log.warning("This release corrects the loss that this run began with: %s.", correction)
         if step > self._plan.config.last_step:
             raise BadInput(f"algorithm.total_steps: {self._path} has already reached step {step}.")
         for name, length in position.lengths.items():
