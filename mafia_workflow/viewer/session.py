@@ -75,7 +75,7 @@ class _Watched:
             return None
         waited = time.monotonic() - asked_at
         if self.failure and waited > self.pacer.pace:
-            return f"{self.failure} Trying again…"
+            return f"{self.failure.rstrip('.')}. Trying again…"
         if waited > self.pacer.pace + _LATE_SECONDS:
             return f"{self.spec.label} has not answered for {waited // _LATE_SECONDS * _LATE_SECONDS:g} seconds."
         return None

@@ -271,3 +271,5 @@ def test_the_question_is_seen_with_the_last_speeches_and_the_log_keeps_a_readers
     speak()
     for seen in (page.locator(".log li").last, page.locator(".turn")):
         expect(seen).to_be_in_viewport(ratio=0.9)
+    page.set_viewport_size({"width": 390, "height": 560})
+    expect(page.locator(".log li").last).to_be_in_viewport(ratio=0.9)

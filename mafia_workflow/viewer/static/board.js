@@ -15,6 +15,13 @@ class Board {
     this.suspicion = el("section", { class: "suspicion panel", hidden: true });
     this.element = el("div", { class: "board" }, this.scene, this.log, this.inspector, this.suspicion);
     new ResizeObserver(() => this.stage.clientWidth !== this.width && requestAnimationFrame(() => this.drawStage())).observe(this.stage);
+    // Turning a phone changes the log's size, and must not take its end out of view.
+    this.log.addEventListener("scroll", () => { this.isFollowing = this.isAtEndOfLog(); });
+    new ResizeObserver(() => this.isFollowing && this.log.scrollTo(0, this.log.scrollHeight)).observe(this.log);
+  }
+
+  isAtEndOfLog() {
+    return this.log.scrollTop + this.log.clientHeight >= this.log.scrollHeight - LOG_END_PIXELS;
   }
 
   // `marked` is the place in the log of the first decision that differs from the game beside it.
@@ -64,11 +71,11 @@ class Board {
     ];
     // The log follows the game only while its end is in view. A reader who has scrolled up keeps their place.
     const place = this.log.scrollTop;
-    const isFollowing = isAnotherGame || place + this.log.clientHeight >= this.log.scrollHeight - LOG_END_PIXELS;
+    this.isFollowing = isAnotherGame || this.isAtEndOfLog();
     fill(this.log, events.map((event) => el("li", {
       class: looks(event).filter(Boolean).map((name) => `is-${name}`).join(" "),
       onclick: () => this.onStep?.(event.at),
     }, tags(event), eventInWords(event), moving.has(event.at) && movementTag(moving.get(event.at)))));
-    this.log.scrollTop = isFollowing ? this.log.scrollHeight : place;
+    this.log.scrollTop = this.isFollowing ? this.log.scrollHeight : place;
   }
 }
