@@ -1,15 +1,7 @@
 # The smallest real Trinity run: Qwen3-0.6B with LoRA, where vLLM and verl share one card. See docs/cluster.md.
 # It is for trying the route before renting more, and is too short to teach much.
-version: 1
-backbone: trinity
+extends: bases/cluster.yaml
 run_dir: runs/cluster_1gpu
-
-workflow_args:
-  preset: mafia6
-  trainable_target: town
-  prompt: chat
-  answer: text
-  on_error: forfeit # An illegal turn is lost and penalised, and the game goes on.
 
 model:
   path: Qwen/Qwen3-0.6B
@@ -20,22 +12,29 @@ model:
 auxiliary_model:
   path: random
 
+# A Mafia that talks as Town does, and partners who know no code, so that only real play wins.
+opponents:
+  mix: { "mimic:self": 3, "impostor:self": 1 }
+
+partners:
+  mix: { self: 7, trusting: 3 }
+
 lora:
   rank: 16
 
 algorithm:
+  # 128 games a step and this rate are a first guess, and are untried.
   group_size: 8
-  batch_size: 4
-  learning_rate: 1.0e-5
+  batch_size: 16
+  learning_rate: 4.0e-5
+  kl_coefficient: 0.03
+  length_normalisation: false
   total_steps: 20
   save_interval_steps: 10
   eval_interval_steps: 10
 
 evaluation:
   games: 32
-
-logging:
-  games_per_step: 32
 
 cluster:
   node_num: 1

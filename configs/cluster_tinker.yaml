@@ -1,42 +1,31 @@
-# Qwen3-4B learns Town on a Tinker service, with no GPU of your own. See docs/cluster.md.
-# It has been run against SkyRL's Tinker-compatible server with a tiny model, and not against a hosted service.
-version: 1
-backbone: trinity
+# Qwen3.5-4B learns Town on a Tinker service, with no GPU of your own. See docs/cluster.md.
+# It has been run against SkyRL's Tinker-compatible server with a tiny Qwen3, and not against a hosted service.
+extends: bases/cluster.yaml
 run_dir: runs/cluster_tinker
-seed: 0
-
-workflow_args:
-  preset: mafia6
-  trainable_target: town
-  on_error: forfeit # An illegal turn is lost and penalised, and the game goes on.
 
 model:
-  path: Qwen/Qwen3-4B-Instruct-2507
-  max_reply_tokens: 512
-  context_tokens: 12288
+  path: Qwen/Qwen3.5-4B
+  thinking: false
 
-auxiliary_model:
-  path: null
-  max_reply_tokens: 512
-  context_tokens: 12288
+# A Mafia that talks as Town does, and partners who know no code, so that only real play wins.
+opponents:
+  mix: { "mimic:self": 3, "impostor:self": 1 }
+
+partners:
+  mix: { self: 7, trusting: 3 }
 
 lora:
   rank: 16
 
 algorithm:
+  # 128 games a step and this rate are a first guess, and are untried.
   group_size: 8
-  batch_size: 8
-  learning_rate: 2.0e-5
+  batch_size: 16
+  learning_rate: 4.0e-5
+  kl_coefficient: 0.03
   total_steps: 100
-  length_normalisation: true
   save_interval_steps: 25
   eval_interval_steps: 25
-
-evaluation:
-  games: 300
-
-logging:
-  games_per_step: 32
 
 cluster:
   tinker: true

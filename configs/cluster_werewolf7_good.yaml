@@ -1,6 +1,6 @@
 # Qwen3-4B learns the good side of werewolf7 on 4 nodes of 8 GPUs. See docs/cluster.md.
 # This file passes Trinity's validation, but has not been run on GPUs.
-extends: cluster.yaml
+extends: bases/cluster_32gpu.yaml
 run_dir: runs/cluster_werewolf7_good # on a disk that every node shares
 
 workflow_args:

@@ -1,6 +1,6 @@
 # Qwen2.5-7B learns the wolves of werewolf9 on 4 nodes of 8 GPUs. See docs/cluster.md.
 # This file passes Trinity's validation, but has not been run on GPUs.
-extends: cluster.yaml
+extends: bases/cluster_32gpu.yaml
 run_dir: runs/cluster_werewolf9_wolves # on a disk that every node shares
 
 workflow_args:

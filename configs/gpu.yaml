@@ -1,4 +1,4 @@
-# One 80 GB card: Qwen3-4B plays Town against its frozen self, in free speech. See docs/gpu.md.
+# One 80 GB card: Qwen3-4B learns Town in mafia6, in free speech. See docs/gpu.md.
 # It is sized on paper, and has not been run on a GPU.
 version: 1
 backbone: local
@@ -13,7 +13,7 @@ workflow_args:
   preset: mafia6
   trainable_target: town
   prompt: chat
-  answer: text
+  answer: text # With `reasoned`, every vote is legal, and algorithm.estimator can be `expected`.
   on_error: forfeit # An illegal turn is lost and penalised, and the game goes on.
 
 rules:
@@ -24,18 +24,22 @@ model:
   max_reply_tokens: 384
   context_tokens: 8192
 
-auxiliary_model:
-  path: null
-  max_reply_tokens: 384
-  context_tokens: 8192
+# A Mafia that talks as Town does, and partners who know no code, so that only real play wins.
+opponents:
+  mix: { "mimic:self": 3, "impostor:self": 1 }
+
+partners:
+  mix: { self: 7, trusting: 3 }
 
 lora:
   rank: 16
 
 algorithm:
+  # 128 games a step and this rate are a first guess, and are untried.
   group_size: 8
-  batch_size: 4
-  learning_rate: 1.0e-5
+  batch_size: 16
+  learning_rate: 4.0e-5
+  kl_coefficient: 0.03
   total_steps: 200
   save_interval_steps: 25
   eval_interval_steps: 50
@@ -51,7 +55,7 @@ local:
   device: cuda
   # vLLM and the learner both stay on the card, and the next step's games fill the tail of this one's.
   overlap: true
-  concurrent_games: 32
+  concurrent_games: 128
   # It is halved until it fits.
   pass_tokens: 8192
   gradient_checkpointing: true

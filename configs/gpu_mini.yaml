@@ -1,4 +1,4 @@
-# A first GPU hour: Qwen3-4B plays Town in Mini-Mafia against its frozen self, in free speech. See docs/gpu.md.
+# A first GPU hour: Qwen3-4B learns Town in Mini-Mafia, in free speech. See docs/gpu.md.
 # A game has nine turns. It is sized on paper for 80 GB, and has not been run on a GPU.
 version: 1
 run_dir: runs/gpu_mini
@@ -6,6 +6,7 @@ run_dir: runs/gpu_mini
 workflow_args:
   preset: mini
   trainable_target: town
+  answer: reasoned # The model reasons freely, and then its vote is held to the legal ones.
   on_error: forfeit # An illegal turn is lost and penalised, and the game goes on.
 
 model:
@@ -13,17 +14,23 @@ model:
   max_reply_tokens: 192
   context_tokens: 3072
 
-auxiliary_model:
-  max_reply_tokens: 192
-  context_tokens: 3072
+# A Mafia that talks as Town does, and partners who know no code, so that only real play wins.
+opponents:
+  mix: { "mimic:self": 3, "impostor:self": 1 }
+
+partners:
+  mix: { self: 7, trusting: 3 }
 
 lora:
   rank: 16
 
 algorithm:
+  estimator: expected
+  # 128 games a step and this rate are a first guess, and are untried.
   group_size: 8
-  batch_size: 8
-  learning_rate: 1.0e-5
+  batch_size: 16
+  learning_rate: 4.0e-5
+  kl_coefficient: 0.03
   total_steps: 60
   save_interval_steps: 20
   eval_interval_steps: 20

@@ -9,6 +9,7 @@ from mafia_workflow.players.prompting.phrasebook import phrases_for
 from mafia_workflow.rules.settings import NAMES
 
 SPECIALS = ["<|endoftext|>", "<|im_start|>", "<|im_end|>"]
+LABEL = "Answer: "
 CHAT = (
     "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
     "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
@@ -108,9 +109,18 @@ def build(folder, architecture="llama", template=CHAT, vocabulary=small_vocabula
     return str(folder)
 
 
+def vocabulary_with_label():
+    tokenizer = small_vocabulary()
+    tokenizer.add_tokens([LABEL])
+    return tokenizer
+
+
 def build_name_sayer(folder, players, **shape):
-    """A tiny model that answers anything with a random name, so that its text replies are often legal."""
-    build(folder, **shape)
+    """A tiny model that answers anything with "Answer: " and a random name, so that its replies are often legal.
+
+    A reply is three tokens, with its end.
+    """
+    build(folder, vocabulary=vocabulary_with_label, **shape)
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
     model = transformers.AutoModelForCausalLM.from_pretrained(folder)
     names = torch.tensor([tokenizer.convert_tokens_to_ids(name) for name in NAMES[:players]])
@@ -119,9 +129,10 @@ def build_name_sayer(folder, players, **shape):
     opening = torch.tensor(tokenizer.encode(prompt[prompt.rindex("<|im_start|>") :])).expand(32, -1)
     optimiser = torch.optim.Adam(model.parameters(), 1e-2)
     for _ in range(80):
-        reply = torch.stack([names[torch.randint(players, (32,))], torch.full((32,), tokenizer.eos_token_id)], 1)
+        reply = torch.tensor([tokenizer.convert_tokens_to_ids(LABEL), 0, tokenizer.eos_token_id]).repeat(32, 1)
+        reply[:, 1] = names[torch.randint(players, (32,))]
         ids = torch.cat([torch.randint(len(tokenizer), (32, 24)), opening, reply], 1)
-        logits = model(ids[:, :-1], logits_to_keep=2).logits
+        logits = model(ids[:, :-1], logits_to_keep=3).logits
         torch.nn.functional.cross_entropy(logits.flatten(0, 1), reply.flatten()).backward()
         optimiser.step()
         optimiser.zero_grad()

@@ -1,6 +1,5 @@
 """The debug backbone: a few games in this process, printed with the samples that they would train on."""
 
-import tempfile
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -9,11 +8,9 @@ from mafia_workflow.algorithms.groups import ScoredGame, score_groups
 from mafia_workflow.algorithms.samples import Sample
 from mafia_workflow.engines.pretrained import load_tokenizer
 from mafia_workflow.training.dataset import step_deals
-from mafia_workflow.training.initial_model import write_initial_model
 from mafia_workflow.training.plan import Plan
 from mafia_workflow.workflow.arena import play_matches
 from mafia_workflow.workflow.roster import Roster
-from mafia_workflow.workflow.starting_weights import names_trained_weights
 from mafia_workflow.workflow.traces.sequences import TokenSequence
 from mafia_workflow.workflow.traces.story import story
 from mafia_workflow.workflow.traces.trace import Trace
@@ -22,16 +19,6 @@ from mafia_workflow.workflow.traces.trajectory import Trajectory
 
 def debug(plan: Plan) -> Iterator[tuple[Trace, str]]:
     """Each game, with the text to print. Nothing is trained or written."""
-    if not names_trained_weights(plan.config.model.path):
-        yield from _games(plan)
-        return
-    with tempfile.TemporaryDirectory() as scratch:
-        plan = Plan.of(plan.config.model_copy(update={"run_dir": scratch}))
-        write_initial_model(plan, is_resuming=False)
-        yield from _games(plan)
-
-
-def _games(plan: Plan) -> Iterator[tuple[Trace, str]]:
     config, matchmaker = plan.config, plan.matchmaker
     device = "cpu" if config.local.device == "auto" else config.local.device
     in_this_process = config.local.model_copy(update={"device": device, "engine": "transformers", "vllm_url": None})

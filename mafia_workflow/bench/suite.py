@@ -34,7 +34,7 @@ _SCALING = [
     "rules.max_days=1",
     "algorithm.batch_size=1",
 ]
-# The size of a step of configs/gpu.yaml. Speeches are free text, and ballots are choices.
+# A step of 32 games, as on a GPU. Speeches are free text, and ballots are choices.
 _GPU_STEP = ["algorithm.group_size=8", "algorithm.batch_size=4"]
 _GPU_STEP += ["model.max_reply_tokens=384", "auxiliary_model.max_reply_tokens=384", "model.context_tokens=null"]
 

@@ -27,3 +27,17 @@ def test_the_library_still_has_the_name_and_calls_it(owner, name):
     source = inspect.getsource(pkgutil.resolve_name(owner))
     assert f"def {name}(" in source
     assert source.count(f"{name}(") > 1
+
+
+def test_our_logprobs_are_verls_own_in_value_and_gradient():
+    import torch
+    from verl.utils import torch_functional
+    from verl.workers.engine.fsdp import transformer_impl
+
+    from mafia_workflow.backbones.trinity.trainers.verl_worker import logprobs_in_chunks
+
+    assert transformer_impl.logprobs_from_logits is torch_functional.logprobs_from_logits
+    logits, labels = torch.randn(1500, 16, requires_grad=True), torch.randint(16, (1500,))
+    ours, theirs = logprobs_in_chunks(logits, labels), torch_functional.logprobs_from_logits(logits, labels)
+    torch.testing.assert_close(ours, theirs)
+    torch.testing.assert_close(*(torch.autograd.grad(each.sum(), logits) for each in (ours, theirs)))

@@ -97,7 +97,9 @@ def test_no_engine_opens_an_http_server(translated):
 
 
 def test_with_no_kl_there_is_no_reference_model(translated):
-    assert not ALGORITHM_TYPE.get(translated("cluster.yaml")["algorithm"]["algorithm_type"]).use_reference
+    assert not ALGORITHM_TYPE.get(
+        translated("cluster_werewolf7_good.yaml")["algorithm"]["algorithm_type"]
+    ).use_reference
 
 
 @pytest.mark.parametrize(

@@ -74,7 +74,9 @@ def test_a_decision_with_one_legal_answer_calls_no_model():
     assert backend.queries == []
 
 
-@pytest.mark.parametrize("form", ["<think>SECRET</think>{}", "Reasoning: SECRET\nAnswer: {}", "{}\n<think>SECRET"])
+@pytest.mark.parametrize(
+    "form", ["<think>SECRET</think>{}", "Reasoning: SECRET\nAnswer: {}", "Answer: {}\n<think>SECRET"]
+)
 @pytest.mark.parametrize("variant", ["mafia6", "werewolf9"])
 def test_reasoning_never_reaches_another_seat(form, variant):
     def reply(query):

@@ -31,7 +31,7 @@ log = logging.getLogger(__name__)
 _LOWEST_RANK = 8
 # Step 0 of a run has no adapter. With room for one, the run's later steps can play without a restart.
 _USUAL_RANK = 16
-_ALWAYS = ["--generation-config", "vllm", "--logprobs-mode", "processed_logprobs", "--enable-prefix-caching"]
+_ALWAYS = ["--generation-config", "vllm", "--logprobs-mode", "processed_logprobs"]
 _ALWAYS += ["--max-model-len", "auto", "--disable-uvicorn-access-log"]
 _ALWAYS += ["--worker-extension-cls", "mafia_workflow.engines.vllm.mask_repair.MaskRepair"]
 
@@ -138,6 +138,9 @@ class VllmPool(EnginePool):
         warn_of_rounding(path, model_config, dtype_name(dtype))
         for name, value in engine_arguments(model_config).items():
             arguments += [f"--{name.replace('_', '-')}", *([value] if isinstance(value, str) else [])]
+        # vLLM caches the state of linear attention, as in Qwen3.5, with a kernel that its CPU build lacks.
+        is_hybrid = "linear_attention" in (getattr(model_config.get_text_config(), "layer_types", None) or ())
+        arguments.append("--no-enable-prefix-caching" if is_hybrid and not card else "--enable-prefix-caching")
         environment = dict(KERNEL_CHOICES)
         if rank:
             arguments += ["--enable-lora", "--max-loras", "4", "--max-lora-rank", str(_rank_for(rank))]
