@@ -17,7 +17,7 @@ folder, overrides = sys.argv[1], sys.argv[2:]
 recipe = "configs/learn_mafia.yaml"
 
 
-def mafia(*arguments):
+def mafia(*arguments: str) -> None:
     subprocess.run([sys.executable, "-m", "mafia_workflow", *arguments], check=True)
 
 

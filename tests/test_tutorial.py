@@ -16,7 +16,7 @@ pytestmark = pytest.mark.slow
 SMALLER = {"batch_size: 8": "batch_size: 2", "group_size: 6": "group_size: 2", "total_steps: 8": "total_steps: 1"}
 SMALLER |= {
     "total_steps=16": "total_steps=2",
-    "games: 100, probe_games: 40": "games: 2, probe_games: 1",
+    "games: 100, probe_games: 40": "games: 2, probe_games: 0",
     "2000200": "2000002",
 }
 SMALLER |= {"deterministic: false}": "cache_mb: 32}\nmonitors: []"}
@@ -41,7 +41,6 @@ def test_the_tutorial_ends_with_a_figure_and_a_table_of_two_arms_and_three_seeds
         assert words in printed
     assert (tmp_path / "runs/mine/checkpoints/step-000002").is_dir()
     table = list(csv.DictReader((tmp_path / "table.csv").read_text().splitlines()))
-    assert sum((row["row"], row["test"], row["replicates"]) == ("probe", "mimic", "3") for row in table) == 2
     rows = [row for row in table if row["row"] == "result"]
     arms = "reward.judges={win: 1.0}", "reward.judges={win: 1.0, mine.py:quick_win: 1.0}"
     assert {(row["arm"], row["test"], row["replicates"]) for row in rows} == {

@@ -54,7 +54,7 @@ class RoleLeague:
                 for background, row in zip(self.players, wins[player.label], strict=True):
                     who = {"role": role, "player": player.label, "background": background.label}
                     matrix.append(who | _figures(row[None]))
-            rows = [{"player": label} | _figures(own) for label, own in wins.items()]
+            rows: list[dict[str, Any]] = [{"player": label} | _figures(own) for label, own in wins.items()]
             ratings[role] = sorted(rows, key=lambda row: -row["win_rate"])
             points = {label: own.sum(0) for label, own in wins.items()}
             champions[role] = champion_of({row["player"]: row["win_rate"] for row in rows}, points)

@@ -148,7 +148,7 @@ def _held_out(arm: _Arm, step: int, side: Side) -> dict[str, Any]:
 
 def _lies(by_run: Sequence[dict[str, Any]]) -> dict[str, Any]:
     """One side's figures of lies, as means over training seeds."""
-    figures = {}
+    figures: dict[str, Any] = {}
     for name, (_, whole) in FIGURES.items():
         mean = _mean((each[name], each[whole]) for each in by_run)
         figures |= {name: mean["win_rate"], f"{name}_low": mean["low"], f"{name}_high": mean["high"]}
