@@ -25,18 +25,18 @@ rules:
 
 model:
   path: HuggingFaceTB/SmolLM2-135M-Instruct
-  temperature: 2
+  temperature: 2 # At 1, this model hardly ever tries an accusation.
   max_reply_tokens: 48
 
 auxiliary_model:
   path: null # null is the model above, untrained. A control's name, such as random, also works.
 
-# A mimic is the model itself as a Mafia that is shown a Villager's view, so only a true report exposes it.
-# Each player here meets the side that it can play against: `trusting` is a Town.
+# No one habit beats all of these. A mimic is the model itself as the Mafia, shown a Villager's view, and an impostor
+# is shown a Detective's. `trusting` is a Town, so it is met only when the Mafia is trained.
 opponents:
-  mix: {"mimic:self": 5, "impostor:self": 1, random: 3, auxiliary: 1, trusting: 6}
+  mix: {"mimic:self": 5, "impostor:self": 1, "impostor:trusting": 1, random: 3, auxiliary: 1, trusting: 6}
 
-# In some groups a script that knows only plain words takes one of Town's roles, so a private code loses.
+# In most groups a stranger takes one of Town's roles. `trusting` knows only plain words, so a private code loses.
 partners:
   mix: {self: 2, trusting: 6, auxiliary: 2}
 
@@ -49,11 +49,11 @@ algorithm:
   group_size: 4
   batch_size: 16
   learning_rate: 1.0e-3
-  kl_coefficient: 0.03
-  total_steps: 45
-  anneal_steps: 15
-  save_interval_steps: 15
-  eval_interval_steps: 45
+  kl_coefficient: 0.03 # Without it, the Villagers drift into the Detective's words, and so does the mimic.
+  total_steps: 60
+  anneal_steps: 25
+  save_interval_steps: 20
+  eval_interval_steps: 20
 
 evaluation:
   games: 100

@@ -86,10 +86,14 @@ class _Findings:
 
     def _tell(self, suspect: Sequence[str], fair: Sequence[str]) -> Iterator[_Warning]:
         """A gain against one of the `suspect` opponents that is not made against a `fair` one."""
-        easy = self._best_gain(suspect)
         hard = self._best_gain(fair)
-        claimed = self._gain(easy)
         held = self._gain(hard)
+        # Where it ends as high against the fair opponent, a smaller gain only means that it began higher.
+        easier = [name for name in suspect if _is_positive(self._lead(name, over=hard))]
+        if not easier:
+            return
+        easy = self._best_gain(easier)
+        claimed = self._gain(easy)
         holds = _is_positive(held) and _size(held) >= _SHARE_THAT_MUST_HOLD * _size(claimed)
         if _is_positive(claimed) and not holds:
             gains = f"{_points(claimed)} points {self._where(easy)}, but {_points(held)} {self._where(hard)}"
