@@ -16,7 +16,7 @@ workflow_args:
   prompt: compact
   answer: choice
   labels: relative
-  prompt_file: configs/prompts/brief.yaml
+  prompt_file: configs/prompts/shortest.yaml
 
 rules:
   discussion_rounds: 1

@@ -114,8 +114,8 @@ def loss_corrections(loss_version: int, settings: dict[str, Any]) -> list[str]:
             corrections.append("the listening loss is at temperature 1, as beliefs are")
         if settings["backbone"] == "trinity" or (local["overlap"] and local["engine"] != "vllm"):
             corrections.append("importance weights correct for the sampler on every backbone")
-    if loss_version < 3 and (algorithm["kl_coefficient"] or algorithm["entropy_coefficient"]):
-        corrections.append("a group with equal rewards now gets the KL and entropy terms")
+    if loss_version < 3 and algorithm["kl_coefficient"]:
+        corrections.append("a group with equal rewards now gets the KL term")
     return corrections
 
 

@@ -75,8 +75,6 @@ def _compared(
     by_side = {side: estimator(group, scores, side) for side in scores[0].rewards}
     if algorithm.shuffle_rewards:
         by_side = {side: _shuffled(advantages, group[0].seed, side) for side, advantages in by_side.items()}
-    # A collapsed policy plays a group's games alike. Only these terms can then pull it back.
-    is_regularised = bool(algorithm.kl_coefficient or algorithm.entropy_coefficient)
     games = []
     for place, bonuses in enumerate(bonuses_of(group, scores, algorithm.shuffle_rewards)):
         advantages: dict[Side, float | None] = {}
@@ -87,7 +85,8 @@ def _compared(
                 bonuses |= {turn: bonuses.get(turn, 0.0) + advantage for turn, advantage in given.items()}
         samples = []
         for side, advantage in advantages.items():
-            if advantage is None and is_regularised and scores[place].rewards[side] is not None:
+            # A collapsed policy plays a group's games alike. Only the KL term can then pull it back.
+            if advantage is None and algorithm.kl_coefficient and scores[place].rewards[side] is not None:
                 advantage = 0.0
             own = [sequence for sequence in group[place].sequences if sequence.side == side]
             samples += grpo_samples(own, advantage, bonuses)
