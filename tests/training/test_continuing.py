@@ -61,6 +61,7 @@ def test_a_small_update_survives_continuing_in_bfloat16(tiny, tmp_path):
     assert (logits(second) - logits() - update).norm() < 0.01 * update.norm()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("rank", [64, 2], ids=["from its adapter", "from a merged model"])
 def test_a_continued_run_resumes_without_its_source_and_keeps_its_kl_reference(saved_run, tmp_path, rank):
     source = shutil.copytree(saved_run, tmp_path / "source")
