@@ -77,7 +77,8 @@ def on_vllm(config: Config, adapter: Adapter) -> Timing:
 def at_gpu_pace(config: Config) -> Timing:
     words = load_tokenizer(config.model.path).encode(_WORDS, add_special_tokens=False)
     with paced_server(words) as url:
-        return asyncio.run(_timed(config, Connection(Address(url, ""), "paced", _PACED_CONTEXT, Path()), None))
+        connection = Connection(Address(url, ""), "paced", _PACED_CONTEXT, Path(), config.model.path)
+        return asyncio.run(_timed(config, connection, None))
 
 
 async def _timed(config: Config, connection: Connection, adapter: str | None) -> Timing:

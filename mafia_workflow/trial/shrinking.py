@@ -31,7 +31,7 @@ def trial_config(config: Config, run_dir: str, parameters: int) -> Config:
             save_interval_steps=1 if config.local.overlap else warm_steps + _GRPO_STEPS,
         ),
         "warm_start": config.warm_start and _changed(config.warm_start, steps=warm_steps),
-        "evaluation": _changed(config.evaluation, games=0, league_games=0),
+        "evaluation": _changed(config.evaluation, games=0, probe_games=0, league_games=0),
         "logging": _changed(config.logging, games_per_step=None),
     }
     return on_one_node(config).model_copy(update=sections | {"run_dir": run_dir, "monitors": ()})

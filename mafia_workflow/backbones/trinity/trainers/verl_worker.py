@@ -53,6 +53,8 @@ def _forward_step(verls: Callable[..., Any], micro_batch: Any, **options: Any) -
 
 
 class VerlWorker(TrinityActorRolloutRefWorker):
+    _swap: ExitStack
+
     @_on_every_rank
     def init_model(self) -> None:
         pad_without_flash_attn()
