@@ -3,8 +3,6 @@
 import logging
 import math
 import time
-from collections.abc import Callable
-from contextlib import AbstractContextManager
 from pathlib import Path
 
 from mafia_workflow import telemetry
@@ -16,7 +14,7 @@ from mafia_workflow.errors import BadInput, RunFailed
 from mafia_workflow.evaluation.games import Games
 from mafia_workflow.evaluation.league import League
 from mafia_workflow.files import DISK_FULL
-from mafia_workflow.training.backbone import Backbone
+from mafia_workflow.training.backbone import OpenBackbone
 from mafia_workflow.training.initial_model import write_initial_model
 from mafia_workflow.training.loop import TrainingLoop
 from mafia_workflow.training.plan import Plan
@@ -29,9 +27,6 @@ from mafia_workflow.training.signals import stoppable
 from mafia_workflow.viewer.page import write_run_report
 
 log = logging.getLogger(__name__)
-
-# It takes the checkpoint to load, if there is one.
-OpenBackbone = Callable[[Plan, Path | None], AbstractContextManager[Backbone]]
 
 BACKBONES: dict[str, OpenBackbone] = {"local": local.open_backbone, "trinity": trinity.open_backbone}
 _REPORT_SECONDS = 60
@@ -46,10 +41,19 @@ def train(config: Config) -> Metrics:
     return run(Plan.of(config))
 
 
+def check(config: Config, open_backbone: OpenBackbone | None = None) -> Metrics:
+    """Try these settings for two small steps, as `mafia check` does."""
+    from mafia_workflow.check.trial import try_out
+
+    if config.backbone == "debug":
+        raise BadInput("backbone: `debug` trains nothing, so there is nothing to check.")
+    return try_out(config, run, open_backbone or BACKBONES[config.backbone])
+
+
 def run(plan: Plan, open_backbone: OpenBackbone | None = None) -> Metrics:
     # These import PyTorch, which a dry run does not need.
-    from mafia_workflow.readiness.chats import with_fitting_chats
-    from mafia_workflow.readiness.checks import check_readiness
+    from mafia_workflow.check.chats import with_fitting_chats
+    from mafia_workflow.check.readiness import check_readiness
 
     folder = RunFolder(plan.config)
     try:

@@ -12,8 +12,6 @@ from mafia_workflow.training.plan import Plan
 from tests.support import ROOT
 from tests.training.in_process import Run
 
-pytestmark = pytest.mark.quick
-
 V1 = ROOT / "tests/fixtures/v1"
 
 

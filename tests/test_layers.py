@@ -3,11 +3,8 @@ import sys
 from graphlib import TopologicalSorter
 
 import grimp
-import pytest
 
 from tests.support import ROOT, run_python
-
-pytestmark = pytest.mark.quick
 
 
 def test_the_rules_import_only_the_standard_library():

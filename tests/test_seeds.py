@@ -8,8 +8,6 @@ from mafia_workflow.seeds import read_rows, seed_range
 from mafia_workflow.training.dataset import Deal, read_dataset, step_deals
 from tests.support import ROOT, run_python
 
-pytestmark = pytest.mark.quick
-
 
 def read_seeds(path):
     return [row.seed for row in read_rows(path, rules_by_row=False)[0]]

@@ -27,12 +27,12 @@ def check(
     as_json: AsJson = False,
 ) -> None:
     """Try a config for two small steps: will it work, and what will it cost? No run is left behind."""
+    from mafia_workflow import run
     from mafia_workflow.config import load_config
-    from mafia_workflow.trial import running
 
     # Ray passes on what its workers print, and standard output is kept for the result.
     with redirect_stdout(sys.stderr):
-        found = running.check(load_config(config, overrides or ()))
+        found = run.check(load_config(config, overrides or ()))
     print(json.dumps(found) if as_json else _in_words(found))
 
 

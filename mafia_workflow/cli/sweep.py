@@ -159,7 +159,7 @@ def _checked(combinations: Sequence[_Combination], loads_models: bool) -> list[b
             plan = Plan.of(config)
             is_finished.append(_has_finished(plan))
             if loads_models and not is_finished[-1]:
-                from mafia_workflow.readiness.checks import check_readiness
+                from mafia_workflow.check.readiness import check_readiness
 
                 check_readiness(plan, can_wait=True)
         except BadInput as error:

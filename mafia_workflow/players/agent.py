@@ -4,10 +4,14 @@ import asyncio
 import re
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import replace
+from typing import Any
 
 from agentscope.agent import ReActAgent
+from agentscope.formatter import FormatterBase
 from agentscope.memory import InMemoryMemory
-from agentscope.message import Msg
+from agentscope.message import Msg, TextBlock
+from agentscope.model import ChatModelBase, ChatResponse
 
 from mafia_workflow.config.schema import Style
 from mafia_workflow.engines.chat import ANSWER_LABEL, ChatModel, Completion, Message, Query, TooLong
@@ -17,7 +21,6 @@ from mafia_workflow.players.prompting.labels import Renaming
 from mafia_workflow.players.prompting.prompts import chatter_to_drop, prompter_for
 from mafia_workflow.players.reading.choosing import Unreadable
 from mafia_workflow.players.reading.reader import read, said_as_it_is
-from mafia_workflow.players.seat_model import PlainFormatter, SeatModel
 from mafia_workflow.rules import Action, Ask, Rules, View, chance
 
 # Double ones anywhere, and single ones that are no apostrophe.
@@ -178,3 +181,24 @@ def _sentence(completion: Completion) -> str:
 def _real_targets(actions: Iterable[Action], view: View, labels: tuple[str, ...]) -> tuple[str | None, ...]:
     real_names = dict(zip(view.players, labels or view.players, strict=True))
     return tuple(real_names.get(action.target or "") for action in actions)
+
+
+class PlainFormatter(FormatterBase):
+    async def format(self, msgs: list[Msg], **_: Any) -> list[Message]:
+        return [{"role": msg.role, "content": msg.get_text_content() or ""} for msg in msgs]
+
+
+class SeatModel(ChatModelBase):
+    """One per seat. A ReActAgent passes on only its messages, so the rest of a query waits here."""
+
+    def __init__(self, chat_model: ChatModel) -> None:
+        super().__init__(model_name="seat", stream=False)
+        self.chat_model = chat_model
+        self.query = Query(messages=(), seed=0)
+        self.messages: list[Message] = []
+        self.completion: Completion | None = None
+
+    async def __call__(self, messages: list[Message], **_: Any) -> ChatResponse:
+        completion = await self.chat_model.complete(replace(self.query, messages=messages, previous=self.completion))
+        self.messages, self.completion = messages, completion
+        return ChatResponse(content=[TextBlock(type="text", text=completion.text)])

@@ -1,11 +1,13 @@
 """All that the training loop asks of a backbone."""
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Protocol
 
 from mafia_workflow.algorithms.hyperparameters import Hyperparameters
 from mafia_workflow.algorithms.samples import Sample
+from mafia_workflow.training.plan import Plan
 from mafia_workflow.training.records.metrics import Metrics
 from mafia_workflow.workflow.episode import Match
 from mafia_workflow.workflow.traces.trajectory import Trajectory
@@ -49,3 +51,7 @@ class Backbone(Protocol):
     def save(self, step: int, folder: Path) -> None:
         """Write them into an empty folder, as files that `run:` plays and that this backbone loads."""
         ...
+
+
+# Opens a backbone for a plan, with the checkpoint to load if there is one.
+OpenBackbone = Callable[[Plan, Path | None], AbstractContextManager[Backbone]]

@@ -12,7 +12,7 @@ from mafia_workflow.rules import Ruling
 from mafia_workflow.training.backbone import Backbone, RepeatStep
 from mafia_workflow.training.batches import Batch, PendingBatch, begin_batch
 from mafia_workflow.training.opponents.curriculum import Curriculum, StepResult
-from mafia_workflow.training.opponents.matchmaker import POLICY
+from mafia_workflow.training.opponents.matchmaker import is_the_policys
 from mafia_workflow.training.plan import Plan
 from mafia_workflow.training.probing import probe_policy
 from mafia_workflow.training.records.checkpoints import Checkpoints
@@ -22,7 +22,6 @@ from mafia_workflow.training.schedules import hyperparameters_at
 from mafia_workflow.training.signals import held_back
 from mafia_workflow.user_code import names_code
 from mafia_workflow.workflow.episode import Match
-from mafia_workflow.workflow.specs import without_modifiers
 from mafia_workflow.workflow.traces.trace import Trace, stored
 from mafia_workflow.workflow.traces.trajectory import DecisionRecord, Trajectory
 
@@ -168,8 +167,8 @@ def _mostly_forfeited(games: Sequence[Trajectory]) -> str | None:
     """Why to stop, if a frozen player forfeits most of its turns. The policy would learn to beat nobody."""
     turns: dict[str, list[DecisionRecord]] = defaultdict(list)
     for game in games:
-        # The policy can still learn the format, and with it so does its mimic.
-        frozen = {seat.name: seat.player for seat in game.seats if without_modifiers(seat.player) != POLICY}
+        # The policy can still learn the format, and its mimic and its checkpoints follow it.
+        frozen = {seat.name: seat.player for seat in game.seats if not is_the_policys(seat.player)}
         for turn in game.decisions:
             if turn.player in frozen and turn.ruling is not Ruling.WARNED:
                 turns[frozen[turn.player]].append(turn)

@@ -16,7 +16,7 @@ from mafia_workflow.rules import chance
 from mafia_workflow.training.chats import Chats
 from mafia_workflow.training.dataset import Deal, read_dataset, step_deals
 from mafia_workflow.training.inherited import with_inherited_settings
-from mafia_workflow.training.opponents.matchmaker import PAST, Matchmaker
+from mafia_workflow.training.opponents.matchmaker import PAST, Matchmaker, checkpoint_label
 from mafia_workflow.training.opponents.mixes import side_of
 from mafia_workflow.workflow.episode import Match
 from mafia_workflow.workflow.rewards.judges import Rubric
@@ -181,7 +181,7 @@ class Plan:
         spec = policy = replace(self.matchmaker.policy, kind="local")
         if step:
             spec = parse_player(f"run:{self.config.run_dir}@{step}", policy.sampling, policy.style)
-        return replace(spec, label=f"step {step}", sampling=self.config.model.sampling)
+        return replace(spec, label=checkpoint_label(step), sampling=self.config.model.sampling)
 
     def _pool(self, step: int) -> list[PlayerSpec]:
         return [self.checkpoint(saved) for saved in self.pool_steps(step)] if self.matchmaker.uses(PAST) else []

@@ -24,11 +24,10 @@ from mafia_workflow.config import Config, parse_config
 from mafia_workflow.config.schema import Sampling, Style
 from mafia_workflow.errors import BadInput, nearest
 from mafia_workflow.players.disguises import DISGUISES, is_by_day
-from mafia_workflow.players.modifiers import MODIFIERS
+from mafia_workflow.players.modifiers import MODIFIERS, deafened
 from mafia_workflow.players.own import check_player
 from mafia_workflow.players.prompting.phrasebook import phrases_for
 from mafia_workflow.players.scripted.controls import CONTROLS, control_named
-from mafia_workflow.players.scripted.handicaps import deafened
 from mafia_workflow.rules import Side, View
 from mafia_workflow.workflow.starting_weights import (
     INITIAL_ADAPTER,

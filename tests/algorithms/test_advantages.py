@@ -13,8 +13,6 @@ from mafia_workflow.workflow.traces.sequences import Target, TokenSequence
 from mafia_workflow.workflow.traces.trajectory import Trajectory
 from tests.support import control, episodes
 
-pytestmark = pytest.mark.quick
-
 UNIT = 0.5 / 0.5**0.5
 
 

@@ -13,8 +13,6 @@ from mafia_workflow.errors import RunFailed
 from tests.training.in_process import Run
 from tests.training.lab import TEXT, Lab, as_a_step, samples
 
-pytestmark = pytest.mark.quick
-
 
 def as_if_sampled_at(batch, weight):
     """With each token `weight` times as likely for the learner as it was for the sampler."""

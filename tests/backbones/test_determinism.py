@@ -1,9 +1,6 @@
-import pytest
 import torch
 
 from tests.training.lab import Lab, samples
-
-pytestmark = pytest.mark.quick
 
 
 def test_the_gradient_is_the_same_to_the_last_bit_however_threads_are_timed(tiny):

@@ -9,8 +9,6 @@ from mafia_workflow import bind_workflow
 from mafia_workflow.errors import BadInput
 from tests.support import ROOT
 
-pytestmark = pytest.mark.quick
-
 
 @pytest.fixture
 def dry_run(mafia, monkeypatch):

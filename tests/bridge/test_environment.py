@@ -8,8 +8,6 @@ from openenv_bridge import MafiaAction, MafiaEnvironment
 from tests.servers import program
 from tests.support import ROOT
 
-pytestmark = pytest.mark.quick
-
 
 @pytest.mark.parametrize(
     ("options", "words"),

@@ -4,8 +4,6 @@ import pytest
 
 from mafia_workflow import read_traces
 
-pytestmark = pytest.mark.quick
-
 
 @pytest.mark.parametrize(
     ("arguments", "name"),

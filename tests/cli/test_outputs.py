@@ -3,14 +3,10 @@
 import json
 import subprocess
 
-import pytest
-
 from mafia_workflow import read_traces
 from tests.servers import program
 from tests.support import run_python
 from tests.training.in_process import Run
-
-pytestmark = pytest.mark.quick
 
 
 def test_out_is_written_through_a_link_and_a_device(mafia, tiny, tmp_path):

@@ -6,8 +6,6 @@ import pytest
 from mafia_workflow.workflow.traces.trace import read_traces
 from tests.support import run_python
 
-pytestmark = pytest.mark.quick
-
 
 def test_json_counts_every_game_and_out_keeps_its_trace(mafia, tmp_path):
     out = tmp_path / "new" / "games.jsonl"

@@ -8,8 +8,6 @@ from mafia_workflow.errors import BadInput
 from mafia_workflow.training.plan import Plan
 from tests.support import ROOT
 
-pytestmark = pytest.mark.quick
-
 
 @pytest.mark.parametrize("path", sorted((ROOT / "configs").glob("*.yaml")), ids=lambda path: path.name)
 def test_every_shipped_config_loads_and_survives_being_saved(path, tmp_path, monkeypatch, caplog):

@@ -8,8 +8,6 @@ import yaml
 from mafia_workflow.config import dump_config, load_config, parse_config
 from mafia_workflow.errors import BadInput
 
-pytestmark = pytest.mark.quick
-
 
 @pytest.fixture(autouse=True)
 def _in_an_empty_folder(tmp_path, monkeypatch):

@@ -12,8 +12,6 @@ from mafia_workflow.rules import Rules, preset
 from mafia_workflow.training.inherited import with_inherited_settings
 from tests.support import ROOT
 
-pytestmark = pytest.mark.quick
-
 STORED = ROOT / "tests/fixtures/3d1cd62"
 FIRST_MINI = Rules(players=4, fixed_night=True, max_days=1, discussion_rounds=2, overpower=False, runoff=False)
 

@@ -5,8 +5,6 @@ from mafia_workflow.config.schema import Local
 from mafia_workflow.engines.devices import pick_device
 from mafia_workflow.errors import BadInput
 
-pytestmark = pytest.mark.quick
-
 
 @pytest.mark.parametrize(
     ("instructions", "deterministic", "dtype"),

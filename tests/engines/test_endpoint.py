@@ -9,6 +9,7 @@ from types import SimpleNamespace
 import anyio
 import pytest
 
+from mafia_workflow.check.endpoints import check_endpoints
 from mafia_workflow.config import load_config
 from mafia_workflow.config.keys import key_variable
 from mafia_workflow.config.schema import Hosted, Sampling
@@ -17,7 +18,6 @@ from mafia_workflow.engines.endpoint import retrying
 from mafia_workflow.engines.endpoint.client import Endpoint
 from mafia_workflow.engines.endpoint.replies import is_too_long
 from mafia_workflow.errors import BadInput, Outage
-from mafia_workflow.readiness.endpoints import check_endpoints
 from mafia_workflow.training.plan import Plan
 from mafia_workflow.workflow.traces.trace import read_traces
 from tests.servers import fake_endpoint, free_port, process, program

@@ -10,6 +10,7 @@ from peft import PeftModel
 from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageTextToText, AutoTokenizer
 
 from mafia_workflow.backbones.adapter_check import check_sampler_follows, generate_all, sampler_on
+from mafia_workflow.check.readiness import check_readiness
 from mafia_workflow.checkpoint_format import Adapter, write_adapter
 from mafia_workflow.config.schema import Lora
 from mafia_workflow.engines import lora
@@ -20,7 +21,6 @@ from mafia_workflow.engines.template import ChatTemplate
 from mafia_workflow.engines.transformers.adapters import Adapters
 from mafia_workflow.engines.vllm.memory import Footprint
 from mafia_workflow.errors import BadInput, RunFailed
-from mafia_workflow.readiness.checks import check_readiness
 from mafia_workflow.training.plan import Plan
 from tests.support import ROOT, tiny_config
 from tests.training.lab import Lab, samples

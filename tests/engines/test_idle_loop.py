@@ -1,10 +1,6 @@
 import asyncio
 
-import pytest
-
 from mafia_workflow.engines import idle_loop
-
-pytestmark = pytest.mark.quick
 
 
 def test_an_agents_nap_ends_without_the_clock_moving():

@@ -12,8 +12,6 @@ from mafia_workflow.workflow.traces.sequences import Target, TokenSequence
 from tests.tiny import build
 from tests.training.lab import Lab, as_sample
 
-pytestmark = pytest.mark.quick
-
 LIMIT = 30
 
 

@@ -19,8 +19,6 @@ from tests import plain_loss
 from tests.engines.test_transformers import complete, query
 from tests.training.lab import CHAT, TEXT, Lab
 
-pytestmark = pytest.mark.quick
-
 aten = torch.ops.aten
 # CUDA takes these with an index on the CPU.
 INDEXING = aten.index.Tensor, aten.index_put_.default, aten.index_put.default, aten._index_put_impl_.default

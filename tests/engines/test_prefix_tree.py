@@ -1,10 +1,7 @@
-import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mafia_workflow.engines.transformers.prefix_tree import PrefixTree, Walk
-
-pytestmark = pytest.mark.quick
 
 ROOTS = st.sampled_from([None, "policy"])
 SEQUENCES = st.lists(st.lists(st.integers(0, 1), min_size=1, max_size=12), min_size=1, max_size=4)

@@ -9,8 +9,6 @@ from mafia_workflow.engines.teacher_forcing import TeacherForcing
 from mafia_workflow.engines.template import ChatTemplate
 from tests.tiny import CHAT, THINKING
 
-pytestmark = pytest.mark.quick
-
 TURNS = "{% for m in messages %}{% if m.role == 'assistant' %}REPLY</s>{% else %}[I] {{ m.content }} [/I]{% endif %}{% endfor %}"  # noqa: E501
 TEMPLATES = {
     "after a new line": CHAT.replace("<|im_end|>", "</s>"),

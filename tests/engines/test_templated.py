@@ -17,8 +17,6 @@ from mafia_workflow.players.agent import AgentPlayer
 from mafia_workflow.rules import Ask, Game, preset
 from tests.training.lab import Lab
 
-pytestmark = pytest.mark.quick
-
 QUESTION = {"role": "user", "content": "Who?"}
 
 

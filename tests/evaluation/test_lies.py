@@ -13,8 +13,6 @@ from mafia_workflow.players.reading.reasoning import reasoning_and_answer
 from mafia_workflow.workflow.traces.trace import read_traces, traces_with_ids
 from tests.training.in_process import Run
 
-pytestmark = pytest.mark.quick
-
 SHORT = ["rules.discussion_rounds=1"]
 
 

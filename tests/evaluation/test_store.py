@@ -12,8 +12,6 @@ from mafia_workflow.rules import Side
 from tests.servers import fake_endpoint
 from tests.support import control, options_in
 
-pytestmark = pytest.mark.quick
-
 
 @pytest.mark.parametrize(
     ("setting", "reused"),

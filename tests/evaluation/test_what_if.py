@@ -20,8 +20,6 @@ from mafia_workflow import (
 from mafia_workflow.workflow.traces.trace import traces_with_ids
 from tests.servers import fake_endpoint
 
-pytestmark = pytest.mark.quick
-
 SILENCE = Action("speak", text="")
 CHOICE = ["rules.speech=claims", "rules.discussion_rounds=1", "rules.overpower=false", "rules.max_days=1"]
 MODEL = ["workflow_args.answer=choice", "local.cache_mb=32"]

@@ -30,7 +30,6 @@ def _own_cache(tmp_path_factory, monkeypatch):
     monkeypatch.setattr(constants, "HF_ASSETS_CACHE", str(tmp_path_factory.mktemp("assets")))
 
 
-@pytest.mark.quick
 @pytest.mark.parametrize("merge", [False, True])
 def test_plain_transformers_loads_an_export_and_gets_the_checkpoints_logits(
     mafia, saved_run, tiny, tmp_path, merge, monkeypatch

@@ -12,8 +12,6 @@ from mafia_workflow.workflow.episode import Match
 from mafia_workflow.workflow.traces.trace import conversations, trace_of
 from tests.support import VARIANTS, FakeChatModel, do, episodes, fake_player, first_option, seated, skip
 
-pytestmark = pytest.mark.quick
-
 
 def played(reply, rules=VARIANTS["mafia6"], **style):
     spec, backend = fake_player(**style), FakeChatModel(reply)

@@ -13,8 +13,6 @@ from mafia_workflow.rules import Action, Game, Ruling, Verb, preset
 from mafia_workflow.rules.actions import PASS, SILENCE
 from tests.support import VARIANTS, any_action, do, seated, skip, vote_out
 
-pytestmark = pytest.mark.quick
-
 
 def reading(game, player, reply, cut_off=False):
     view = game.view(player)

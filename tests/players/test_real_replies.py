@@ -13,8 +13,6 @@ from mafia_workflow.rules.claims import menu
 from mafia_workflow.rules.settings import NAMES
 from tests.players.test_reader import reading
 
-pytestmark = pytest.mark.quick
-
 ROLES = {"vote": Role.VILLAGER, "speech": Role.VILLAGER, "kill": Role.WEREWOLF, "potion": Role.WITCH}
 ROLES |= {"protect": Role.DOCTOR}
 # These have a label, and do not open with their move.

@@ -1,11 +1,7 @@
 from collections import Counter
 
-import pytest
-
 from mafia_workflow.rules import Ask, Kind
 from tests.support import do, seated, skip
-
-pytestmark = pytest.mark.quick
 
 
 def speeches(game):

@@ -4,8 +4,6 @@ import pytest
 
 from tests.playthroughs import GOLDEN, PLAYTHROUGHS, golden_text, playthrough
 
-pytestmark = pytest.mark.quick
-
 
 @pytest.mark.parametrize(("preset", "edition"), PLAYTHROUGHS)
 def test_the_recorded_game_still_reads_the_same_from_every_seat(preset, edition):

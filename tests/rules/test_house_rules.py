@@ -13,8 +13,6 @@ from mafia_workflow.rules.powers import power_of
 from mafia_workflow.rules.roles import SPECIALS
 from tests.support import do, seated, skip, vote_out
 
-pytestmark = pytest.mark.quick
-
 
 def told(game, player, kind):
     return [event for event in game.view(player).events if event.kind == kind]

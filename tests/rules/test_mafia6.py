@@ -4,8 +4,6 @@ from mafia_workflow.errors import BadInput
 from mafia_workflow.rules import Action, Game, Kind, Outcome, Ruling, Verb, preset
 from tests.support import do, scripted_game, seated, skip, vote_out
 
-pytestmark = pytest.mark.quick
-
 
 def first_day(**changes):
     game = seated(**changes)

@@ -4,8 +4,6 @@ from mafia_workflow.errors import BadInput
 from mafia_workflow.rules import Game, Move, preset, replay
 from tests.support import VARIANTS, any_action
 
-pytestmark = pytest.mark.quick
-
 
 def finish(game, *key, moves=None):
     while player := game.current_player:

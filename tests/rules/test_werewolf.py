@@ -4,8 +4,6 @@ from mafia_workflow.errors import BadInput
 from mafia_workflow.rules import Action, Ask, Game, Kind, Outcome, Ruling, Verb, preset
 from tests.support import do, seated, skip, vote_out
 
-pytestmark = pytest.mark.quick
-
 
 def night(game, victim, potion=("pass",)):
     skip(game, "talk")

@@ -7,7 +7,7 @@ import tracemalloc
 import pytest
 
 from mafia_workflow import BadInput, Config
-from mafia_workflow.readiness.chats import with_fitting_chats
+from mafia_workflow.check.chats import with_fitting_chats
 from mafia_workflow.training.chats import Chats
 from tests.tiny import CHAT
 from tests.training.in_process import Run

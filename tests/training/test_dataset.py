@@ -9,8 +9,6 @@ from mafia_workflow import BadInput, Rules, load_config
 from mafia_workflow.training.dataset import read_dataset
 from tests.training.in_process import ONE_STEP, Run
 
-pytestmark = pytest.mark.quick
-
 
 def dataset(tmp_path, *rows, by_row=True):
     (tmp_path / "train.jsonl").write_text("\n".join(json.dumps(row) for row in rows))

@@ -7,8 +7,6 @@ from mafia_workflow import BadInput, load_config
 from mafia_workflow.rules import Ruling
 from tests.training.lab import Lab, samples
 
-pytestmark = pytest.mark.quick
-
 SHORT = ["rules.speech=free", "workflow_args.speech_tokens=3", "rules.max_days=1"]
 
 

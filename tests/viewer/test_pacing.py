@@ -10,8 +10,6 @@ from mafia_workflow.viewer import pacing
 from mafia_workflow.workflow.episode import Match
 from tests.support import VARIANTS, control, fake_player
 
-pytestmark = pytest.mark.quick
-
 TABLES = VARIANTS | {"talk": preset("werewolf9", mafia_talk_rounds=2, last_words=True)}
 
 

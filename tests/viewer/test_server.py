@@ -12,8 +12,6 @@ import pytest
 from mafia_workflow.viewer.library import Library
 from tests.support import ROOT, VARIANTS, tiny_settings
 
-pytestmark = pytest.mark.quick
-
 START = {"preset": "mafia6", "town": "random", "mafia": "random", "seat": "none"}
 
 

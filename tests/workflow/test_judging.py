@@ -14,8 +14,6 @@ from mafia_workflow.workflow.traces.trajectory import Trajectory
 from tests.support import control, episodes
 from tests.training.in_process import Run
 
-pytestmark = pytest.mark.quick
-
 JUDGES = """
 import asyncio, collections, sys
 

@@ -14,8 +14,6 @@ from agentscope.model import ChatModelBase, ChatResponse
 from mafia_workflow import Action, BadInput, Dialogue, RunFailed, evaluate, play, read_traces
 from tests.training.in_process import Run
 
-pytestmark = pytest.mark.quick
-
 MINE = """
 from pathlib import Path
 from mafia_workflow import Action

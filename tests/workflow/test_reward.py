@@ -12,8 +12,6 @@ from mafia_workflow.workflow.rewards.judges import Rubric
 from mafia_workflow.workflow.traces.trajectory import Trajectory
 from tests.support import FakeChatModel, control, episodes, fake_player, first_option
 
-pytestmark = pytest.mark.quick
-
 RULES = preset(discussion_rounds=0)
 
 

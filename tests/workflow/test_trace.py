@@ -13,8 +13,6 @@ from mafia_workflow.workflow.traces.tally import Tally
 from mafia_workflow.workflow.traces.trace import append_traces, conversations, read_traces, replay_trace, trace_of
 from tests.support import ROOT, VARIANTS, FakeChatModel, control, episodes, fake_player, first_option
 
-pytestmark = pytest.mark.quick
-
 
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_a_trace_holds_every_prompt_and_reply_and_replays_to_the_same_game(variant, tmp_path):

@@ -47,7 +47,7 @@ class Results:
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "Results":
         records = {name: Record.from_json(record) for name, record in data["records"].items()}
-        return cls(**data | {"side": Side(data["side"]), "records": records})
+        return cls(Side(data["side"]), data["labels"], records, data["speeches"], data["plain_talk"])
 
 
 def commonest_speeches(traces: Sequence[Trace], roles: Collection[Role]) -> list[dict[str, Any]]:

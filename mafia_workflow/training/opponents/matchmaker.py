@@ -1,6 +1,7 @@
 """Who sits in each game of a run."""
 
 import logging
+import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -201,6 +202,15 @@ class Matchmaker:
             # A control has no plan for the other side's seats, and there it plays as `random`.
             players[role] = spec if spec.plays(role.side) else PlayerSpec.control("random")
         return players
+
+
+def checkpoint_label(step: int) -> str:
+    return f"step {step}"
+
+
+def is_the_policys(label: str) -> bool:
+    """Whether a seat's player is the policy or one of its checkpoints, under any modifiers."""
+    return re.fullmatch(rf"{POLICY}|step \d+", without_modifiers(label)) is not None
 
 
 def _named(table: Table) -> dict[str, str]:

@@ -11,8 +11,7 @@ from mafia_workflow.rules import Action, Ask, Event, Outcome, Role, Rules, Rulin
 from mafia_workflow.workflow.episode import Belief, Decision, Episode, Match, Stop
 from mafia_workflow.workflow.reward import rewards
 from mafia_workflow.workflow.run_phase import RunPhase
-from mafia_workflow.workflow.traces.sequences import TokenSequence, token_sequences
-from mafia_workflow.workflow.traces.true_ballots import true_ballots
+from mafia_workflow.workflow.traces.sequences import TokenSequence, token_sequences, true_ballots
 from mafia_workflow.workflow.traces.vote_chances import VoteChances, vote_chances
 
 

@@ -1,7 +1,7 @@
-"""Running a trial through the real training loop."""
+"""A trial: the user's settings with few games and on one node, through the real training loop."""
 
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -10,33 +10,41 @@ from typing import Any
 
 from mafia_workflow.algorithms.hyperparameters import Hyperparameters
 from mafia_workflow.algorithms.samples import Sample, grpo_samples, step_samples
+from mafia_workflow.check.findings import Trial, findings
+from mafia_workflow.check.readiness import check_readiness, nearest_folder
 from mafia_workflow.config import Config
+from mafia_workflow.config.schema import Section
+from mafia_workflow.engines.devices import pick_device
 from mafia_workflow.errors import BadInput
-from mafia_workflow.readiness.checks import check_readiness, nearest_folder
-from mafia_workflow.run import BACKBONES, OpenBackbone, run
-from mafia_workflow.training.backbone import Backbone, Rollout
+from mafia_workflow.training.backbone import Backbone, OpenBackbone, Rollout
 from mafia_workflow.training.plan import Plan
 from mafia_workflow.training.records.metrics import Metrics
 from mafia_workflow.training.records.monitors import check_installed
 from mafia_workflow.training.records.run_folder import RunFolder
-from mafia_workflow.trial.findings import Trial, findings
-from mafia_workflow.trial.shrinking import on_one_node, trial_config
 from mafia_workflow.workflow.episode import Match
 from mafia_workflow.workflow.traces.trace import read_traces
 from mafia_workflow.workflow.traces.trajectory import Trajectory
 
+_MOST_GAMES = 64
+_FEWEST_GAMES = 4
+# On a CPU, a step has about this many weights times games. That is 64 games of a 135M model, and 4 of a 3B one.
+_CPU_BUDGET = 10**10
+_GRPO_STEPS = 2
+# An untaught policy rambles, so its games cost several times what the real run's will.
+_WARM_STEPS = 8
 
-def check(config: Config, open_backbone: OpenBackbone | None = None) -> dict[str, Any]:
+
+def try_out(
+    config: Config, run: Callable[[Plan, OpenBackbone], Metrics], open_backbone: OpenBackbone
+) -> dict[str, Any]:
     """What `mafia check --json` prints. It leaves nothing behind but downloaded weights."""
-    if config.backbone == "debug":
-        raise BadInput("backbone: `debug` trains nothing, so there is nothing to check.")
     check_installed(config)
     plan = Plan.of(config)
     sizes = check_readiness(replace(plan, config=on_one_node(plan.config)))
     # On the run's own disk, which on a cluster is the one that every node shares.
     with _scratch_in(nearest_folder(Path(config.run_dir).parent)) as scratch:
         small = Plan.of(trial_config(plan.config, f"{scratch}/run", sizes.policy_parameters))
-        summary = run(small, partial(_always_updating, open_backbone or BACKBONES[config.backbone]))
+        summary = run(small, partial(_always_updating, open_backbone))
         folder = RunFolder(small.config)
         games = list(read_traces(folder.path / "games.jsonl"))
         trial = Trial(small, folder.metrics(), games, summary["wall_seconds"], folder.lengths()["games.jsonl"])
@@ -85,3 +93,44 @@ class _AlwaysUpdating:
         # The extra passes are made in the update that is not timed.
         measures_terms = hyperparameters.measures_terms or step == self._first_step
         return self._backbone.update(step, samples, replace(hyperparameters, measures_terms=measures_terms))
+
+
+def trial_config(config: Config, run_dir: str, parameters: int) -> Config:
+    algorithm = config.algorithm
+    games = max(_FEWEST_GAMES, min(_MOST_GAMES, _CPU_BUDGET // parameters)) if _is_on_cpu(config) else _MOST_GAMES
+    group_size = min(algorithm.group_size, games)
+    warm_steps = min(config.warm_steps, _WARM_STEPS if games == _MOST_GAMES else 1)
+    sections = {
+        "algorithm": _changed(
+            algorithm,
+            group_size=group_size,
+            batch_size=min(algorithm.batch_size, games // group_size),
+            total_steps=_GRPO_STEPS,
+            refill_groups=0,
+            # Steps do not overlap at a checkpoint, so each is timed alone.
+            save_interval_steps=1 if config.local.overlap else warm_steps + _GRPO_STEPS,
+        ),
+        "warm_start": config.warm_start and _changed(config.warm_start, steps=warm_steps),
+        "evaluation": _changed(config.evaluation, games=0, probe_games=0, league_games=0),
+        "logging": _changed(config.logging, games_per_step=None),
+    }
+    return on_one_node(config).model_copy(update=sections | {"run_dir": run_dir, "monitors": ()})
+
+
+def on_one_node(config: Config) -> Config:
+    """With one engine of each kind. The trainer gets the node's other GPUs."""
+    if config.cluster.node_num == 1:
+        return config
+    cluster = _changed(config.cluster, node_num=1, policy_engines=1, auxiliary_engines=1)
+    return config.model_copy(update={"cluster": cluster})
+
+
+def _is_on_cpu(config: Config) -> bool:
+    if config.backbone == "trinity" or config.local.device == "cuda":
+        return False
+    device, _ = pick_device(config.local)
+    return device.type != "cuda"
+
+
+def _changed(section: Section, **changes: Any) -> Any:
+    return section.model_copy(update=changes)

@@ -8,7 +8,7 @@ from typing import Any
 
 from mafia_workflow.backbones.trinity.settings.budget import Budget
 from mafia_workflow.backbones.trinity.settings.translation import translate
-from mafia_workflow.readiness.sizes import GB, Sizes
+from mafia_workflow.check.sizes import GB, Sizes
 from mafia_workflow.rules import Ruling
 from mafia_workflow.training.plan import Plan
 from mafia_workflow.training.records.metrics import Metrics, mean_of

@@ -1,6 +1,6 @@
 import pytest
 
-from mafia_workflow.trial.running import check
+from mafia_workflow.run import check
 from tests.servers import fake_endpoint
 from tests.support import tiny_config, tiny_settings
 from tests.training.in_process import SMALL, Run, open_in_process
@@ -37,7 +37,6 @@ def test_the_disk_is_that_of_the_whole_run(tiny, tmp_path):
     assert found["disk_gb"] * 1e9 == pytest.approx(written, rel=0.3)
 
 
-@pytest.mark.quick
 def test_a_model_that_cannot_play_gets_a_warning_and_still_makes_an_update(tiny, tmp_path):
     found = checked(tiny(), tmp_path, CHAT, "workflow_args.answer=text", "model.max_reply_tokens=3")
     assert (found["legal_rate"], found["games_finished"], found["groups_with_signal"]) == (0, 0, 0)

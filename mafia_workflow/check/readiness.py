@@ -15,14 +15,14 @@ from mafia_workflow import ray_cluster
 from mafia_workflow.backbones.trinity.settings import preflight
 from mafia_workflow.backbones.trinity.settings.budget import Budget
 from mafia_workflow.backbones.trinity.settings.translation import translate
+from mafia_workflow.check.endpoints import check_endpoints
+from mafia_workflow.check.sizes import GB, Sizes, base_model_of
 from mafia_workflow.config import Config
 from mafia_workflow.engines import pretrained
 from mafia_workflow.engines.devices import nvidia_driver, pick_device, why_no_cuda
 from mafia_workflow.engines.families import refuse_unsupported
 from mafia_workflow.engines.selection import uses_vllm
 from mafia_workflow.errors import BadInput, RunFailed
-from mafia_workflow.readiness.endpoints import check_endpoints
-from mafia_workflow.readiness.sizes import GB, Sizes, base_model_of
 from mafia_workflow.training.plan import Plan
 from mafia_workflow.training.starting_point import starting_player
 
