@@ -30,6 +30,7 @@ model:
 
 auxiliary_model:
   path: null # null is the model above, untrained. A control's name, such as random, also works.
+  town: trusting # In its place when the Mafia is trained. The untrained model does not listen, so a lie would be wasted.
 
 # No one habit beats all of these. A mimic is the model itself as the Mafia, shown a Villager's view, and an impostor
 # is shown a Detective's. `trusting` is a Town, so it is met only when the Mafia is trained.

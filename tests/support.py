@@ -26,6 +26,7 @@ PLAIN += ["algorithm.anneal_steps=0", "local.deterministic=null"]
 PLAIN += ["algorithm.save_interval_steps=4", "algorithm.eval_interval_steps=12", "local.concurrent_games=64"]
 PLAIN += ["workflow_args.preset=mafia6", "opponents.mix={}", "partners.mix={}", "evaluation.probe_games=0"]
 PLAIN += ["algorithm.estimator=grpo", "algorithm.kl_coefficient=0", "algorithm.total_steps=30"]
+PLAIN += ["auxiliary_model.town=null", "local.pass_tokens=2048"]
 
 VARIANTS = {
     "mafia6": preset("mafia6"),

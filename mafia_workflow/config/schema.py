@@ -166,6 +166,7 @@ class Model(Sampling):
 
 class AuxiliaryModel(Sampling):
     path: Text | None = None
+    town: Text | None = None
     roles: Annotated[dict[Text, Text], BeforeValidator(_lower_words)] = {}
 
     @property

@@ -1,4 +1,4 @@
-"""What a run's settings take from the run that they resume, or from the weights that they start from."""
+"""What a run's settings take from the trained side, the run that they resume, and the weights that they start from."""
 
 from contextlib import suppress
 from typing import Any
@@ -6,11 +6,15 @@ from typing import Any
 from mafia_workflow import migrations
 from mafia_workflow.config import Config
 from mafia_workflow.errors import BadInput
+from mafia_workflow.rules import Side
 from mafia_workflow.training.records.run_folder import RunFolder
 from mafia_workflow.workflow.specs import stored_edition
 
 
 def with_inherited_settings(config: Config) -> Config:
+    auxiliary = config.auxiliary_model
+    if auxiliary.town and auxiliary.path is None and config.trainable_sides == (Side.MAFIA,):
+        config = config.model_copy(update={"auxiliary_model": auxiliary.model_copy(update={"path": auxiliary.town})})
     folder = RunFolder(config)
     if folder.holds_a_run():
         return _as_resumed(config, folder.stored_config())

@@ -83,6 +83,12 @@ def test_one_mix_serves_either_side(tiny, side, met):
     assert set(Plan.of(tiny_config(tiny(), *settings)).matchmaker.mixes[0]) == met
 
 
+@pytest.mark.parametrize(("side", "opponent"), [("mafia", "trusting"), ("town", "hf:"), ("both", "hf:")])
+def test_a_frozen_town_of_its_own_is_met_only_by_a_trained_mafia(tiny, side, opponent):
+    config = tiny_config(tiny(), "auxiliary_model.town=trusting", f"workflow_args.trainable_target={side}")
+    assert Plan.of(config).matchmaker.auxiliary.label.startswith(opponent)
+
+
 def test_a_mix_with_nobody_for_the_side_is_refused(tiny):
     with pytest.raises(BadInput, match="bluff does not play town"):
         Plan.of(tiny_config(tiny(), "partners.mix=bluff"))
