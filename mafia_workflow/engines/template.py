@@ -103,6 +103,11 @@ class ChatTemplate:
     def _written(self, reply: Sequence[int]) -> str:
         return self._decode(reply[:-1] if self._has_stopped(reply) else reply).removeprefix(self._reply_lead)
 
+    def own_turn(self, reply: list[int]) -> list[int]:
+        """A reply's tokens, without the one that completes a turn's marker or any after it."""
+        length = bisect_left(range(1, len(reply) + 1), True, key=lambda end: self._ran_on(reply[:end]))
+        return reply[:length]
+
     def _ran_on(self, reply: Sequence[int]) -> bool:
         """Whether the model wrote on into turns that are not its own."""
         return bool(self._turn_marker.search(self._written(reply)))

@@ -115,8 +115,9 @@ class TemplatedModel:
         choice_ids = template.choice_ids(endings)
         room = request.max_tokens - _LABEL_TOKENS - max(map(len, choice_ids))
         free = await self.engine.generate(replace(request, max_tokens=max(1, room)))
-        start = template.answer_start(rendered, free.reply)
-        reasoning = free.reply[:start] if start else [token for token in free.reply if token not in request.stop_ids]
+        written = template.own_turn(free.reply)
+        start = template.answer_start(rendered, written)
+        reasoning = written[:start] if start else [token for token in written if token not in request.stop_ids]
         label = [] if start else template.answer_label(rendered, reasoning)
         begun = reasoning + label
         # Draws are keyed by their place in a reply, so on the same seed the answer would repeat the reasoning's luck.
