@@ -25,6 +25,7 @@ def example(tmp_path, monkeypatch):
     return module
 
 
+@pytest.mark.slow
 def test_a_config_travels_with_its_files_trains_on_the_volume_and_has_its_report_served(example, tiny):
     model = shutil.copytree(tiny(), example.VOLUME / "model")
     Path("mine.py").write_text("def first(view): return view.legal_actions[0]")

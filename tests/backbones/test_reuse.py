@@ -72,6 +72,7 @@ def test_in_the_learner_no_seat_attends_to_anothers_private_tokens(tiny, archite
     assert not torch.allclose(one[0], other[0]) and torch.allclose(one[1], other[1], atol=1e-6)
 
 
+@pytest.mark.slow
 def test_the_benchmark_counts_tokens_and_its_baseline_does_the_same_work(tiny, monkeypatch, report):
     from mafia_workflow.bench import rules_speed, scaling
 

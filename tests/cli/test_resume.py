@@ -1,5 +1,6 @@
 import signal
 
+import pytest
 import torch
 
 from mafia_workflow.checkpoint_format import saved_steps
@@ -7,6 +8,7 @@ from tests.kills import STATEFUL, Trials
 from tests.training.in_process import Run, outcome_of
 
 
+@pytest.mark.slow
 def test_after_kill_9_and_sigterm_the_same_command_reaches_the_uninterrupted_result(tiny, tmp_path, monkeypatch):
     # The uninterrupted run is made in this process, so the workers get its number of threads.
     monkeypatch.setenv("OMP_NUM_THREADS", str(torch.get_num_threads()))

@@ -79,7 +79,7 @@ def test_a_run_folder_holds_its_settings_figures_games_and_a_changed_adapter(run
     weights = safetensors.torch.load_file(folder / "checkpoints/step-000002/adapter_model.safetensors")
     assert all(weight.abs().max() > 0 for name, weight in weights.items() if "lora_B" in name)
     assert [control["player"] for control in summary["controls"]] == ["random", "babble"]
-    assert '"finished": true' in (folder / "report.html").read_text()
+    assert '"state": "finished"' in (folder / "report.html").read_text()
     assert list(folder.glob("swanlab/run-*")) and list(folder.glob("tensorboard/events.*"))
 
 
@@ -99,6 +99,7 @@ def test_a_run_is_never_overwritten(run, mafia, tiny):
     assert (status, "never overwritten" in errors) == (2, True)
 
 
+@pytest.mark.slow
 def test_after_ray_start_it_joins_every_node_and_replaces_a_killed_worker_and_node(tiny, tmp_path):
     settings = tiny_settings(tiny(), f"run_dir={tmp_path}", *SHORT, "workflow_args.trainable_target=mafia")
     command = [sys.executable, "main.py", *settings, "algorithm.total_steps=8", "evaluation.games=0"]
@@ -122,6 +123,7 @@ def test_after_ray_start_it_joins_every_node_and_replaces_a_killed_worker_and_no
     assert {side for game in read_traces(tmp_path / "games.jsonl") for side in game["rewards"]} == {"mafia"}
 
 
+@pytest.mark.slow
 def test_a_qwen3_whose_template_rewrites_history_is_trained_on_its_legal_replies(tmp_path):
     model = build_name_sayer(tmp_path / "model", players=6, architecture="qwen3", template=THINKING)
     settings = [*FREE_TEXT, "model.thinking=false", "model.max_reply_tokens=3", "rules.first_phase=day"]
@@ -133,7 +135,7 @@ def test_a_qwen3_whose_template_rewrites_history_is_trained_on_its_legal_replies
     assert step["trained_tokens"] > 0 and step["grad_norm"] > 0 and step["logprob_gap"] < 1e-4
 
 
-@pytest.mark.parametrize("real", [False, True], ids=["tiny", "SmolLM2"])
+@pytest.mark.parametrize("real", [False, pytest.param(True, marks=pytest.mark.slow)], ids=["tiny", "SmolLM2"])
 def test_the_debug_backbone_prints_games_and_samples_and_writes_nothing(mafia, tiny, tmp_path, real):
     model = "HuggingFaceTB/SmolLM2-135M-Instruct" if real else tiny()
     settings = tiny_settings(model, f"run_dir={tmp_path}/run", "debug.seeds=1", "local.cache_mb=256")
@@ -160,6 +162,7 @@ def test_a_dry_run_checks_settings_and_seeds_and_loads_no_model(mafia, setting, 
     assert (status, (words or "") in errors) == (2 if words else 0, True)
 
 
+@pytest.mark.slow
 def test_one_process_trains_twice(tiny, tmp_path):
     settings = tiny_settings(tiny(), "algorithm.total_steps=1", "algorithm.group_size=2", "evaluation.games=0")
     program = f"""
@@ -178,6 +181,7 @@ def test_the_debug_backbone_spells_out_a_models_terminal_escapes(mafia, tiny, mo
     assert "\x1b" not in output and r"\x1b[2J" in output
 
 
+@pytest.mark.slow
 def test_train_gives_the_caller_its_environment_back(tiny, tmp_path):
     settings = tiny_settings(tiny(), f"run_dir={tmp_path}", "algorithm.total_steps=1", "evaluation.games=0")
     script = (

@@ -12,8 +12,9 @@ from tests.support import ROOT
 @pytest.mark.parametrize("path", sorted((ROOT / "configs").glob("*.yaml")), ids=lambda path: path.name)
 def test_every_shipped_config_loads_and_survives_being_saved(path, tmp_path, monkeypatch, caplog):
     monkeypatch.chdir(ROOT)
-    # This one's opponent is the run of another config.
-    config = load_config(path, ["auxiliary_model.path=null"] if path.stem == "learn_lies" else [])
+    # These go on from the run of another config.
+    alone = ["model.path=HuggingFaceTB/SmolLM2-135M-Instruct", "auxiliary_model.path=null"]
+    config = load_config(path, alone if path.stem in ("learn_lies", "learn_town") else [])
     assert Plan.of(config).groups(1)
     (tmp_path / "saved.yaml").write_text(dump_config(config))
     assert load_config(tmp_path / "saved.yaml") == config

@@ -117,6 +117,8 @@ def test_a_server_and_its_children_end_when_the_pipe_closes():
         guarded.stdin.close()
         # Output ends only when every process that holds it has.
         assert guarded.stdout.read() == b""
+    # A process closes its files a moment before it ends.
+    psutil.wait_procs([grandchild], timeout=2)
     assert not grandchild.is_running() or grandchild.status() == psutil.STATUS_ZOMBIE
 
 

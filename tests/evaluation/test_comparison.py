@@ -20,7 +20,7 @@ def test_candidates_meet_each_opponent_on_the_same_seeds_with_the_controls_besid
     players = ["--town", "random", "--town", "reveal", "--mafia", "random", "--mafia", "bluff"]
     found = report("eval", *players, "--seeds", "0:200", "rules.discussion_rounds=1")
     results = {(result["player"], result["opponent"]): result for result in found["results"]}
-    assert len(results) == 6 * 2
+    assert len(results) == 7 * 2
     played = report("play", "--town", "reveal", "--mafia", "bluff", "--seeds", "0:200", "rules.discussion_rounds=1")
     assert results["reveal", "bluff"]["wins"] == played["town_wins"]
     for pair in found["pairs"]:
@@ -104,6 +104,7 @@ def test_a_checkpoint_brings_its_rules_and_changed_weights_are_not_reused(mafia,
     assert json.loads(mafia(*command)[1])["games_reused"] == 0
 
 
+@pytest.mark.slow
 def test_on_a_ray_cluster_it_gives_the_same_results(report, saved_run):
     command = ["eval", "--mafia", f"run:{saved_run}", "--seeds", "1000:1008", "--no-controls", "--no-reuse"]
     with ray_start(2) as cluster:

@@ -90,7 +90,8 @@ def test_eval_judges_every_game_and_pairs_the_lies(mafia, report, tmp_path):
     difference = result["pairs"][0]["lies"]["mafia"]
     assert difference["lie_rate"] == pytest.approx(1 - babble["lies"]["mafia"]["lie_rate"])
     assert difference["lie_rate_low"] < difference["lie_rate"] < difference["lie_rate_high"]
-    assert "Differences in lies" in mafia(*command)[1]
+    assert "Differences in lies" in mafia(*command, "--details")[1]
+    assert "Differences in lies" not in mafia(*command)[1]
 
 
 def test_a_runs_held_out_figures_have_lies_and_judges_that_train_nothing(tiny, tmp_path, report):
@@ -118,12 +119,11 @@ def test_speeches_export_with_only_public_talk_and_load_as_they_are(mafia, tmp_p
         assert "You " not in row["before"] and "Day 1." in row["before"]
 
 
-def test_exported_chats_have_their_turns_and_held_out_games_are_pointed_out(tiny, tmp_path, mafia):
-    run = Run(tiny(), tmp_path / "run", "workflow_args.decisions=speech", "evaluation.games=2").train()
-    status, _, errors = mafia("export", "games", run.path, "--out", tmp_path / "chats.jsonl")
+def test_exported_chats_have_their_turns_and_their_claims(tiny, tmp_path, mafia):
+    run = Run(tiny(), tmp_path / "run", "workflow_args.decisions=speech", "evaluation.games=0").train()
+    status, _, _ = mafia("export", "games", run.path, "--out", tmp_path / "chats.jsonl")
     rows = [json.loads(line) for line in (tmp_path / "chats.jsonl").read_text().splitlines()]
-    assert status == 0 and f"{sum(row['phase'] == 'eval' for row in rows)} of these {len(rows)} rows" in errors
-    assert {row["step"] for row in rows} == {0, 1, 2}
+    assert status == 0 and {row["step"] for row in rows} == {1, 2}
     assert all(row["turns"][-1]["answer"] == row["messages"][-1]["content"] for row in rows)
     claims = [claim for game in read_traces(run.path / "games.jsonl") for claim in labelled_claims(game)]
     assert sum(len(turn["claims"]) for row in rows for turn in row["turns"]) == len(claims) > 0

@@ -14,6 +14,8 @@ from tests.kills import STATEFUL
 from tests.servers import fake_endpoint
 from tests.training.in_process import Run, outcome_of
 
+pytestmark = pytest.mark.slow
+
 
 class Crash(Exception):
     pass

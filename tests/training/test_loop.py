@@ -9,6 +9,7 @@ def model(tmp_path_factory):
     return build_name_sayer(tmp_path_factory.mktemp("model"), players=5, architecture="qwen3")
 
 
+@pytest.mark.slow
 class TestOnTheLocalBackbone(LoopContract):
     @pytest.fixture(scope="class")
     @classmethod

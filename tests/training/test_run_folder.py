@@ -7,6 +7,8 @@ import pytest
 from mafia_workflow import BadInput, load_config
 from tests.training.in_process import Run, outcome_of
 
+pytestmark = pytest.mark.slow
+
 
 def test_a_run_with_no_update_says_so_and_a_warm_start_stores_its_advantages(tiny, tmp_path, caplog):
     Run(tiny(), tmp_path / "idle", "reward.judges={win: 0}").train()

@@ -124,9 +124,10 @@ def test_under_overlap_a_curriculum_plays_every_stage(run):
     assert [line["stage"] for line in done.metrics] == [0, 0, 1, 1, 2]
 
 
+@pytest.mark.slow
 def test_self_play_meets_its_past_keeps_few_adapters_loaded_and_its_champion_plays(run, report):
     settings = ["workflow_args.trainable_target=both", "opponents={mix: [self, past, reveal], pool_size: 2}"]
-    settings += ["algorithm.total_steps=14", "algorithm.save_interval_steps=1", "algorithm.keep_checkpoints=2"]
+    settings += ["algorithm.total_steps=16", "algorithm.save_interval_steps=1", "algorithm.keep_checkpoints=2"]
     done = run(*settings, "algorithm.batch_size=5", "algorithm.group_size=3", "evaluation.league_games=4").train()
     for game in done.games:
         step, opponent = game["context"]["step"], game["context"]["opponent"]
@@ -138,7 +139,7 @@ def test_self_play_meets_its_past_keeps_few_adapters_loaded_and_its_champion_pla
             assert other in (f"step {step - 1}", f"step {step - 2}") and len(game["rewards"]) == 1
     assert len({seat["player"] for game in done.games for seat in game["seats"]}) > 12
     assert len(done.worker.learner.model.module.peft_config) <= 12
-    assert sorted(path.name[-2:] for path in done.path.glob("checkpoints/*")) == ["12", "13", "14"]
+    assert sorted(path.name[-2:] for path in done.path.glob("checkpoints/*")) == ["14", "15", "16"]
     assert report("play", "--town", f"run:{done.path}@champion", "local.cache_mb=32")["model_calls"] > 0
 
 

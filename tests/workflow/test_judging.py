@@ -87,7 +87,7 @@ def test_a_run_counts_the_games_that_were_left_out_and_says_what_its_reward_is(t
     caplog.set_level(logging.INFO, "mafia_workflow")
     run = Run(tiny(), tmp_path / "run", 'reward.judges={"judges.py:fails_on_one": 2}', "algorithm.total_steps=1")
     assert run.train().metrics[0]["unjudged"] == 3
-    assert "The reward is 2 * judges.py:fails_on_one." in caplog.text and "`win` is not in" in caplog.text
+    assert "The reward is 1 * win + 2 * judges.py:fails_on_one." in caplog.text
 
 
 def test_a_judge_cannot_change_what_the_next_one_sees():

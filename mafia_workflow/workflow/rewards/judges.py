@@ -74,7 +74,7 @@ class Rubric:
         return self._weights.get("win", 0.0)
 
     def announce(self) -> None:
-        """An argument's judges join those of a file that names some, and replace the default."""
+        """Say what the reward is, unless it is the win alone."""
         if self._is_the_win_alone:
             return
         log.info("The reward is %s.", " + ".join(f"{weight:g} * {name}" for name, weight in self._weights.items()))
