@@ -1,4 +1,4 @@
-# The model makes every Mafia decision, against `reveal` Town. See docs/results.md.
+# The model makes every Mafia decision, against `reveal` Town.
 extends: bases/small_model.yaml
 run_dir: runs/learn_mafia
 

@@ -1,4 +1,4 @@
-# The model makes Town's votes, `coordinated` makes its other decisions, and Mafia is `random`. See docs/results.md.
+# The model makes Town's votes, `coordinated` makes its other decisions, and Mafia is `random`.
 extends: bases/small_model.yaml
 run_dir: runs/learn_votes
 
@@ -28,6 +28,7 @@ algorithm:
 
 evaluation:
   games: 200
+  probe_games: 50
   temperature: 0
   controls: [random, blind, coordinated]
 

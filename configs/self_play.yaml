@@ -1,4 +1,4 @@
-# One model plays both sides: half its groups against itself or its past, and half against four controls. See docs/results.md.
+# One model plays both sides: half its groups against itself or its past, and half against four controls.
 extends: bases/small_model.yaml
 run_dir: runs/self_play
 

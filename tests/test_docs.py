@@ -1,4 +1,4 @@
-"""The code of the README and of the docs, run as a reader would, on a tiny model."""
+"""The code of the docs, run as a reader would, on a tiny model."""
 
 import os
 import re
@@ -13,11 +13,9 @@ from tests.support import ROOT
 
 FEWER_GAMES = {"batch_size: 8": "batch_size: 2", "total_steps: 8": "total_steps: 1", "total_steps=16": "total_steps=2"}
 FEWER_GAMES |= {"games: 200": "games: 4", "2000200": "2000004", "deterministic: false": "cache_mb: 32"}
-FEWER_GAMES |= {'total_steps=8"': 'total_steps=1", "algorithm.batch_size=1", "evaluation.games=0"'}
-FEWER_GAMES |= {'mafia="random")': 'mafia="random", seeds=range(4))'}
 
 
-def follow(page, folder, environment, languages=("python", "sh")):
+def follow(page, folder, environment):
     """Run a page's blocks, and return all that they printed. A block that opens with a file's name is saved."""
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     text, output = (ROOT / "docs" / page).read_text(), ""
@@ -26,7 +24,7 @@ def follow(page, folder, environment, languages=("python", "sh")):
     for language, code in re.findall(r"```(\w+)\n(.*?)```", text, re.DOTALL):
         if name := re.match(r"# (\S+)\n", code):
             (folder / name[1]).write_text(code)
-        elif language in languages and "pip install" not in code:
+        elif language in ("python", "sh") and "pip install" not in code:
             command = ["bash", "-ec", code] if language == "sh" else [sys.executable, "-c", code]
             result = subprocess.run(
                 command, cwd=folder, env=os.environ | environment | {"PATH": path}, capture_output=True, text=True
@@ -34,12 +32,6 @@ def follow(page, folder, environment, languages=("python", "sh")):
             assert result.returncode == 0, f"{code}\n{result.stderr[-3000:]}"
             output += result.stdout
     return output
-
-
-@pytest.mark.slow
-def test_the_readmes_python(tiny, tmp_path):
-    output = follow("../README.md", tmp_path, {"TRINITY_MODEL_PATH": tiny()}, languages=["python"])
-    assert "established" in output and '"reward_parts"' in (tmp_path / "runs/mine/games.jsonl").read_text()
 
 
 @pytest.mark.slow
