@@ -34,8 +34,11 @@ def debug(plan: Plan) -> Iterator[tuple[Trace, str]]:
         group = play_matches(matches, roster, Trajectory.of)
         for place, game in enumerate(score_groups([group], plan.rubric, config.algorithm)[0]):
             trace = game.trace()
+            trained = {sample.side for sample in game.samples}
             dropped = [
-                each for each in game.trajectory.sequences if game.advantages[each.side] is None and not game.bonuses
+                each
+                for each in game.trajectory.sequences
+                if game.advantages[each.side] is None and each.side not in trained
             ]
             shown = [_described(each, game, tokenizer) for each in (*game.samples, *dropped)]
             yield trace, "\n".join([f"=== Group {number}, game {place} ===\n{story(trace)}\n", *shown])
@@ -45,7 +48,7 @@ def _described(sample: TokenSequence, game: ScoredGame, tokenizer: Any) -> str:
     reward = game.score.rewards[sample.side]
     advantage = "none (dropped: the game is void, or its group's rewards are equal)"
     if isinstance(sample, Sample):
-        advantage = f"{sample.advantage:+.3f}"
+        advantage = " then ".join(f"{each:+.3f}" for each in dict.fromkeys(sample.advantages))
     pieces, start = [], 0
     for target in sample.targets:
         pieces.append(tokenizer.decode(sample.tokens[start : target.position]))

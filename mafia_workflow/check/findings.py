@@ -11,6 +11,7 @@ from mafia_workflow.backbones.trinity.settings.translation import translate
 from mafia_workflow.check.sizes import GB, Sizes
 from mafia_workflow.rules import Ruling
 from mafia_workflow.training.plan import Plan
+from mafia_workflow.training.probing import probe_matches
 from mafia_workflow.training.records.metrics import Metrics, mean_of
 from mafia_workflow.workflow.episode import Stop
 from mafia_workflow.workflow.run_phase import RunPhase
@@ -154,7 +155,10 @@ def _seconds(plan: Plan, trial: Trial) -> float:
     control_games = sum(map(len, plan.controls().values())) * frozen_share * plan.matchmaker.auxiliary.is_a_model
     in_steps = sum(step["rollout_seconds"] + step.get("learner_seconds", 0.0) for step in trial.steps)
     starting = trial.wall_seconds - in_steps
-    return starting + training + (_held_out_games(plan) + control_games) * playing
+    # The probes are played before the first step and after the last.
+    probes = [probe for side in config.trainable_sides for probe in probe_matches(plan, 0, side)]
+    probe_games = 2 * sum(len(matches) for _, matches in probes)
+    return starting + training + (_held_out_games(plan) + control_games + probe_games) * playing
 
 
 def _speed_ups(plan: Plan, small: Plan) -> tuple[float, float]:

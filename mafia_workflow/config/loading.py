@@ -44,6 +44,7 @@ def load_config(path: str | Path | None = None, overrides: Sequence[str] = ()) -
     config = _validated(migrations.settings(stack.resolved(), arguments), stack)
     for setting in stack.begun_mixes:
         config = _with_usual_player(config, setting.removesuffix(".mix"))
+    config = _against_a_named_opponent(config, arguments, stack)
     _check_saved_settings(config, stack)
     config = _with_phrases(config, stack.lower_phrases)
     for key, reason in ineffective(config, arguments):
@@ -63,6 +64,21 @@ def _with_usual_player(config: Config, section_name: str) -> Config:
     plays_itself = section_name == "partners" or len(config.trainable_sides) > 1
     mix = {"self" if plays_itself else "auxiliary": 1.0} | section.mix
     return config.model_copy(update={section_name: section.model_copy(update={"mix": mix})})
+
+
+def _against_a_named_opponent(config: Config, arguments: Sequence[str], stack: Stack) -> Config:
+    """An opponent that an argument names takes the place of a recipe's mimics, and is no partner."""
+    auxiliary = config.auxiliary_model
+    is_named = any(f"auxiliary_model.{name}" in arguments and getattr(auxiliary, name) for name in ("path", "roles"))
+    is_a_recipes = "opponents.mix" not in (*arguments, *stack.saved_keys)
+    if not (is_named and is_a_recipes and any(name.startswith("mimic:") for name in config.opponents.mix)):
+        return config
+    log.info("The opponent is auxiliary_model alone. To keep a mix, give opponents.mix too.")
+    sections: dict[str, Any] = {"opponents": config.opponents.model_copy(update={"mix": {}})}
+    if "partners.mix" not in arguments:
+        partners = {name: weight for name, weight in config.partners.mix.items() if name != "auxiliary"}
+        sections["partners"] = config.partners.model_copy(update={"mix": partners})
+    return config.model_copy(update=sections)
 
 
 def _check_saved_settings(config: Config, stack: Stack) -> None:

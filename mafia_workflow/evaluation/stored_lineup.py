@@ -12,7 +12,7 @@ from mafia_workflow.errors import BadInput
 from mafia_workflow.evaluation import lineup
 from mafia_workflow.players.scripted.controls import CONTROLS
 from mafia_workflow.rules import Role, Rules, Side
-from mafia_workflow.workflow.specs import PlayerSpec, parse_player, without_modifiers
+from mafia_workflow.workflow.specs import POLICY, PlayerSpec, modifiers_of, parse_player, without_modifiers
 from mafia_workflow.workflow.traces.trace import Trace, roles_of
 
 
@@ -27,7 +27,7 @@ def players_for(
     given = {lineup.role_named(name, cast): player for name, player in by_role.items()}
     for role in cast:
         if role not in given:
-            given[role] = _stored_player(trace, role) if by_side[role.side] is None else by_side[role.side]
+            given[role] = _player_of(trace, role, by_side[role.side])
     # With a preset, a run does not bring its own rules.
     config = lineup.game_settings("mafia6", overrides, [each for each in given.values() if isinstance(each, str)])
     players = {role: _spec(trace, role, player, config) for role, player in given.items()}
@@ -37,6 +37,19 @@ def players_for(
 
 def _label(trace: Trace, role: Role) -> str:
     return next(seat.get("source", seat["player"]) for seat in trace["seats"] if seat["role"] == role)
+
+
+def _player_of(trace: Trace, role: Role, for_side: lineup.Given) -> lineup.Given:
+    """Who plays a role on. In a run's game, the side's player takes only the policy's seats, under their modifiers."""
+    if for_side is None:
+        return _stored_player(trace, role)
+    labels = {other: _label(trace, other) for other in roles_of(trace).values() if other.side is role.side}
+    if POLICY not in map(without_modifiers, labels.values()):
+        return for_side
+    if without_modifiers(labels[role]) in CONTROLS:
+        return labels[role]
+    is_bare = isinstance(for_side, str) and without_modifiers(for_side) == for_side
+    return ":".join([*modifiers_of(labels[role]), for_side]) if is_bare else for_side
 
 
 def _stored_player(trace: Trace, role: Role) -> str:
@@ -94,7 +107,7 @@ def _was_a_model(trace: Trace, role: Role) -> bool:
     """Whether a model had this role. One that died in the first night made no call, and is known by its label."""
     roles = roles_of(trace)
     made_a_call = any(decision["call"] and roles[decision["player"]] is role for decision in trace["decisions"])
-    return made_a_call or without_modifiers(_label(trace, role)).startswith(("hf:", "run:", "openai:", "policy"))
+    return made_a_call or without_modifiers(_label(trace, role)).startswith(("hf:", "run:", "openai:", POLICY))
 
 
 def _check_extra_body(trace: Trace, config: Config, players: Mapping[Role, PlayerSpec]) -> None:

@@ -12,9 +12,11 @@ from mafia_workflow.checkpoint_format import ADAPTER_FILES
 from mafia_workflow.config import Config
 from mafia_workflow.config.schema import Style
 from mafia_workflow.engines.model_identity import recorded_identity
+from mafia_workflow.evaluation.probes.of_player import opponents_met
 from mafia_workflow.exports.lineage import last_name, lineage_of
 from mafia_workflow.players.prompting.prompts import prompter_for
 from mafia_workflow.players.prompting.rules_text import rules_text
+from mafia_workflow.players.scripted.controls import CONTROLS
 from mafia_workflow.workflow.provenance import provenance_rows, shareable
 from mafia_workflow.workflow.specs import EXPORTED_SETTINGS
 from mafia_workflow.workflow.training_seeds import training_seeds, write_training_seeds
@@ -58,8 +60,11 @@ def _playing_settings(config: Config) -> dict[str, Any]:
         "workflow_args": {
             "preset": config.workflow_args.preset,
             "preset_edition": config.workflow_args.preset_edition,
+            "trainable_target": config.workflow_args.model_dump(mode="json")["trainable_target"],
             **config.workflow_args.style.model_dump(mode="json"),
         },
+        # So that probes know which scripts are no strangers to it.
+        "opponents": {"mix": dict.fromkeys(sorted(opponents_met(config) & CONTROLS.keys()), 1.0)},
         "rules": config.rules,
         "model": config.held_out_sampling.model_dump(mode="json"),
     }

@@ -39,6 +39,8 @@ from mafia_workflow.workflow.starting_weights import (
 
 log = logging.getLogger(__name__)
 
+# The label of the weights being trained.
+POLICY = "policy"
 EXPORTED_SETTINGS = "mafia_workflow.yaml"
 _TOKENIZER_FILES = ("tokenizer_config.json", "chat_template.jinja")
 _NAMED = re.compile(r"(?P<name>[^=:/\\]+)=(?P<player>.+)")
@@ -247,6 +249,12 @@ def run_and_step(text: str) -> tuple[Path, int | None]:
         except (OSError, ValueError, LookupError, TypeError):
             raise BadInput(f"{run_dir} has no champion. A run names one with evaluation.league_games.") from None
     return run_dir, int(match[2]) if match else None
+
+
+def modifiers_of(player: str) -> list[str]:
+    """The wrappers in a player's text, the outermost first."""
+    _, player = _name_and_player(player)
+    return player.strip().removesuffix(without_modifiers(player)).split(":")[:-1]
 
 
 def without_modifiers(player: str) -> str:

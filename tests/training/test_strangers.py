@@ -5,12 +5,15 @@ from collections import Counter
 
 import pytest
 
+from mafia_workflow import load_config, play
 from mafia_workflow.cli.train import summary_lines
 from mafia_workflow.errors import BadInput, RunFailed
+from mafia_workflow.evaluation.probes.of_player import Probing
+from mafia_workflow.evaluation.stored_lineup import players_for
 from mafia_workflow.rules import Role
 from mafia_workflow.training.plan import Plan
 from mafia_workflow.workflow.traces.trace import conversations
-from tests.support import tiny_config
+from tests.support import ROOT, tiny_config
 from tests.training.in_process import Run
 
 MINI = ["workflow_args.preset=mini", "workflow_args.decisions=[vote,speech,night]", "rules.overpower=false"]
@@ -101,3 +104,34 @@ def cannot_play(view):
 def test_a_run_stops_when_its_opponent_mostly_forfeits(tiny, tmp_path):
     with pytest.raises(RunFailed, match="cannot_play forfeited 24 of 24 turns"):
         Run(tiny(), tmp_path / "run", *MINI, "auxiliary_model.path=tests.training.test_strangers:cannot_play").train()
+
+
+@pytest.mark.parametrize(
+    ("recipe", "settings", "opponents", "partners"),
+    [
+        ("config", ["auxiliary_model.path=bluff"], {"auxiliary"}, {"self", "trusting"}),
+        ("config", ["auxiliary_model.roles.mafia=bluff"], {"auxiliary"}, {"self", "trusting"}),
+        ("gpu", ["workflow_args.trainable_target=mafia"], {"auxiliary"}, {"self"}),
+        ("gpu", ['opponents.mix={"m=mimic:self": 1}'], {"m=mimic:self"}, {"self", "trusting"}),
+    ],
+)
+def test_one_argument_changes_a_recipes_opponent_or_side(recipe, settings, opponents, partners):
+    plan = Plan.of(load_config(ROOT / f"configs/{recipe}.yaml", settings))
+    assert (set(plan.matchmaker.mixes[0]), set(plan.matchmaker.partner_mix)) == (opponents, partners)
+    assert {each for spec in plan.groups(1)[0][0].players.values() for each in spec.modifiers} <= {"mimic"}
+
+
+def test_playing_on_from_a_training_game_keeps_its_partner_and_its_mimic():
+    labels = {"mafia": "mimic:policy", "detective": "trusting", "villager": "policy"}
+    (trace,) = play(preset="mini")
+    trace["seats"] = [seat | {"player": labels[seat["role"]]} for seat in trace["seats"]]
+    _, players = players_for(trace, {"town": "reveal", "mafia": "babble"}, {}, [])
+    assert [players[role].label for role in labels] == ["mimic:babble", "trusting", "reveal"]
+
+
+def test_an_export_is_probed_on_its_own_side_among_towns_that_it_never_met(tiny, tmp_path, mafia):
+    settings = ["workflow_args.trainable_target=mafia", "auxiliary_model.path=trusting", "algorithm.total_steps=1"]
+    Run(tiny(), tmp_path / "run", *MINI, *settings).train()
+    assert mafia("export", "model", tmp_path / "run", "--out", tmp_path / "export")[0] == 0
+    ((_, subject),) = Probing.of(f"hf:{tmp_path}/export", None, None, None, []).subjects
+    assert subject.side == "mafia" and "trusting" in subject.met

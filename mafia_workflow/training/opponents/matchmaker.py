@@ -25,18 +25,14 @@ from mafia_workflow.training.opponents.mixes import (
     SELF,
     Mix,
     drawn,
-    modifiers_of,
     playable,
 )
 from mafia_workflow.training.starting_point import starting_path
 from mafia_workflow.workflow.episode import Match
 from mafia_workflow.workflow.run_phase import RunPhase
-from mafia_workflow.workflow.specs import PlayerSpec, model_player, without_modifiers
+from mafia_workflow.workflow.specs import POLICY, PlayerSpec, model_player, modifiers_of, without_modifiers
 
 log = logging.getLogger(__name__)
-
-# The label of the weights being trained.
-POLICY = "policy"
 
 
 @dataclass(frozen=True)
@@ -229,7 +225,7 @@ def _partner_mix(config: Config, tables: Collection[Table]) -> Mix:
         return {SELF: 1.0}
     sides = {role.side for table in tables for role in _shared_roles(table.trainable)}
     if not sides:
-        log.warning("partners.mix has no effect: no side has two trained roles, so there is none to give away.")
+        log.info("partners.mix is left out, since only one role is trained.")
         return {SELF: 1.0}
     return playable(config.partners.mix, sides, "partners.mix")
 

@@ -7,7 +7,7 @@ from mafia_workflow.errors import BadInput
 from mafia_workflow.players.disguises import DISGUISES
 from mafia_workflow.players.scripted.controls import CONTROLS
 from mafia_workflow.rules import Side
-from mafia_workflow.workflow.specs import without_modifiers
+from mafia_workflow.workflow.specs import modifiers_of, without_modifiers
 
 log = logging.getLogger(__name__)
 
@@ -16,10 +16,6 @@ Mix = Mapping[str, float]
 # The auxiliary model, the weights being trained, and a draw from the run's newest checkpoints.
 AUXILIARY, SELF, PAST = "auxiliary", "self", "past"
 OF_THE_RUN = (AUXILIARY, SELF, PAST)
-
-
-def modifiers_of(name: str) -> list[str]:
-    return name.strip().removesuffix(without_modifiers(name)).split(":")[:-1]
 
 
 def side_of(name: str) -> Side | None:
@@ -37,6 +33,9 @@ def playable(mix: Mix, sides: Collection[Side], key: str) -> dict[str, float]:
         raise BadInput(f"{key}: a mix needs at least one player whose weight is above 0.")
     kept = {name: weight for name, weight in weighted.items() if side_of(name) in (None, *sides)}
     left_out = ", ".join(name for name in weighted if name not in kept)
+    if not kept and all(without_modifiers(name) == SELF for name in weighted) and key == "opponents":
+        log.info("%s: %s can play only Mafia, so the opponent is auxiliary_model.", key, left_out)
+        return {AUXILIARY: 1.0}
     if not kept:
         raise BadInput(f"{key}: {left_out} does not play {min(sides)}, and the mix needs a player who does.")
     if left_out:
