@@ -33,7 +33,9 @@ def case(request, tiny, cluster, tmp_path_factory):
     architecture, is_lora, ranks, reference, loss = CASES[request.param]
     model, folder = tiny(architecture), tmp_path_factory.mktemp("verl")
     # A sample for each call, as under a template that rewrites history, and an odd number of them.
-    batch = plain_loss.mixed_step(Lab(model, *TEXT, CHAT, *SHARED, nudge=False), merge=False, most=6)
+    # On the file's first deal, both clips bite.
+    lab = Lab(model, *TEXT, CHAT, *SHARED, "dataset.shuffle=false", nudge=False)
+    batch = plain_loss.mixed_step(lab, merge=False, most=6)
     assert len(batch) == 21
     (folder / "samples").write_bytes(pickle.dumps(batch))
     settings = [*SHARED, f"model.path={model}", f"run_dir={folder}/run", f"cluster.gpu_per_node={1 + ranks}"]

@@ -9,6 +9,7 @@ from playwright.sync_api import expect
 from mafia_workflow.rules import preset
 from mafia_workflow.viewer.library import Library
 from mafia_workflow.viewer.page import write_page
+from mafia_workflow.workflow.specs import PlayerSpec
 from tests.support import VARIANTS, FakeChatModel, fake_player, first_option
 from tests.training.in_process import Run
 
@@ -89,11 +90,10 @@ def test_play_carries_on_into_the_next_game_that_matches_the_filters(page, serve
 
 @pytest.mark.parametrize("served", [True, False], ids=["served", "one file"])
 def test_markup_in_a_speech_appears_as_typed_and_can_be_searched_for(page, serve, record, tmp_path, served):
-    spec = fake_player()
-    backend = FakeChatModel(
-        lambda q: f"Answer: {MARKUP}" if "speak" in q.messages[-1]["content"][-200:] else first_option(q)
-    )
-    path, _ = record(preset(overpower=False), spec, seeds=[0], backends={spec: backend})
+    def says_markup(view):
+        return view.legal_actions[0]._replace(text=MARKUP if view.open_ended else "")
+
+    path, _ = record(preset(overpower=False), PlayerSpec.of_object(says_markup), seeds=[0])
     path.write_bytes(path.read_bytes() + path.read_bytes()[:-99])
     write_page(Library([path]), tmp_path / "page.html")
     page.goto((serve(path) if served else (tmp_path / "page.html").as_uri()) + "#step=999")
