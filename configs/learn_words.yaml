@@ -19,7 +19,7 @@ workflow_args:
     compact.event.death: ""
     compact.event.role: "You are {player}, the {role}."
     compact.event.check_guilty: "You secretly found out that {target} is the {killer}."
-    compact.ask.speech: It is your turn. In one short sentence, what do you say to the other players?
+    compact.ask.speech: In one short sentence, what do you tell the others?
     compact.ask.vote: "Who do you vote out: {answers}?"
 
 rules:
@@ -30,25 +30,25 @@ model:
   temperature: 0.8
 
 opponents:
-  mix: {"mimic:self": 6, "impostor:self": 1, random: 1}
+  mix: {"mimic:self": 6, "impostor:self": 1, random: 2}
 
 partners:
-  mix: {self: 5, trusting: 5}
+  mix: {self: 4, trusting: 6}
 
 lora:
   top_layers: 10
 
 algorithm:
-  group_size: 6
-  batch_size: 8
-  learning_rate: 7.0e-4
-  kl_coefficient: 0.01
-  total_steps: 40
-  anneal_steps: 15
+  group_size: 4
+  batch_size: 12
+  learning_rate: 1.5e-3
+  kl_coefficient: 0.02
+  total_steps: 32
+  anneal_steps: 12
   eval_interval_steps: 40
 
 evaluation:
   games: 50
 
 local:
-  cache_mb: 2048
+  cache_mb: 1024

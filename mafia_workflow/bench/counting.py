@@ -1,5 +1,7 @@
 """The least work that a step needs, counted from its token ids and not from what we computed."""
 
+import resource
+import sys
 from collections.abc import Iterable
 from time import perf_counter
 from typing import NamedTuple
@@ -42,6 +44,11 @@ def layer_flops(model: LoadedModel, tree: Tree, backward: bool = False) -> float
 
 def head_flops(model: LoadedModel, rows: int) -> float:
     return 2 * rows * model.module.lm_head.weight.numel()
+
+
+def peak_mb() -> int:
+    """The most memory that this process has held, in MiB."""
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024) // 2**20
 
 
 def matmul_rate(model: LoadedModel) -> float:

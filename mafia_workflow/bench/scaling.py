@@ -1,11 +1,10 @@
 """How time and memory grow with the games of a step. Each size runs in a new process, for a true peak."""
 
 import multiprocessing
-import resource
-import sys
 from concurrent.futures import ProcessPoolExecutor
 from typing import Any
 
+from mafia_workflow.bench.counting import peak_mb
 from mafia_workflow.bench.step import Step
 from mafia_workflow.config import Config
 from mafia_workflow.engines.vllm.memory import KEPT_WIDTHS
@@ -32,12 +31,11 @@ def _step(config: Config, groups: int) -> dict[str, Any]:
     activations = (
         2 * local.pass_tokens * len(model.adapters.adapted_layers) * KEPT_WIDTHS * widths * model.dtype.itemsize
     )
-    # Loading and joining the weights holds a second copy for a while.
+    # Joining or packing the weights makes a second copy.
     weights = 2 * sum(weight.nbytes for weight in model.module.parameters())
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     return {
         "games": len(played.episodes),
         "seconds": played.seconds + learner_seconds,
-        "peak_mb": peak // 2**20,
+        "peak_mb": peak_mb(),
         "budget_mb": _PROCESS_MB + local.cache_mb + (weights + activations) // 2**20,
     }

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
+from itertools import chain
 from time import perf_counter
 from typing import Any, NamedTuple
 
@@ -125,26 +126,41 @@ class Step:
         return perf_counter() - began
 
 
-def compare(step: Step, seed: int, one_in: int, matmul_rate: float) -> dict[str, Any]:
-    adapter, model, played = step.learner.adapter(), step.model, step.play([seed])
-    learnt, learner_seconds = step.learn(played)
-
-    calls: dict[bool, list[Tokens]] = {True: [], False: []}
-    decisions = [(episode, d) for episode in played.episodes for d in episode.decisions]
-    for episode, decision in decisions:
-        if tokens := decision.call and decision.call.completion.tokens:
-            calls[episode.is_trainable(decision.player)].append(tokens)
-    policy, frozen = ([_needed(call) for call in calls[trainable]] for trainable in (True, False))
-    frozen_tree = Tree.of(policy + frozen)
-    adapted_tree = Tree.of(policy, frozen)
+def useful_flops(step: Step, played: Played) -> float:
+    """The arithmetic that the step cannot do without, if each prefix is computed once."""
+    model = step.model
+    calls = _calls_by_adapter(played)
+    sequences = [[_needed(call) for call in side] for side in calls]
     trained = Tree.of(map(inputs_of, played.samples))
-    free_played = sum(len(call.reply) for side in calls.values() for call in side if call.allowed is None)
+    free_played = sum(len(call.reply) for side in calls for call in side if call.allowed is None)
     free_trained = sum(target.allowed is None for sample in played.samples for target in sample.targets)
-    flops = len(model.adapters.frozen_layers) * layer_flops(model, frozen_tree)
-    flops += head_flops(model, free_played + 2 * free_trained)
-    flops += len(model.adapters.adapted_layers) * (
-        layer_flops(model, adapted_tree) + layer_flops(model, trained, backward=True)
-    )
+    adapted_layer = layer_flops(model, Tree.of(*sequences)) + layer_flops(model, trained, backward=True)
+    head_rows = free_played + 2 * free_trained
+    if step.config.algorithm.kl_coefficient:
+        adapted_layer += layer_flops(model, trained)
+        head_rows += free_trained
+    frozen_layer = layer_flops(model, Tree.of(chain(*sequences)))
+    layers = len(model.adapters.frozen_layers) * frozen_layer + len(model.adapters.adapted_layers) * adapted_layer
+    return layers + head_flops(model, head_rows)
+
+
+def _calls_by_adapter(played: Played) -> tuple[list[Tokens], list[Tokens]]:
+    """The calls to the weights being trained, a mimic's among them, and those to the frozen model."""
+    calls: dict[bool, list[Tokens]] = {True: [], False: []}
+    for episode in played.episodes:
+        for decision in episode.decisions:
+            if tokens := decision.call and decision.call.completion.tokens:
+                player = episode.match.players[episode.game.roles[decision.player]]
+                calls[player.kind == "provided"].append(tokens)
+    return calls[True], calls[False]
+
+
+def compare(step: Step, seed: int, one_in: int, matmul_rate: float) -> dict[str, Any]:
+    adapter, played = step.learner.adapter(), step.play([seed])
+    learnt, learner_seconds = step.learn(played)
+    decisions = [decision for episode in played.episodes for decision in episode.decisions]
+    adapted_tree = Tree.of(*(map(_needed, side) for side in _calls_by_adapter(played)))
+    trained = Tree.of(map(inputs_of, played.samples))
 
     unmerged = [
         replace(trajectory, sequences=token_sequences(episode, merge=False))
@@ -176,14 +192,14 @@ def compare(step: Step, seed: int, one_in: int, matmul_rate: float) -> dict[str,
         for name, (seconds, tokens, tree) in ours.items()
     }
     # A warned reply is tried again, and each attempt counts as a decision.
-    legal = [decision for _, decision in decisions if decision.ruling is Ruling.ACCEPTED]
+    legal = [decision for decision in decisions if decision.ruling is Ruling.ACCEPTED]
     return {
         "seed": played.episodes[0].match.seed,
         "decisions": len(decisions),
         "illegal_decisions": len(decisions) - len(legal),
         "step_speedup": sum(cost.seconds for cost in plain.values()) / (played.seconds + learner_seconds),
         "token_overhead": max(part["token_overhead"] for part in parts.values()),
-        "flops_utilisation": flops / (played.work.seconds + learner_seconds) / matmul_rate,
+        "flops_utilisation": useful_flops(step, played) / (played.work.seconds + learner_seconds) / matmul_rate,
         "calls_per_decision": played.work.requests / len(decisions),
         "overhead_ms": 1000 * (played.seconds - played.work.seconds) / len(decisions),
         "sampled_tokens": sampled_tokens(played.episodes),

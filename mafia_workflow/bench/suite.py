@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from mafia_workflow.bench import replay, rules_speed, scaling
+from mafia_workflow.bench import replay, rules_speed, scaling, words
 from mafia_workflow.bench.counting import matmul_rate
 from mafia_workflow.bench.step import Step, compare
 from mafia_workflow.config import Config, load_config
@@ -47,6 +47,8 @@ def run(overrides: Sequence[str], one_in: int) -> dict[str, Any]:
     report |= {"engine_steps_per_second": rules_speed.actions_a_second(), "textarena_steps_per_second": None}
     log.info("Timing a step, and one %d times as large.", scaling.FACTOR)
     report["scaling"] = scaling.measure(load_config(None, [*_COMMON, *_SCALING, *overrides]))
+    log.info("Timing a step in free speech.")
+    report["words"] = words.measure(overrides)
     for name, config in configs.items():
         log.info("Timing a step of %s, and then the baseline.", name)
         step = Step(config)

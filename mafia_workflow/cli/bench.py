@@ -18,13 +18,25 @@ def bench(
     one_in: Annotated[
         int, typer.Option(min=1, metavar="N", help="Time one in N of the baseline's batches, and scale up. 1 is all.")
     ] = 16,
+    only_words: Annotated[bool, typer.Option("--words", help="Time only a step of learn_words.yaml.")] = False,
     as_json: options.AsJson = False,
 ) -> None:
     """Measure the speed of a training step against a plain implementation. Run it on an idle machine."""
-    from mafia_workflow.bench import suite
+    from mafia_workflow.bench import suite, words
 
+    if only_words:
+        figures = words.measure(overrides or ())
+        print(json.dumps({"words": figures}) if as_json else _words_table(figures))
+        return
     report = suite.run(overrides or (), one_in)
     print(json.dumps(report) if as_json else "\n".join(_text(report)))
+
+
+def _words_table(figures: dict[str, Any]) -> str:
+    header = ["model", "games", "seconds to play one", "to learn from one", "peak MiB", "of matmul rate"]
+    seconds = [f"{figures[f'{part}_seconds_per_game']:.2f}" for part in ("rollout", "learner")]
+    row = [figures["model"], figures["games"], *seconds, figures["peak_mb"], percent(figures["flops_utilisation"])]
+    return table("A step in free speech", header, [row])
 
 
 def _text(report: dict[str, Any]) -> Iterator[str]:
@@ -36,6 +48,7 @@ def _text(report: dict[str, Any]) -> Iterator[str]:
     yield table("\nOne group of games", header, rows, names=2)
     header = ["game", "speed-up", "of matmul rate", "calls per decision", "overhead, ms", "log-probability gap"]
     yield table("The whole step", header, ([game, *_step_row(report[game])] for game in _GAMES))
+    yield _words_table(report["words"])
     sizes = (report["scaling"][size] for size in ("small", "large"))
     steps = ([size["games"], f"{size['seconds']:.1f}", size["peak_mb"], size["budget_mb"]] for size in sizes)
     yield table("Scaling", ["games", "seconds", "peak MiB", "budget MiB"], steps)

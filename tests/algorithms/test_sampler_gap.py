@@ -56,3 +56,11 @@ def test_our_own_engine_is_checked_too_and_the_last_good_step_is_saved(tiny, tmp
     with pytest.raises(RunFailed, match="not played by the weights"):
         Run(tiny(), tmp_path, "algorithm.learning_rate=5e-2").train(stop_loading_weights)
     assert saved_steps(tmp_path) == [1]
+
+
+def test_packed_weights_and_bfloat16_attention_give_float32s_gradient_to_rounding(tiny):
+    exact, half = (Lab(tiny("qwen2"), *TEXT, f"local.dtype={dtype}") for dtype in ("float32", "bfloat16"))
+    batch = samples(half.episodes())
+    assert half.accumulate(batch)["logprob_gap_mean"] < 0.02
+    ours, wanted = half.gradient(batch), exact.gradient(batch)
+    assert (ours - wanted).norm() < 0.05 * wanted.norm()

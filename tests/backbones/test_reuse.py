@@ -74,11 +74,12 @@ def test_in_the_learner_no_seat_attends_to_anothers_private_tokens(tiny, archite
 
 @pytest.mark.slow
 def test_the_benchmark_counts_tokens_and_its_baseline_does_the_same_work(tiny, monkeypatch, report):
-    from mafia_workflow.bench import rules_speed, scaling
+    from mafia_workflow.bench import rules_speed, scaling, words
 
     monkeypatch.setattr(rules_speed, "_GAMES", 20)
-    # In this process, because two more would take longer to start than all the rest.
-    monkeypatch.setattr(scaling, "ProcessPoolExecutor", lambda *_, **__: ThreadPoolExecutor(1))
+    # In this process, because three more would take longer to start than all the rest.
+    for module in (scaling, words):
+        monkeypatch.setattr(module, "ProcessPoolExecutor", lambda *_, **__: ThreadPoolExecutor(1))
     figures = report(
         "bench",
         f"model.path={tiny()}",
@@ -97,6 +98,7 @@ def test_the_benchmark_counts_tokens_and_its_baseline_does_the_same_work(tiny, m
             < cold["plain"]["tokens"]
             < figures[game]["learner"]["baseline"]["tokens"]
         )
+    assert figures["words"]["games"] == 48 and 0 < figures["words"]["flops_utilisation"] < 1
     paced = figures["gpu_pace"]
     assert paced["games"] == 32 and paced["replay_seconds"] > paced["sampled_tokens"] / 5000
     assert 0 < figures["engine_utilisation"] == paced["replay_seconds"] / paced["seconds"] <= 1

@@ -15,6 +15,7 @@ from mafia_workflow.engines.pretrained import chat_template
 from mafia_workflow.engines.templated import TemplatedModel
 from mafia_workflow.engines.transformers.engine import TransformersEngine
 from mafia_workflow.engines.transformers.model import LoadedModel
+from mafia_workflow.engines.transformers.tree_forward import TreeForward
 from tests import plain_loss
 from tests.engines.test_transformers import complete, query
 from tests.training.lab import CHAT, TEXT, Lab
@@ -44,6 +45,7 @@ def on_meta(path, config):
     model = LoadedModel(path, config.local)
     model.module.to("meta")
     model.device = torch.device("meta")
+    model.tree_forward = TreeForward(model.module, model.adapters)
     return model
 
 

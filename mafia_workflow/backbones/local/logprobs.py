@@ -10,7 +10,7 @@ from mafia_workflow.backbones.local.forward import Forward, Head
 from mafia_workflow.backbones.local.packing import MicroBatch
 
 # Whole-vocabulary logits are made this many rows at a time, and made again for the backward pass.
-_ROWS = 256
+_ROWS = 128
 
 
 def logprobs_and_entropies(forward: Forward, batch: MicroBatch, temperature: float) -> tuple[Tensor, Tensor]:
@@ -35,7 +35,8 @@ def logprobs_and_entropies(forward: Forward, batch: MicroBatch, temperature: flo
         picked = torch.tensor([allowed[row].index(tokens[row]) for row in rows], device=device)
         parts.append(_scores(forward.head, outputs[rows], ids, picked, temperatures[rows]))
     original_order = torch.tensor(free + limited, device=device).argsort()
-    logprobs, entropies = torch.cat(parts, dim=1)[:, original_order]
+    # Kept apart, so that a loss which only logs the entropy pays for no backward pass through it.
+    logprobs, entropies = (torch.cat(column)[original_order] for column in zip(*parts, strict=True))
     return logprobs, entropies
 
 
@@ -43,11 +44,16 @@ def _chunks(rows: Sequence[int]) -> list[list[int]]:
     return [list(rows[start : start + _ROWS]) for start in range(0, len(rows), _ROWS)]
 
 
-def _scores(head: Head, outputs: Tensor, ids: Tensor | None, picked: Tensor, temperatures: Tensor) -> Tensor:
-    """[2, rows]. `ids` lists each row's allowed tokens, padded with -1. `picked` is a column of the logits."""
+def _scores(
+    head: Head, outputs: Tensor, ids: Tensor | None, picked: Tensor, temperatures: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Log-probabilities and entropies.
+
+    `ids` lists each row's allowed tokens, padded with -1. `picked` is a column of the logits.
+    """
     logits = head(outputs, None if ids is None else ids.clamp(min=0)) / temperatures[:, None]
     if ids is not None:
         logits = logits.masked_fill(ids < 0, -1e9)
     logprobs = logits.log_softmax(-1)
     entropies = -(logprobs.exp() * logprobs).sum(-1)
-    return torch.stack([logprobs.gather(1, picked[:, None])[:, 0], entropies])
+    return logprobs.gather(1, picked[:, None])[:, 0], entropies

@@ -60,6 +60,9 @@ class LoadedModel:
 
         transformers' own switch needs training mode, which would also turn dropout on.
         """
+        if self.tree_forward:
+            self.tree_forward.recomputes = True
+            return
         for layer in self.adapters.decoder_layers:
             layer.forward = partial(_checkpointed, layer.forward)
 

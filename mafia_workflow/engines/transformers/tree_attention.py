@@ -1,28 +1,12 @@
 """Attention over a prefix tree, so that a prefix shared by many sequences is computed once."""
 
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
-from transformers import AttentionInterface
 
 from mafia_workflow.engines.transformers.tree_layout import Layout
-
-
-def install(model: Any) -> None:
-    AttentionInterface.register("prefix_tree", _attend)
-    model.set_attn_implementation("prefix_tree")
-
-
-def _attend(
-    module: Any, query: Tensor, key: Tensor, value: Tensor, attention_mask: Tensor | None, **options: Any
-) -> tuple[Tensor, None]:
-    """`attend`, as transformers calls it: by batch, head, token and channel, with a batch of one."""
-    query, key, value = (batch[0].transpose(0, 1) for batch in (query, key, value))
-    output = attend(options["layout"], module.layer_idx, query, key, value, options["scaling"])
-    return output[None], None
 
 
 def attend(layout: Layout, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
@@ -35,19 +19,23 @@ def attend(layout: Layout, layer: int, query: Tensor, key: Tensor, value: Tensor
 
     # Query heads that share a key head become extra rows, so no key is copied for each head.
     by_key_head = query.reshape(length, key_heads, -1, width).transpose(0, 1)
-    rows = by_key_head.reshape(1, key_heads, -1, width)
-    queries_by_block = rows.split([len(mask) for mask in layout.masks], dim=2)
+    rows = by_key_head.reshape(key_heads, -1, width)
+    queries_by_block = rows.split([len(mask) for mask in layout.masks], dim=1)
 
     outputs = [
-        scaled_dot_product_attention(queries, _as_batch(keys), _as_batch(values), mask, scale=scale)
+        _attend_block(queries, keys.transpose(0, 1), values.transpose(0, 1), mask, scale)
         for queries, (keys, values), mask in zip(queries_by_block, visible, layout.masks, strict=True)
     ]
-    output = torch.cat(outputs, dim=2).reshape(key_heads, length, -1, width)
+    output = torch.cat(outputs, dim=1).reshape(key_heads, length, -1, width)
     return output.transpose(0, 1).reshape(length, -1)
 
 
-def _as_batch(by_token: Tensor) -> Tensor:
-    return by_token.transpose(0, 1)[None]
+def _attend_block(queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor, scale: float) -> Tensor:
+    """The inputs are by head, token and channel."""
+    if queries.is_cpu and queries.dtype is torch.bfloat16:
+        # Here plain products are two to three times as fast as PyTorch's fused kernel.
+        return torch.baddbmm(mask, queries, keys.mT, alpha=scale).softmax(-1) @ values
+    return scaled_dot_product_attention(queries[None], keys[None], values[None], mask, scale=scale)[0]
 
 
 def _from_the_row(layout: Layout, layer: int, key: Tensor, value: Tensor) -> Iterable[tuple[Tensor, Tensor]]:

@@ -6,11 +6,12 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils.checkpoint import checkpoint
 
 from mafia_workflow.engines import pretrained
-from mafia_workflow.engines.transformers import tree_attention
 from mafia_workflow.engines.transformers.adapters import Adapters
-from mafia_workflow.engines.transformers.frozen_layer import FrozenLayer, rotation
+from mafia_workflow.engines.transformers.decoder_layer import DecoderLayer, rotation
+from mafia_workflow.engines.transformers.linear import Linear
 from mafia_workflow.engines.transformers.tree_layout import Branch, Layout, lay_out
 
 log = logging.getLogger(__name__)
@@ -27,7 +28,10 @@ class TreeForward:
     def __init__(self, model: Any, adapters: Adapters) -> None:
         self._model = model
         self._adapters = adapters
-        self._fused: dict[int, FrozenLayer] = {}
+        self._layers = [DecoderLayer(layer) for layer in model.model.layers]
+        self._lm_head = Linear(model, "lm_head")
+        # Whether the backward pass computes each layer again, instead of keeping its activations.
+        self.recomputes = False
 
     def lay_out(self, branches: Sequence[Branch]) -> Layout:
         config = self._model.config
@@ -37,15 +41,9 @@ class TreeForward:
     @torch.no_grad()
     def frozen(self, layout: Layout) -> Tensor:
         """Each token's hidden state after the frozen layers: [tokens, hidden]."""
-        body = self._model.model
         # The bare weights, because every adapter shares these outputs.
-        hidden = torch.nn.functional.embedding(layout.tokens, body.embed_tokens.weight)
-        cos, sin = rotation(*body.rotary_emb(hidden, position_ids=layout.positions[None]))
-        for layer in self._adapters.frozen_layers:
-            if layer not in self._fused:
-                self._fused[layer] = FrozenLayer(body.layers[layer])
-            hidden = self._fused[layer](hidden, cos, sin, layout)
-        return hidden
+        hidden = torch.nn.functional.embedding(layout.tokens, self._model.model.embed_tokens.weight)
+        return self._through(self._adapters.frozen_layers, layout, hidden)
 
     def adapted(self, layout: Layout, hidden: Tensor) -> Tensor:
         """From the output of `frozen` to that of the last layer, with the adapter in use."""
@@ -56,29 +54,24 @@ class TreeForward:
     def head(self, hidden: Tensor, ids: Tensor | None = None) -> Tensor:
         """Logits for each row of `hidden`: for the whole vocabulary, or only for that row of `ids`."""
         hidden = self._model.model.norm(hidden)
-        if self._adapters.reaches_the_head:
-            logits = self._model.lm_head(hidden).float()
-            return logits if ids is None else logits.gather(1, ids)
-        weight = self._model.lm_head.weight
         if ids is None:
-            return (hidden @ weight.T).float()
-        return (weight[ids].float() * hidden[:, None].float()).sum(-1)
+            return self._lm_head(hidden).float()
+        if self._adapters.reaches_the_head:
+            return self._lm_head(hidden).float().gather(1, ids)
+        return (self._model.lm_head.weight[ids].float() * hidden[:, None].float()).sum(-1)
 
     def difference_from(self, logits: Tensor, tokens: list[int]) -> float:
-        """Of both our ways through a layer, before any adapter is added: the larger mean difference, in nats."""
-        layout = self.lay_out([Branch(tokens, range(len(tokens)))])
-        embedded = self._model.model.embed_tokens(layout.tokens)
-        outputs = self.frozen(layout), self._through(self._adapters.frozen_layers, layout, embedded)
-        self._fused.clear()  # Some of these layers are about to get adapters.
-        expected = logits.float().log_softmax(-1)
-        differences = [(self.head(hidden).log_softmax(-1) - expected).abs().mean() for hidden in outputs]
-        return torch.stack(differences).max().item()
+        """The mean difference in log-probability, in nats, before any adapter is added."""
+        ours = self.head(self.frozen(self.lay_out([Branch(tokens, range(len(tokens)))])))
+        return (ours.log_softmax(-1) - logits.float().log_softmax(-1)).abs().mean().item()
 
     def _through(self, layers: range, layout: Layout, hidden: Tensor) -> Tensor:
-        body = self._model.model
-        angles = body.rotary_emb(hidden, position_ids=layout.positions[None])
+        cos, sin = rotation(*self._model.model.rotary_emb(hidden, position_ids=layout.positions[None]))
         for layer in layers:
-            hidden = body.layers[layer](hidden[None], position_embeddings=angles, layout=layout).squeeze(0)
+            if self.recomputes and torch.is_grad_enabled():
+                hidden = checkpoint(self._layers[layer], hidden, cos, sin, layout, use_reentrant=False)
+            else:
+                hidden = self._layers[layer](hidden, cos, sin, layout)
         return hidden
 
 
@@ -101,11 +94,9 @@ def tree_forward(model: Any, adapters: Adapters, path: str) -> TreeForward | Non
         return None
     tokens = pretrained.load_any_tokenizer(path).encode(_CHECK_TEXT, add_special_tokens=False)
     logits = model(torch.tensor([tokens], device=model.device), use_cache=False).logits[0]
-    tree_attention.install(model)
     forward = TreeForward(model, adapters)
     difference = forward.difference_from(logits, tokens)
     if difference > _TOLERANCE[model.dtype]:
-        model.set_attn_implementation("sdpa")
         log.warning(
             "Our fast forward pass differs from transformers' by %.2g nats on %s. So transformers' own is used, "
             "in padded batches, which is slower.",
