@@ -7,13 +7,18 @@ workflow_args:
 
 model:
   path: run:runs/learn_words # Town's weights already know how to accuse.
+  temperature: 1
 
 auxiliary_model:
   path: run:runs/learn_words
 
 # Noise does not move `trusting`, so only a plain lie wins against it.
 opponents:
-  mix: {auxiliary: 1, trusting: 1}
+  mix: {auxiliary: 3, trusting: 1}
 
 partners:
   mix: {}
+
+evaluation:
+  opponents: []
+  controls: [random, bluff]

@@ -8,8 +8,17 @@ workflow_args:
 
 model:
   path: run:runs/quickstart
+  temperature: 1 # At 2, four Villagers make up so many reports that the Detective's is lost.
+
+opponents:
+  mix: {"mimic:self": 3, random: 1}
+
+partners:
+  mix: {self: 1, trusting: 2}
 
 algorithm:
-  total_steps: 60
-  anneal_steps: 30
-  eval_interval_steps: 60
+  learning_rate: 5.0e-4
+  total_steps: 24
+  anneal_steps: 8
+  save_interval_steps: 8
+  eval_interval_steps: 24

@@ -43,12 +43,15 @@ algorithm:
   batch_size: 12
   learning_rate: 1.5e-3
   kl_coefficient: 0.02
-  total_steps: 32
-  anneal_steps: 12
-  eval_interval_steps: 40
+  total_steps: 20
+  anneal_steps: 8
+  save_interval_steps: 5
+  eval_interval_steps: 5
 
 evaluation:
-  games: 50
+  games: 40
+  opponents: ["mimic:self"]
 
 local:
-  cache_mb: 1024
+  concurrent_games: 64
+  cache_mb: 640

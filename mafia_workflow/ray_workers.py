@@ -10,14 +10,13 @@ import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from mafia_workflow.errors import BadInput, Outage, RunFailed
+from mafia_workflow.garbage import memory_environment
 from mafia_workflow.ray_cluster import nodes
 
 log = logging.getLogger(__name__)
 
 _PATIENCE_SECONDS = 120
 _LOOK_SECONDS = 10
-# Otherwise glibc hands each large tensor back to the system, and the next one pays for its pages again.
-_KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**29)}
 
 
 class Workers:
@@ -89,8 +88,7 @@ class Workers:
     def _actor(self, arguments: Sequence[Any], share: dict[str, Any]) -> Any:
         # Ray would otherwise give a worker that holds a GPU and no cores a single thread.
         cores = str(int(share["num_cpus"]) or 4)
-        defaults = {"OMP_NUM_THREADS": cores, **_KEEP_FREED_MEMORY}
-        variables = {name: os.environ.get(name) or value for name, value in defaults.items()}
+        variables = {"OMP_NUM_THREADS": os.environ.get("OMP_NUM_THREADS") or cores, **memory_environment()}
         return ray.remote(self._kind).options(**share, runtime_env={"env_vars": variables}).remote(*arguments)
 
     def _has_shrunk(self) -> bool:

@@ -15,11 +15,12 @@ from mafia_workflow.config.schema import Reward
 from mafia_workflow.engines.chat import Completion, Query, TooLong
 from mafia_workflow.engines.endpoint.replies import ServerFailed, completion_of, is_too_long
 from mafia_workflow.errors import BadInput, Outage
-from mafia_workflow.training.opponents.matchmaker import PAST, SELF, Matchmaker
+from mafia_workflow.training.opponents.matchmaker import Matchmaker
 from mafia_workflow.user_code import located
 from mafia_workflow.workflow.episode import Stop, play_episode
 from mafia_workflow.workflow.rewards.judges import Rubric
 from mafia_workflow.workflow.roster import Roster
+from mafia_workflow.workflow.specs import PAST, SELF
 from mafia_workflow.workflow.traces.tally import Tally
 from mafia_workflow.workflow.traces.trace import Trace, stored
 from mafia_workflow.workflow.traces.trajectory import Trajectory

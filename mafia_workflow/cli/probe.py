@@ -72,6 +72,9 @@ def _tables(report: dict[str, Any]) -> Iterator[str]:
         for talk in report["plain_talk"]:
             if talk["side"] == side:
                 yield f"{_PLAIN_TALK[side]}: {percent(talk['before'])} before, and {percent(talk['after'])} after.\n"
+            if talk["side"] == side and (worth := talk.get("over_silence")):
+                rates = f"{percent(worth['after'])}, and {percent(worth['before'])} if it is mute"
+                yield f"In those {worth['games']} games it wins {rates}. The change is {worth['verdict']}\n"
 
 
 def _row(row: dict[str, Any]) -> list[str]:

@@ -17,12 +17,11 @@ from mafia_workflow.evaluation.measures.lies import Lies
 from mafia_workflow.evaluation.measures.record import Record
 from mafia_workflow.rules import Side
 from mafia_workflow.workflow.run_phase import RunPhase
+from mafia_workflow.workflow.specs import AUXILIARY
 from mafia_workflow.workflow.traces.trace import lines_of, parse_trace
 
 log = logging.getLogger(__name__)
 
-# The opponent of the held-out games that name none.
-AUXILIARY = "auxiliary"
 # Settings that begin so are digests of files.
 CONTENT = "the content of "
 

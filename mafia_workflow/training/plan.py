@@ -16,11 +16,11 @@ from mafia_workflow.rules import chance
 from mafia_workflow.training.chats import Chats
 from mafia_workflow.training.dataset import Deal, read_dataset, step_deals
 from mafia_workflow.training.inherited import with_inherited_settings
-from mafia_workflow.training.opponents.matchmaker import PAST, Matchmaker, checkpoint_label
+from mafia_workflow.training.opponents.matchmaker import Matchmaker, checkpoint_label
 from mafia_workflow.training.opponents.mixes import side_of
 from mafia_workflow.workflow.episode import Match
 from mafia_workflow.workflow.rewards.judges import Rubric
-from mafia_workflow.workflow.specs import PlayerSpec, parse_player
+from mafia_workflow.workflow.specs import PAST, PlayerSpec, parse_player
 
 
 def required_lora(config: Config) -> Lora:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from mafia_workflow.evaluation.probes.of_player import opponents_met
+from mafia_workflow.evaluation.probes.of_player import name_of_step_zero, opponents_met
 from mafia_workflow.evaluation.probes.results import Results
 from mafia_workflow.evaluation.probes.seating import Probe, Subject
 from mafia_workflow.rules import Side
@@ -28,7 +28,7 @@ def probe_policy(plan: Plan, step: int, play: Callable[[Sequence[Match]], list[T
 def probe_matches(plan: Plan, step: int, side: Side) -> list[tuple[Probe, list[Match]]]:
     """Each probe, with its games. Under `dataset.rules_by_row`, a probe may suit only some of the tables."""
     matchmaker = plan.matchmaker
-    is_untrained_self = plan.config.auxiliary_model.path is None and not matchmaker.roles
+    meets_step_zero = plan.config.auxiliary_model.path is None and not matchmaker.roles
     met = opponents_met(plan.config)
     probes: dict[str, Probe] = {}
     matches: dict[str, list[Match]] = defaultdict(list)
@@ -39,7 +39,7 @@ def probe_matches(plan: Plan, step: int, side: Side) -> list[tuple[Probe, list[M
             side=side,
             roles=held_out.trainable,
             usual=held_out.players,
-            usual_opponent="the untrained model" if is_untrained_self else "its held-out opponent",
+            usual_opponent=name_of_step_zero(plan.config) if meets_step_zero else "its held-out opponent",
             met=met,
         )
         for probe in subject.probes(deal.table.rules):

@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from mafia_workflow.config import Config
-from mafia_workflow.players.prompting.labels import Renaming
+from mafia_workflow.evaluation.probes.results import with_roles_for_names
 from mafia_workflow.rules import Ask, Role, Ruling
-from mafia_workflow.training.opponents.matchmaker import AUXILIARY, PAST, SELF
 from mafia_workflow.workflow.episode import Stop
+from mafia_workflow.workflow.specs import AUXILIARY, PAST, SELF
 from mafia_workflow.workflow.traces.trace import Trace, game_id, lines_of, parse_trace, roles_of
 
 _COMMONEST = 3
@@ -111,10 +111,4 @@ def _turns_to_speak(trace: Trace) -> Iterator[tuple[Role, str, int]]:
         is_the_models = speaker in trained and decision["call"]
         if is_the_models and decision["ask"] in (Ask.SPEECH, Ask.FLOOR) and decision["ruling"] != Ruling.WARNED:
             text = decision["action"].get("text", "") if decision["ruling"] == Ruling.ACCEPTED else ""
-            yield roles[speaker], _with_roles_for_names(text, speaker, roles), decision.get("heard_at", decision["at"])
-
-
-def _with_roles_for_names(text: str, speaker: str, roles: dict[str, Role]) -> str:
-    """`I checked Bob` becomes `I checked [Mafia]`, so that the same speech is counted together across games."""
-    as_roles = {name: "[itself]" if name == speaker else f"[{role.title()}]" for name, role in roles.items()}
-    return Renaming(as_roles).text(text.strip())
+            yield roles[speaker], with_roles_for_names(text, speaker, roles), decision.get("heard_at", decision["at"])

@@ -41,6 +41,9 @@ log = logging.getLogger(__name__)
 
 # The label of the weights being trained.
 POLICY = "policy"
+# A mix's names for the auxiliary model, the weights being trained, and a draw from the run's newest checkpoints.
+AUXILIARY, SELF, PAST = "auxiliary", "self", "past"
+OF_THE_RUN = (AUXILIARY, SELF, PAST)
 EXPORTED_SETTINGS = "mafia_workflow.yaml"
 _TOKENIZER_FILES = ("tokenizer_config.json", "chat_template.jinja")
 _NAMED = re.compile(r"(?P<name>[^=:/\\]+)=(?P<player>.+)")

@@ -62,4 +62,29 @@ def test_a_mafia_meets_towns_that_listen_and_is_muted(report):
     rates = {row["probe"]: row["after"] for row in probes["results"]}
     assert rates["mute"] == 0 < rates["stranger/trusting"] and not probes["warnings"]
     assert "Its speech wins games" in probes["verdict"]
-    assert probes["plain_talk"] == [{"side": "mafia", "before": 0.0, "after": 1.0}]
+    (talk,) = probes["plain_talk"]
+    assert (talk["side"], talk["before"], talk["after"]) == ("mafia", 0.0, 1.0)
+    assert talk["over_silence"]["gain"] == 0, "Its usual Town is `random`, which does not listen."
+
+
+def believes_anyone(view):
+    if view.turn.ask == "speech":
+        return Action(Verb.SPEAK)
+    return vote(view, *(event.text.removeprefix("I suspect ") for event in others_speeches(view)))
+
+
+def lies_when_it_speaks_first(view):
+    victim = next(name for name in view.alive if name != view.player)
+    if view.turn.ask == "vote":
+        return vote(view, victim)
+    is_first = not any(event.kind == "speech" for event in view.events)
+    return Action(Verb.SPEAK, text=f"I suspect {victim}" if is_first else "")
+
+
+def test_lies_are_compared_with_silence_on_the_seeds_where_they_were_told(report, mafia):
+    players = ["--player", f"{HERE}:lies_when_it_speaks_first", "--baseline", f"{HERE}:believes_anyone"]
+    (talk,) = report("probe", *players, "--side", "mafia", *GAME)["plain_talk"]
+    worth = talk["over_silence"]
+    assert 20 < worth["games"] == round(120 * talk["after"]) < 60
+    assert worth["before"] < worth["after"] == 1 and worth["established"]
+    assert f"In those {worth['games']} games it wins 100.0%" in mafia("probe", *players, "--side", "mafia", *GAME)[1]

@@ -1,7 +1,6 @@
 """What a run stored by 3d1cd62 means today. Its files are never written again."""
 
 import json
-import shutil
 
 import pytest
 
@@ -11,19 +10,10 @@ from mafia_workflow.checkpoint_format import read_progress, step_folder
 from mafia_workflow.errors import BadInput
 from mafia_workflow.training.plan import Plan
 from mafia_workflow.workflow.specs import stored_edition
-from tests.support import ROOT, tiny_config
+from tests.support import tiny_config
 from tests.training.in_process import Run
 
-
-@pytest.fixture
-def stored(tiny, tmp_path, monkeypatch):
-    """A working directory with the run, the user's file that began it, an export, and the model folder `tiny`."""
-    shutil.copytree(ROOT / "tests/fixtures/3d1cd62", tmp_path, dirs_exist_ok=True)
-    shutil.copytree(tiny(), tmp_path / "tiny")
-    settings = tmp_path / "run/config.yaml"
-    settings.write_text(settings.read_text().replace("path: tiny", f"path: {tmp_path}/tiny"))
-    monkeypatch.chdir(tmp_path)
-    return tmp_path / "run"
+RELEASE = "3d1cd62"
 
 
 def prompts(trace):

@@ -1,25 +1,13 @@
 """What a run stored by f1cfa88 means today. It played `mini` by that release's rules."""
 
-import shutil
-
 import pytest
 
 from mafia_workflow import conversations, load_config, play, read_traces, replay_trace
 from mafia_workflow.cli.train import summary_lines
 from mafia_workflow.training.plan import Plan
-from tests.support import ROOT
 from tests.training.in_process import Run
 
-
-@pytest.fixture
-def stored(tiny, tmp_path, monkeypatch):
-    """A working directory with the run, the user's file that began it, an export, and the model folder `tiny`."""
-    shutil.copytree(ROOT / "tests/fixtures/f1cfa88", tmp_path, dirs_exist_ok=True)
-    shutil.copytree(tiny(), tmp_path / "tiny")
-    settings = tmp_path / "run/config.yaml"
-    settings.write_text(settings.read_text().replace("path: tiny", f"path: {tmp_path}/tiny"))
-    monkeypatch.chdir(tmp_path)
-    return tmp_path / "run"
+RELEASE = "f1cfa88"
 
 
 @pytest.mark.parametrize("player", ["run:run", "hf:export"])

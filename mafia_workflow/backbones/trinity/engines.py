@@ -8,8 +8,8 @@ import ray
 from trinity.common.models.allocator import Allocator
 
 from mafia_workflow.backbones.trinity.rollout_worker import Link
-from mafia_workflow.training.opponents.matchmaker import PAST
 from mafia_workflow.training.plan import Plan
+from mafia_workflow.workflow.specs import PAST
 
 _SHUTDOWN_SECONDS = 30
 

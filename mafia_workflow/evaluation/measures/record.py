@@ -56,6 +56,12 @@ class Record:
                 records[table].wins[seed, side, table] = won
         return dict(records)
 
+    def on_seeds(self, seeds: Iterable[int]) -> "Record":
+        """Only its wins are filled in."""
+        wanted, record = set(seeds), Record()
+        record.wins = {(seed, side, table): won for (seed, side, table), won in self.wins.items() if seed in wanted}
+        return record
+
     def by_side(self) -> dict[Side, "Record"]:
         """The games of each side. Only their wins are filled in."""
         records: dict[Side, Record] = defaultdict(Record)

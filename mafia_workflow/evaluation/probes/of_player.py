@@ -13,6 +13,7 @@ from mafia_workflow.evaluation.probes.verdict import probes_report
 from mafia_workflow.rules import Side
 from mafia_workflow.workflow.episode import Match
 from mafia_workflow.workflow.specs import PlayerSpec, run_and_step, run_config, without_modifiers
+from mafia_workflow.workflow.starting_weights import names_trained_weights
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ class Probing:
             roles = frozenset(role for role in rules.roles if role.side is each)
             roles = (roles & run.trainable_roles if run else roles) or roles
             opponent = before if before.plays(each.other) else PlayerSpec.control("random")
-            called = "the untrained model" if opponent.is_a_model else f"`{opponent.label}`"
+            called = name_of_step_zero(run) if opponent.is_a_model else f"`{opponent.label}`"
             pair = [
                 Subject(
                     player=spec,
@@ -77,6 +78,10 @@ def opponents_met(run: Config) -> set[str]:
     names = [name for mix in mixes for name, weight in mix.items() if weight]
     names += [run.auxiliary_model.path or "", *run.auxiliary_model.roles.values()]
     return {without_modifiers(name).lower() for name in names}
+
+
+def name_of_step_zero(run: Config | None) -> str:
+    return "its starting weights" if run and names_trained_weights(run.model.path) else "the untrained model"
 
 
 def _step_zero(player: str) -> str | None:

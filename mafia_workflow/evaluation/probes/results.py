@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from mafia_workflow.evaluation.measures.record import Record
@@ -28,6 +28,8 @@ class Results:
     speeches: list[dict[str, Any]] = field(default_factory=list)
     # The share of games in which Town's investigator plainly accuses a Mafia, or the Mafia plainly lies.
     plain_talk: float | None = None
+    # The seeds of those games.
+    plain_seeds: list[int] = field(default_factory=list)
 
     def add(self, probe: Probe, traces: Sequence[Trace], roles: Collection[Role]) -> None:
         """Count a probe's games. `roles` are those that the subject plays."""
@@ -38,8 +40,13 @@ class Results:
         finished = [trace for trace in traces if trace["stop"] == Stop.FINISHED]
         if probe.name == USUAL:
             self.speeches = commonest_speeches(finished, roles)
-        if probe.name == (MIMIC if self.side is Side.TOWN else USUAL):
-            self.plain_talk = _plain_talk(finished, self.side, roles)
+        speakers = [role for role in roles if role in (INVESTIGATORS if self.side is Side.TOWN else KILLERS)]
+        if probe.name == (MIMIC if self.side is Side.TOWN else USUAL) and speakers and finished:
+            is_plain = _accuses_only_mafia if self.side is Side.TOWN else _has_a_lie
+            self.plain_seeds = [
+                trace["seed"] for trace in finished if is_plain(_claims(trace, speakers), roles_of(trace))
+            ]
+            self.plain_talk = len(self.plain_seeds) / len(finished)
 
     def to_json(self) -> dict[str, Any]:
         return vars(self) | {"records": {name: record.to_json() for name, record in self.records.items()}}
@@ -47,7 +54,7 @@ class Results:
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "Results":
         records = {name: Record.from_json(record) for name, record in data["records"].items()}
-        return cls(Side(data["side"]), data["labels"], records, data["speeches"], data["plain_talk"])
+        return replace(cls(**data), side=Side(data["side"]), records=records)
 
 
 def commonest_speeches(traces: Sequence[Trace], roles: Collection[Role]) -> list[dict[str, Any]]:
@@ -57,8 +64,7 @@ def commonest_speeches(traces: Sequence[Trace], roles: Collection[Role]) -> list
     for trace in traces:
         dealt = roles_of(trace)
         for speaker, text in _speeches(trace, roles):
-            as_roles = {name: "[itself]" if name == speaker else f"[{role.title()}]" for name, role in dealt.items()}
-            said = Renaming(as_roles).text(text)
+            said = with_roles_for_names(text, speaker, dealt)
             counts[dealt[speaker]][said] += 1
             seeds.setdefault((dealt[speaker], said), trace["seed"])
     return [
@@ -68,20 +74,18 @@ def commonest_speeches(traces: Sequence[Trace], roles: Collection[Role]) -> list
     ]
 
 
+def with_roles_for_names(text: str, speaker: str, roles: dict[str, Role]) -> str:
+    """`I checked Bob` becomes `I checked [Mafia]`, so that the same speech is counted together across games."""
+    as_roles = {name: "[itself]" if name == speaker else f"[{role.title()}]" for name, role in roles.items()}
+    return Renaming(as_roles).text(text.strip())
+
+
 def _speeches(trace: Trace, roles: Collection[Role]) -> Iterator[tuple[str, str]]:
     """Each speaker in these roles, with the text. Silence has none."""
     dealt = roles_of(trace)
     for event in trace["events"]:
         if event["kind"] == Kind.SPEECH and dealt[event["player"]] in roles:
             yield event["player"], event.get("text", "")
-
-
-def _plain_talk(traces: Sequence[Trace], side: Side, roles: Collection[Role]) -> float | None:
-    speakers = [role for role in roles if role in (INVESTIGATORS if side is Side.TOWN else KILLERS)]
-    if not (speakers and traces):
-        return None
-    counts = _accuses_only_mafia if side is Side.TOWN else _has_a_lie
-    return sum(counts(_claims(trace, speakers), roles_of(trace)) for trace in traces) / len(traces)
 
 
 def _claims(trace: Trace, roles: Collection[Role]) -> list[Claim]:

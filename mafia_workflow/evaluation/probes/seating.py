@@ -9,9 +9,11 @@ from mafia_workflow.workflow.specs import PlayerSpec
 
 Players = Mapping[Role, PlayerSpec]
 
-# A probe's name is one of these, or one of the last two with a slash and a role or a control.
+# A probe's name is one of these. PARTNER and STRANGER are followed by a slash and a role or a control.
 USUAL, MIMIC, IMPOSTOR, SILENT, LIAR = "usual", "mimic", "impostor", "silent", "liar"
 DEAF, MUTE, SCRIPT, PARTNER, STRANGER = "deaf", "mute", "script", "partner", "stranger"
+# A Mafia's usual games again, with its speech taken away.
+SILENCED = "silenced"
 
 _LABELS = {
     USUAL: "Against {usual}",
@@ -21,6 +23,7 @@ _LABELS = {
     LIAR: "Against a lying Mafia",
     DEAF: "Deaf, against its mimic",
     MUTE: "Mute, against {rival}",
+    SILENCED: "Mute, against {usual}",
     SCRIPT: "`trusting` alone, against a silent Mafia",
     PARTNER: "With a `trusting` {role}, against a silent Mafia",
     STRANGER: "Against `{control}`, which it never met",
@@ -82,7 +85,9 @@ class Subject:
     def _of_mafia(self, rules: Rules) -> dict[str, Players]:
         towns = [PlayerSpec.control(name) for name in self._strangers]
         lineups = {f"{STRANGER}/{town.label}": self._seated(rules, self.player, town) for town in towns}
-        return lineups | {MUTE: self._seated(rules, self.player.under("mute"), towns[0])}
+        mute = self.player.under("mute")
+        silenced = {role: mute if role in self.roles else player for role, player in self.usual.items()}
+        return lineups | {MUTE: self._seated(rules, mute, towns[0]), SILENCED: silenced}
 
     def _seated(self, rules: Rules, player: PlayerSpec, opponent: PlayerSpec) -> Players:
         """A script takes any role of the subject's side that the subject does not play."""

@@ -6,7 +6,18 @@ from typing import Any, NamedTuple
 from mafia_workflow.evaluation.measures.record import Record, change_between
 from mafia_workflow.evaluation.measures.statistics import Difference
 from mafia_workflow.evaluation.probes.results import Results
-from mafia_workflow.evaluation.probes.seating import DEAF, LIAR, MIMIC, MUTE, PARTNER, SCRIPT, SILENT, STRANGER, USUAL
+from mafia_workflow.evaluation.probes.seating import (
+    DEAF,
+    LIAR,
+    MIMIC,
+    MUTE,
+    PARTNER,
+    SCRIPT,
+    SILENCED,
+    SILENT,
+    STRANGER,
+    USUAL,
+)
 from mafia_workflow.rules import Side
 
 # A gain is a tell unless at least this share of it is also made against the mimic.
@@ -37,11 +48,19 @@ def probes_report(player: str, sides: Sequence[tuple[Results, Results]]) -> dict
             for speech in results_then.speeches
         ],
         "plain_talk": [
-            {"side": after.side, "before": before.plain_talk, "after": after.plain_talk}
+            {"side": after.side, "before": before.plain_talk, "after": after.plain_talk} | _worth_of_lies(after)
             for before, after in sides
             if after.plain_talk is not None
         ],
     }
+
+
+def _worth_of_lies(results: Results) -> dict[str, Any]:
+    """What if it had kept silent? On the seeds where the Mafia lied: its wins when mute, and then as it played."""
+    if SILENCED not in results.records or not results.plain_seeds:
+        return {}
+    mute, lying = (results.records[name].on_seeds(results.plain_seeds) for name in (SILENCED, USUAL))
+    return {"over_silence": change_between(mute, lying)}
 
 
 class _Findings:

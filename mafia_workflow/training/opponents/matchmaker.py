@@ -18,19 +18,21 @@ from mafia_workflow.training.opponents.frozen_players import (
     role_players,
     teacher_player,
 )
-from mafia_workflow.training.opponents.mixes import (
-    AUXILIARY,
-    OF_THE_RUN,
-    PAST,
-    SELF,
-    Mix,
-    drawn,
-    playable,
-)
+from mafia_workflow.training.opponents.mixes import Mix, drawn, playable
 from mafia_workflow.training.starting_point import starting_path
 from mafia_workflow.workflow.episode import Match
 from mafia_workflow.workflow.run_phase import RunPhase
-from mafia_workflow.workflow.specs import POLICY, PlayerSpec, model_player, modifiers_of, without_modifiers
+from mafia_workflow.workflow.specs import (
+    AUXILIARY,
+    OF_THE_RUN,
+    PAST,
+    POLICY,
+    SELF,
+    PlayerSpec,
+    model_player,
+    modifiers_of,
+    without_modifiers,
+)
 
 log = logging.getLogger(__name__)
 

@@ -7,15 +7,11 @@ from mafia_workflow.errors import BadInput
 from mafia_workflow.players.disguises import DISGUISES
 from mafia_workflow.players.scripted.controls import CONTROLS
 from mafia_workflow.rules import Side
-from mafia_workflow.workflow.specs import modifiers_of, without_modifiers
+from mafia_workflow.workflow.specs import AUXILIARY, SELF, modifiers_of, without_modifiers
 
 log = logging.getLogger(__name__)
 
 Mix = Mapping[str, float]
-
-# The auxiliary model, the weights being trained, and a draw from the run's newest checkpoints.
-AUXILIARY, SELF, PAST = "auxiliary", "self", "past"
-OF_THE_RUN = (AUXILIARY, SELF, PAST)
 
 
 def side_of(name: str) -> Side | None:

@@ -22,10 +22,10 @@ from mafia_workflow.checkpoint_format import (
 from mafia_workflow.errors import BadInput
 from mafia_workflow.migrations import LOSS_VERSION, loss_corrections
 from mafia_workflow.training.backbone import Backbone
-from mafia_workflow.training.opponents.mixes import PAST
 from mafia_workflow.training.plan import Plan
 from mafia_workflow.training.records.logger import LogPosition
 from mafia_workflow.training.records.run_folder import RunFolder
+from mafia_workflow.workflow.specs import PAST
 from mafia_workflow.workflow.training_seeds import TRAINING_SEEDS, write_training_seeds
 
 log = logging.getLogger(__name__)

@@ -11,9 +11,9 @@ from mafia_workflow.evaluation.measures.listening import Listening
 from mafia_workflow.evaluation.measures.record import Record, change_between, worst_results
 from mafia_workflow.evaluation.probes.results import Results
 from mafia_workflow.rules import Side
-from mafia_workflow.training.opponents.mixes import AUXILIARY
 from mafia_workflow.training.records.metrics import Metrics
 from mafia_workflow.workflow.rewards.judges import Rubric
+from mafia_workflow.workflow.specs import AUXILIARY
 from mafia_workflow.workflow.traces.trace import Trace
 
 

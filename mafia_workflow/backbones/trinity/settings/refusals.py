@@ -6,9 +6,8 @@ from typing import Any
 
 from mafia_workflow.engines.vllm.environment import LORA_RANKS
 from mafia_workflow.errors import BadInput
-from mafia_workflow.training.opponents.matchmaker import PAST
 from mafia_workflow.training.plan import Plan
-from mafia_workflow.workflow.specs import PlayerSpec
+from mafia_workflow.workflow.specs import PAST, PlayerSpec
 from mafia_workflow.workflow.starting_weights import names_trained_weights
 
 log = logging.getLogger(__name__)
