@@ -4,7 +4,7 @@ run_dir: runs/learn_words
 
 workflow_args:
   labels: names
-  speech_tokens: 16
+  speech_tokens: 32 # At 16, most of the Detective's sentences are cut off.
   prompt_file: null
   phrases:
     compact.rules.cast: "You are playing {killer} with {players} players."
@@ -43,13 +43,13 @@ algorithm:
   batch_size: 12
   learning_rate: 1.5e-3
   kl_coefficient: 0.02
-  total_steps: 20
-  anneal_steps: 8
-  save_interval_steps: 5
-  eval_interval_steps: 5
+  total_steps: 16
+  anneal_steps: 5
+  save_interval_steps: 4
+  eval_interval_steps: 8
 
 evaluation:
-  games: 40
+  games: 30
   opponents: ["mimic:self"]
 
 local:
