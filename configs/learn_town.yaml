@@ -1,5 +1,6 @@
 # The default run at a table of six: the model makes every Town decision, and learns from wins alone.
 # It goes on from the default run's weights, which can already report and listen. Run that first.
+# It has not been shown to improve on them: see docs/results.md.
 extends: config.yaml
 run_dir: runs/learn_town
 
