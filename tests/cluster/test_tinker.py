@@ -37,9 +37,7 @@ def cluster(model, tmp_path_factory):
     sizes = {"max_lora_adapters": 10, "max_lora_rank": 8, "sample_max_num_sequences": 1, "train_micro_batch_size": 1}
     command += ["--backend-config", json.dumps(sizes)]
     tinker = {"TINKER_BASE_URL": f"http://127.0.0.1:{port}", "TINKER_API_KEY": "tml-dummy"}
-    # For a model this small, optimising takes far longer than running.
-    jax = {"JAX_PLATFORMS": "cpu", "JAX_DISABLE_MOST_OPTIMIZATIONS": "1"}
-    server = process(command, lambda output: "Uvicorn running" in output, jax, cwd=folder)
+    server = process(command, lambda output: "Uvicorn running" in output, {"JAX_PLATFORMS": "cpu"}, cwd=folder)
     with server, ray_start(16, env=tinker) as ray:
         yield ray | tinker
 

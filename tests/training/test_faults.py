@@ -130,10 +130,13 @@ def test_a_full_disk_stops_the_run_and_it_resumes_once_there_is_room(steady, unf
 def test_running_out_of_memory_halves_the_micro_batch_and_changes_no_game(tiny, tmp_path, caplog):
     def starve(learning):
         def allocate(_, inputs):
-            if torch.is_grad_enabled() == learning and inputs[0].shape[1] > 400:
+            if torch.is_grad_enabled() == learning and len(inputs[0]) > 400:
                 torch.empty(2**60, dtype=torch.uint8)
 
-        return lambda: run.worker.learner.model.adapters.decoder_layers[-1].mlp.register_forward_pre_hook(allocate)
+        def install():
+            run.worker.learner.model.adapters.decoder_layers[-1].mlp.act_fn.register_forward_pre_hook(allocate)
+
+        return install
 
     plain = Run(tiny(), tmp_path / "plain", "algorithm.total_steps=1", "algorithm.batch_size=8").train()
     for learning in (False, True):
