@@ -9,7 +9,7 @@ workflow_args:
 
 model:
   path: run:runs/quickstart
-  temperature: 1 # At 2, four Villagers make up so many reports that the Detective's is lost.
+  temperature: 1
 
 opponents:
   mix: {"mimic:self": 3, random: 1}

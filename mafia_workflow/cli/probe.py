@@ -69,10 +69,9 @@ def _tables(report: dict[str, Any]) -> Iterator[str]:
         ]
         if speeches:
             yield table("What it says most often", ["role", "speech", "share"], speeches, names=2)
-        for talk in report["plain_talk"]:
-            if talk["side"] == side:
-                yield f"{_PLAIN_TALK[side]}: {percent(talk['before'])} before, and {percent(talk['after'])} after.\n"
-            if talk["side"] == side and (worth := talk.get("over_silence")):
+        for talk in (each for each in report["plain_talk"] if each["side"] == side):
+            yield f"{_PLAIN_TALK[side]}: {percent(talk['before'])} before, and {percent(talk['after'])} after.\n"
+            if worth := talk.get("over_silence"):
                 rates = f"{percent(worth['after'])}, and {percent(worth['before'])} if it is mute"
                 yield f"In those {worth['games']} games it wins {rates}. The change is {worth['verdict']}\n"
 

@@ -61,7 +61,7 @@ class LoadedModel:
         transformers' own switch needs training mode, which would also turn dropout on.
         """
         if self.tree_forward:
-            self.tree_forward.recomputes = True
+            self.tree_forward.layers = [partial(_checkpointed, layer) for layer in self.tree_forward.layers]
             return
         for layer in self.adapters.decoder_layers:
             layer.forward = partial(_checkpointed, layer.forward)

@@ -1,12 +1,11 @@
 """Our forward pass over a prefix tree, and the check that it agrees with transformers' own."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils.checkpoint import checkpoint
 
 from mafia_workflow.engines import pretrained
 from mafia_workflow.engines.transformers.adapters import Adapters
@@ -28,10 +27,8 @@ class TreeForward:
     def __init__(self, model: Any, adapters: Adapters) -> None:
         self._model = model
         self._adapters = adapters
-        self._layers = [DecoderLayer(layer) for layer in model.model.layers]
+        self.layers: list[Callable[..., Tensor]] = [DecoderLayer(layer) for layer in model.model.layers]
         self._lm_head = Linear(model, "lm_head")
-        # Whether the backward pass computes each layer again, instead of keeping its activations.
-        self.recomputes = False
 
     def lay_out(self, branches: Sequence[Branch]) -> Layout:
         config = self._model.config
@@ -68,10 +65,7 @@ class TreeForward:
     def _through(self, layers: range, layout: Layout, hidden: Tensor) -> Tensor:
         cos, sin = rotation(*self._model.model.rotary_emb(hidden, position_ids=layout.positions[None]))
         for layer in layers:
-            if self.recomputes and torch.is_grad_enabled():
-                hidden = checkpoint(self._layers[layer], hidden, cos, sin, layout, use_reentrant=False)
-            else:
-                hidden = self._layers[layer](hidden, cos, sin, layout)
+            hidden = self.layers[layer](hidden, cos, sin, layout)
         return hidden
 
 
