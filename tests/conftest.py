@@ -1,4 +1,5 @@
 import functools
+import gc
 import json
 import logging
 import os
@@ -17,6 +18,10 @@ for variable in ("TRINITY_MODEL_PATH", "TRINITY_AUXILIARY_MODEL_PATH", "TRINITY_
     os.environ.pop(variable, None)
 # Tests must never join a cluster that the developer has running.
 os.environ["RAY_ADDRESS"] = "local"
+# The models are tiny, so more threads would only compete with the other test processes.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+# With PyTorch and transformers loaded, each full collection is slow.
+gc.set_threshold(100_000)
 
 collect_ignore = [] if find_spec("trinity") else ["cluster"]
 

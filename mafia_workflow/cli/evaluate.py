@@ -102,10 +102,10 @@ def _text(report: dict[str, Any], with_details: bool) -> Iterator[str]:
 
 def _comparison(title: str, results: list[dict[str, Any]], pairs: list[dict[str, Any]]) -> Iterator[str]:
     """The win rates and their differences. Judges and beliefs are there only if they were asked for."""
-    header = ["player", "wins", "games", "rate", "95% interval", "draws", "void", "forfeits", "opponent's"]
+    header = ["player", "wins", "games", "rate", "95% interval", "draws", "void", "forfeits", "opponent forfeits"]
     yield table(title, header, map(_result_row, results))
     if pairs:
-        header = ["player", "less", "points", "95% interval", "gained", "lost", "p"]
+        header = ["player", "baseline", "points", "95% interval", "gained", "lost", "p"]
         yield table("Differences on the same seeds", header, map(_pair_row, pairs), names=2)
         yield "\n".join(f"{pair['player']} less {pair['baseline']}: {pair['verdict']}" for pair in pairs) + "\n"
     if scores := [_judge_row(result["player"], *each) for result in results for each in result["judges"].items()]:

@@ -163,30 +163,22 @@ def test_a_dry_run_checks_settings_and_seeds_and_loads_no_model(mafia, setting, 
 
 
 @pytest.mark.slow
-def test_one_process_trains_twice(tiny, tmp_path):
+def test_one_process_trains_twice_and_gets_its_environment_back(tiny, tmp_path):
     settings = tiny_settings(tiny(), "algorithm.total_steps=1", "algorithm.group_size=2", "evaluation.games=0")
     program = f"""
+import os
 from mafia_workflow import load_config, train
 for name in "ab":
     train(load_config("configs/config.yaml", [*{settings!r}, "run_dir={tmp_path}/" + name]))
+print([name for name in os.environ if name.startswith(("RAY_AUTH", "RAY_ENABLE"))], os.environ["HOME"])
 """
     result = run_python("-c", program)
     assert result.returncode == 0, result.stderr[-2000:]
     assert (tmp_path / "b/summary.json").is_file()
+    assert result.stdout.splitlines()[-1] == f"[] {os.environ['HOME']}"
 
 
 def test_the_debug_backbone_spells_out_a_models_terminal_escapes(mafia, tiny, monkeypatch):
     monkeypatch.setattr("mafia_workflow.backbones.debug._described", lambda *_: "\x1b[2J")
     _, output, _ = mafia("train", "--backbone", "debug", *tiny_settings(tiny(), "debug.seeds=1"))
     assert "\x1b" not in output and r"\x1b[2J" in output
-
-
-@pytest.mark.slow
-def test_train_gives_the_caller_its_environment_back(tiny, tmp_path):
-    settings = tiny_settings(tiny(), f"run_dir={tmp_path}", "algorithm.total_steps=1", "evaluation.games=0")
-    script = (
-        "import os, sys, mafia_workflow as m; m.train(m.load_config('configs/config.yaml', sys.argv[1:]));"
-        "print([name for name in os.environ if name.startswith(('RAY_AUTH', 'RAY_ENABLE'))], os.environ['HOME'])"
-    )
-    result = run_python("-c", script, *settings)
-    assert result.stdout.splitlines()[-1] == f"[] {os.environ['HOME']}", result.stderr

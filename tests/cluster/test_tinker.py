@@ -10,6 +10,7 @@ import pytest
 from peft import PeftModel
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
+from mafia_workflow.checkpoint_format import step_folder
 from tests.servers import free_port, process, ray_start
 from tests.support import ROOT, run_python
 from tests.tiny import build_name_sayer
@@ -42,31 +43,40 @@ def cluster(model, tmp_path_factory):
         yield ray | tinker
 
 
-def test_each_step_samples_from_the_last_ones_weights_which_plain_peft_loads(model, cluster, tmp_path):
-    settings = [*GAME, *SIZE, f"model.path={model}", f"run_dir={tmp_path}"]
-    settings += ["beliefs={method: ballot, when: vote}", "evaluation.games=1"]
+@pytest.fixture(scope="module")
+def run(model, cluster, tmp_path_factory):
+    """Step 1 is a warm start, and step 2 is GRPO's."""
+    folder = tmp_path_factory.mktemp("run")
+    settings = [*GAME, *SIZE, f"model.path={model}", f"run_dir={folder}", "evaluation.games=1"]
+    settings += ["warm_start={control: random, steps: 1}", "algorithm.total_steps=1", "algorithm.batch_size=1"]
+    settings += ["algorithm.kl_coefficient=0.1", "beliefs={method: ballot, when: vote}"]
     result = run_python("main.py", "--config", "configs/cluster_tinker.yaml", *settings, env=cluster)
     assert result.returncode == 0, result.stderr
-    lines = metrics_of(tmp_path)
-    assert [(line["step"], line["games"], line["voided"]) for line in lines] == [(1, 8, 0), (2, 8, 0)]
-    assert max(line["logprob_gap_mean"] for line in lines) < 1e-3
+    return folder
+
+
+def test_each_step_samples_from_the_last_ones_weights_which_plain_peft_loads(run, model):
+    lines = metrics_of(run)
+    assert [(line["step"], line["games"], line["voided"]) for line in lines] == [(1, 4, 0), (2, 4, 0)]
+    assert lines[1]["logprob_gap_mean"] < 1e-3
 
     tokenizer = AutoTokenizer.from_pretrained(model)
-    base = AutoModelForCausalLM.from_pretrained(model)
-    assert replay_gap(games_of(tmp_path, 1), base, tokenizer) < 2e-3
-    assert replay_gap(games_of(tmp_path, 2), base, tokenizer) > 1e-2
-    assert belief_gap(games_of(tmp_path, 0, "eval")[0], base, model) < 2e-3
-    tuned = PeftModel.from_pretrained(base, tmp_path / "checkpoints/step-000001")
-    assert replay_gap(games_of(tmp_path, 2), tuned, tokenizer) < 2e-3
+
+    def gap(games, step):
+        base = AutoModelForCausalLM.from_pretrained(model)
+        return replay_gap(games, PeftModel.from_pretrained(base, step_folder(run, step)) if step else base, tokenizer)
+
+    assert gap(games_of(run, 0, "eval"), 0) < 2e-3
+    assert gap(games_of(run, 2), 1) < 2e-3 < 1e-2 < gap(games_of(run, 2), 0)
+    assert gap(games_of(run, 2, "eval"), 2) < 2e-3 < 1e-2 < gap(games_of(run, 2, "eval"), 1)
 
 
-def test_after_a_warm_start_the_kl_term_is_to_its_weights(model, cluster, tmp_path):
-    settings = [*GAME, *SIZE, f"model.path={model}", f"run_dir={tmp_path}", "algorithm.total_steps=1"]
-    settings += ["warm_start={control: random, steps: 1}", "algorithm.kl_coefficient=0.1", "evaluation.games=0"]
-    settings += ["auxiliary_model.path=random"]
-    result = run_python("main.py", "--config", "configs/cluster_tinker.yaml", *settings, env=cluster)
-    assert result.returncode == 0, result.stderr
-    warm, first = metrics_of(tmp_path)
+def test_a_belief_has_the_odds_that_plain_transformers_gives(run, model):
+    assert belief_gap(games_of(run, 0, "eval")[0], AutoModelForCausalLM.from_pretrained(model), model) < 2e-3
+
+
+def test_after_a_warm_start_the_kl_term_is_to_its_weights(run):
+    warm, first = metrics_of(run)
     assert warm["loss/imitation"] > 0 and first["kl"] < 1e-6
 
 

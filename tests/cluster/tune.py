@@ -12,8 +12,8 @@ if __name__ == "__main__":
     model, folder, *settings = sys.argv[1:]
     trinity = {
         "checkpoint_root_dir": folder,
-        # A game gives at least four samples, so two steps of eight games make at least two updates.
-        "buffer": {"train_batch_size": 32},
+        # A game gives at least four samples, so two steps of four games make at least two updates.
+        "buffer": {"train_batch_size": 16},
         "data_processor": {"experience_pipeline": {"input_save_path": f"{folder}/experiences.jsonl"}},
         "explorer": {"runner_per_model": 1, "max_repeat_times_per_runner": 1},
         "synchronizer": {"sync_style": "explorer_driven", "sync_method": "memory"},
@@ -30,7 +30,7 @@ if __name__ == "__main__":
             reasoning_parser="",
             tinker_config=TinkerConfig(rank=8, train_unembed=False),
         ),
-        algorithm=AlgorithmConfig(group_size=4, batch_size=2, learning_rate=1e-3, save_interval_steps=1),
+        algorithm=AlgorithmConfig(group_size=4, batch_size=1, learning_rate=1e-3, save_interval_steps=1),
         config_path=f"{folder}/trinity.yaml",
     )
     sys.exit(0 if status.success else 1)

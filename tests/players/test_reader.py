@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mafia_workflow import BadInput, Dialogue, load_config
+from mafia_workflow import Dialogue
 from mafia_workflow.config.schema import Style
 from mafia_workflow.players.prompting.prompts import prompter_for
 from mafia_workflow.players.reading.choosing import Unreadable
@@ -408,14 +408,6 @@ def test_nothing_after_the_end_of_a_turn_is_part_of_the_reply(marker):
     dialogue.ask(view)
     dialogue.read(f"Answer: Hello all.{run_on}")
     assert dialogue.messages[-1]["content"] == "Answer: Hello all."
-
-
-def test_a_dialogue_is_in_the_edition_of_the_default_settings():
-    view = seated().view("Alice")
-    assert Dialogue().ask(view) == Dialogue(edition=load_config().workflow_args.edition).ask(view)
-    assert "Only that line is used" in Dialogue(edition=1).ask(view)
-    with pytest.raises(BadInput, match="edition"):
-        Dialogue(edition=3)
 
 
 PIECES = [

@@ -11,7 +11,8 @@ from agentscope.formatter import OpenAIChatFormatter
 from agentscope.message import Msg, TextBlock
 from agentscope.model import ChatModelBase, ChatResponse
 
-from mafia_workflow import Action, BadInput, Dialogue, RunFailed, evaluate, play, read_traces
+from mafia_workflow import Action, BadInput, Dialogue, RunFailed, evaluate, load_config, play, read_traces
+from tests.support import seated
 from tests.training.in_process import Run
 
 MINE = """
@@ -190,3 +191,11 @@ def test_an_agentscope_agent_is_seated_with_our_prompts_and_reader():
     (trace,) = play(mafia=Agent, overrides=["rules.discussion_rounds=0"])
     kills = [each["ruling"] for each in trace["decisions"] if each["ask"] == "kill"]
     assert kills[:2] == ["warned", "accepted"]
+
+
+def test_a_dialogue_is_in_the_edition_of_the_default_settings():
+    view = seated().view("Alice")
+    assert Dialogue().ask(view) == Dialogue(edition=load_config().workflow_args.edition).ask(view)
+    assert "Only that line is used" in Dialogue(edition=1).ask(view)
+    with pytest.raises(BadInput, match="edition"):
+        Dialogue(edition=3)
