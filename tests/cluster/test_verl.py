@@ -14,7 +14,7 @@ from mafia_workflow.checkpoint_format import step_folder
 from tests import plain_loss
 from tests.cluster.settings import TRAINER
 from tests.support import ROOT, run_python
-from tests.training.lab import CHAT, TEXT, Lab
+from tests.training.lab import TEXT, Lab
 
 pytestmark = pytest.mark.cluster
 
@@ -32,9 +32,9 @@ CASES = {
 def case(request, tiny, cluster, tmp_path_factory):
     architecture, is_lora, ranks, reference, loss = CASES[request.param]
     model, folder = tiny(architecture), tmp_path_factory.mktemp("verl")
-    # A sample for each call, as under a template that rewrites history, and an odd number of them.
-    # On the file's first deal, both clips bite.
-    lab = Lab(model, *TEXT, CHAT, *SHARED, "dataset.shuffle=false", nudge=False)
+    # An odd number of short samples, so that two ranks cannot share them equally.
+    # With replies this short, a turn's mean ratio moves far enough for both clips to bite.
+    lab = Lab(model, *TEXT, *SHARED, "model.max_reply_tokens=2", nudge=False)
     batch = plain_loss.mixed_step(lab, merge=False, most=6)
     assert len(batch) == 21
     (folder / "samples").write_bytes(pickle.dumps(batch))
@@ -42,7 +42,7 @@ def case(request, tiny, cluster, tmp_path_factory):
     named = f"{ROOT}/tests/algorithms/mine.py:my_loss" if loss == "own" else loss
     settings += [f"algorithm.kl_reference={reference}", f"algorithm.loss={named}"]
     # Micro-batches of a few samples on one rank, and of all of them on two.
-    trainer = TRAINER | {"max_token_len_per_gpu": 4096 if ranks == 1 else 32768}
+    trainer = TRAINER | {"max_token_len_per_gpu": 2048 if ranks == 1 else 32768}
     settings += [f"trinity.trainer={json.dumps(trainer)}", *([] if is_lora else ["lora=null"])]
     result = run_python("-m", "tests.cluster.verl_steps", folder / "samples", *settings, env=cluster)
     assert result.returncode == 0, result.stderr[-8000:]
@@ -88,7 +88,8 @@ def test_measuring_makes_no_update_and_the_weights_and_adam_are_float32(case):
 
 
 def test_what_verl_saved_plays(case, report):
-    assert report("play", "--town", f"run:{case.run}", "local.cache_mb=32", "rules.max_days=1")["model_calls"] > 0
+    short = ["local.cache_mb=32", "rules.max_days=1", "rules.discussion_rounds=0"]
+    assert report("play", "--town", f"run:{case.run}", *short)["model_calls"] > 0
 
 
 def test_notices_name_the_missing_flash_attn_and_the_experts_that_are_not_adapted(case):

@@ -2,7 +2,9 @@
 
 import os
 import secrets
+import ssl
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +13,12 @@ import httpx
 from mafia_workflow.errors import BadInput, RunFailed
 
 _CONTROL_SECONDS = 300
+
+
+@cache
+def _certificates() -> ssl.SSLContext:
+    """Loading them takes longer than a call does, and a server that is starting is polled many times."""
+    return httpx.create_ssl_context(trust_env=False)
 
 
 @dataclass(frozen=True)
@@ -25,7 +33,7 @@ class Address:
     def call(self, method: str, route: str, body: Any = None) -> httpx.Response:
         """Raises `httpx.TransportError` while the server is down."""
         options: dict[str, Any] = {"headers": self.headers, "timeout": _CONTROL_SECONDS, "trust_env": False}
-        return httpx.request(method, self.url + route, json=body, **options)
+        return httpx.request(method, self.url + route, json=body, verify=_certificates(), **options)
 
     def is_up(self) -> bool:
         try:

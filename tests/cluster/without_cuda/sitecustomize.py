@@ -58,6 +58,19 @@ def the_cpu_build(module):
     module.vllm_version_matches_substr = lambda text: text == "cpu"
 
 
+@when_imported("vllm.platforms.cpu")
+def one_process_for_one_device(module):
+    """As on a GPU. The CPU build would start a second process, only to bind its threads."""
+    update = module.CpuPlatform.check_and_update_config
+
+    def keep_the_executor(config):
+        executor = config.parallel_config.distributed_executor_backend
+        update(config)
+        config.parallel_config.distributed_executor_backend = executor
+
+    module.CpuPlatform.check_and_update_config = staticmethod(keep_the_executor)
+
+
 @when_imported("vllm.utils.torch_utils")
 def no_pinned_memory(module):
     module.async_tensor_h2d = partial(module.async_tensor_h2d, pin_memory=False)
