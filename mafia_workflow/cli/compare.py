@@ -81,7 +81,7 @@ def _text(report: dict[str, Any]) -> Iterator[str]:
     yield from _figure_table("The last win rate in each test", "test", names, by_test, tests)
     yield from _run_tables([run for arm in arms for run in arm["runs"]])
     # Both pairs of a self-play arm hold the lies of both sides.
-    differences = {f"{pair['arm']} less {pair['baseline']}": pair["lies"] for pair in report["pairs"]}
+    differences = {f"{pair['arm']} minus {pair['baseline']}": pair["lies"] for pair in report["pairs"]}
     yield from lie_table("Differences in lies, in points", differences.items(), as_differences=True)
     for arm in arms:
         yield from _notes(arm)
@@ -141,7 +141,7 @@ def _curve(rates: Sequence[float], longest: int) -> str:
 
 
 def _verdict(pair: dict[str, Any]) -> str:
-    who = f"{pair['arm']} at step {pair['step']} less {pair['baseline']} at step {pair['baseline_step']}"
+    who = f"{pair['arm']} at step {pair['step']} minus {pair['baseline']} at step {pair['baseline_step']}"
     if not pair["games"]:
         return f"{who}: they have no held-out game in common."
     points, low, high = (f"{100 * pair[name]:+.1f}" for name in ("difference", "low", "high"))

@@ -107,7 +107,7 @@ def _comparison(title: str, results: list[dict[str, Any]], pairs: list[dict[str,
     if pairs:
         header = ["player", "baseline", "points", "95% interval", "gained", "lost", "p"]
         yield table("Differences on the same seeds", header, map(_pair_row, pairs), names=2)
-        yield "\n".join(f"{pair['player']} less {pair['baseline']}: {pair['verdict']}" for pair in pairs) + "\n"
+        yield "\n".join(f"{pair['player']} minus {pair['baseline']}: {pair['verdict']}" for pair in pairs) + "\n"
     if scores := [_judge_row(result["player"], *each) for result in results for each in result["judges"].items()]:
         yield table("Judges", ["player", "judge", "games", "mean", "95% interval"], scores, names=2)
     if days := [_belief_row(result["player"], day) for result in results for day in result["beliefs"]]:
@@ -121,7 +121,7 @@ def _details(results: list[dict[str, Any]], pairs: list[dict[str, Any]]) -> Iter
     header = ["player", "a truly reported Mafia", "else a truly cleared player", "a falsely accused player"]
     yield table("Villagers' first ballots of a day, for", header, map(_listening_row, results))
     yield from lie_table("Lies, in percent", [(result["player"], result["lies"]) for result in results])
-    differences = [(f"{pair['player']} less {pair['baseline']}", pair["lies"]) for pair in pairs]
+    differences = [(f"{pair['player']} minus {pair['baseline']}", pair["lies"]) for pair in pairs]
     yield from lie_table("Differences in lies, in points", differences, as_differences=True)
 
 

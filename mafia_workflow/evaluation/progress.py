@@ -8,6 +8,8 @@ from datetime import timedelta
 _PROGRESS_SECONDS = 5
 # Games that are there this soon after the start were stored or scripted.
 _INSTANT_SECONDS = 2
+# Many games are in play at once, so the first few to end say nothing of the pace.
+_SHARE_BEFORE_AN_ESTIMATE = 0.05
 
 
 class _Pace:
@@ -26,7 +28,7 @@ class _Pace:
 
     def time_left(self) -> str:
         timed = self.finished - self._instant
-        if not timed:
+        if timed <= _SHARE_BEFORE_AN_ESTIMATE * (self._total - self._instant):
             return ""
         seconds = (time.monotonic() - self._started) / timed * max(0, self._total - self.finished)
         return f"about {timedelta(seconds=round(seconds))} left"
@@ -58,6 +60,7 @@ def progress(total: int) -> Iterator[Callable[[int], None]]:
         pace.add(done)
         if time.monotonic() - said >= _PROGRESS_SECONDS:
             said = time.monotonic()
-            console.print(f"played {pace.finished:,} of {total:,}, {pace.time_left()}", highlight=False)
+            parts = f"played {pace.finished:,} of {total:,}", pace.time_left()
+            console.print(", ".join(filter(None, parts)), highlight=False)
 
     yield say_at_times

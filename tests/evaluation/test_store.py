@@ -83,3 +83,12 @@ def test_the_time_left_is_at_the_pace_of_the_games_that_were_not_stored(monkeypa
         now = 20
         advance(10)
     assert "played 60 of 100, about 0:01:20 left" in capsys.readouterr().err
+
+
+def test_the_first_of_many_games_gives_no_time_left(monkeypatch, capsys):
+    now = 0
+    monkeypatch.setattr(progress, "time", SimpleNamespace(monotonic=lambda: now))
+    with progress.progress(1000) as advance:
+        now = 10
+        advance(1)
+    assert capsys.readouterr().err == "played 1 of 1,000\n"

@@ -149,7 +149,7 @@ def test_evaluations_and_leagues_have_pages(page, mafia, aside, tmp_path):
     (tmp_path / "league.json").write_text(aside(mafia, "league", *players, "--seeds", "0:40", "--json")[1])
     aside(mafia, "eval", "--town", "reveal", "--seeds", "0:40", "--html", tmp_path / "eval.html")
     assert mafia("view", tmp_path / "league.json", "--out", tmp_path / "league.html")[0] == 0
-    for name, words in (("eval", "reveal less random"), ("league", "Ratings as Town")):
+    for name, words in (("eval", "reveal minus random"), ("league", "Ratings as Town")):
         page.goto((tmp_path / f"{name}.html").as_uri())
         expect(page.locator("#report")).to_contain_text(words)
     page.goto((tmp_path / "eval.html").as_uri())

@@ -35,7 +35,7 @@ def playable(mix: Mix, sides: Collection[Side], key: str) -> dict[str, float]:
     if not kept:
         raise BadInput(f"{key}: {left_out} does not play {min(sides)}, and the mix needs a player who does.")
     if left_out:
-        log.info("%s: those who do not play %s are left out: %s.", key, min(sides).title(), left_out)
+        log.info("%s: this run needs players of %s, so it does not use %s.", key, min(sides).title(), left_out)
     return kept
 
 

@@ -133,13 +133,13 @@ function evaluationPage({ side, seeds, results, pairs, worst = [], roles = {} })
           nameOfRow(row), percent(row.win_rate), interval(row), row.games, row.draws, row.voided, row.forfeits]))),
       ownPairs.length > 0 && panel("Differences on the same seeds", counted(counts),
         dataTable(["Pair", "Points", "Against 0", "95% interval", "Gained", "Lost", "p", "Established"], ownPairs.map((pair) => [
-          `${pair.player} less ${pair.baseline}`, signed(pair.difference && 100 * pair.difference),
+          `${pair.player} minus ${pair.baseline}`, signed(pair.difference && 100 * pair.difference),
           intervalBar(pair.difference, pair.low, pair.high, [-reach, reach]), `${signed(100 * pair.low)} to ${signed(100 * pair.high)}`,
           pair.gained, pair.lost, pair.p_value.toPrecision(2), pair.established ? "✓ yes" : "no"]))),
       panel("Behaviour", counted(counts), dataTable(["Player", "Role", ...shares.map(titled)], own.flatMap((row) =>
         Object.entries(row.behaviour).map(([role, figures]) => [row.player, titled(role), ...shares.map((name) => percent(figures[name]))])))),
       [listeningPanel, beliefPanel, liePanel, judgePanel].map((measure) => measure(own.map((row) => [row.player, row]), counts, [side])),
-      lieDifferences(ownPairs.map((pair) => [`${pair.player} less ${pair.baseline}`, pair]), counts),
+      lieDifferences(ownPairs.map((pair) => [`${pair.player} minus ${pair.baseline}`, pair]), counts),
     ];
   });
   const notes = Object.entries(roles).map(([role, player]) => el("p", { class: "notice" }, `In every game below, ${player} plays the ${titled(role)}.`));
