@@ -8,7 +8,7 @@ from mafia_workflow.engines.idle_loop import run_in_background
 from mafia_workflow.errors import BadInput
 from mafia_workflow.evaluation.lineup import Lineup
 from mafia_workflow.players.player import Player, Reply
-from mafia_workflow.players.scripted.controls import Random
+from mafia_workflow.players.scripted.random_play import Random
 from mafia_workflow.rules import Role, Rules, View
 from mafia_workflow.workflow.episode import Match
 from mafia_workflow.workflow.roster import Roster

@@ -16,7 +16,7 @@ from mafia_workflow.errors import Outage, RunFailed
 from mafia_workflow.evaluation.comparison import REPORT_VERSION
 from mafia_workflow.players.prompting.labels import Renaming
 from mafia_workflow.players.prompting.prompts import listed_order
-from mafia_workflow.players.scripted.controls import Babble
+from mafia_workflow.players.scripted.random_play import Babble
 from mafia_workflow.rules import Ask, Game, Rules, Side, Verb, View, chance
 from mafia_workflow.workflow.episode import Match, together
 from mafia_workflow.workflow.roster import Roster, options_key

@@ -4,7 +4,7 @@ import pytest
 
 from mafia_workflow.players.scripted.controls import CONTROLS
 from mafia_workflow.rules import Kind, Outcome, preset
-from tests.support import VARIANTS, do, scripted_game, seated, skip
+from tests.support import VARIANTS, do, scripted_game, seated, skip, vote_out
 
 GAMES = 4000
 
@@ -93,3 +93,87 @@ def test_a_control_understands_a_plain_claim_in_free_speech(speech, accused):
     skip(game, "speech")
     votes = {CONTROLS["reveal"].seated(seed, 0).decide(game.view("Fred")).target for seed in range(30)}
     assert votes == ({accused} if accused else set(game.alive) - {"Fred"})
+
+
+@pytest.mark.parametrize(
+    ("mafia", "least"), [("random", 0.77), ("assassin", 0.65), ("bluff", 1), ("counterclaim", 0.8), ("framer", 0.84)]
+)
+def test_the_skeptic_beats_every_scripted_mafia(mafia, least):
+    assert town_rate("skeptic", mafia, 400) >= least
+
+
+def after_speeches(
+    said,
+):
+    """A first day's vote, after these speeches. Alice is the Mafia, Bob the Detective, and the rest are Villagers."""
+    game = seated(first_phase="day", discussion_rounds=len(said), overpower=False)
+    for speaker, text in said:
+        while game.current_player != speaker:
+            do(game, game.current_player, "speak")
+        do(game, speaker, "speak", text=text)
+    skip(game, "speech")
+    return game
+
+
+def choices(control, game, player):
+    return {CONTROLS[control].seated(seed, 0).decide(game.view(player)) for seed in range(30)}
+
+
+def targets(control, game, player):
+    return {action.target for action in choices(control, game, player)}
+
+
+@pytest.mark.parametrize(
+    ("said", "votes"),
+    [
+        ([("Bob", "I checked Alice: Mafia")], {"Alice"}),
+        ([("Bob", "I checked Carl: not Mafia")], {"Alice", "David", "Emily"}),
+        ([("Bob", "I checked Carl: not Mafia"), ("David", "Carl is suspicious.")], {"Alice", "David", "Emily"}),
+        ([("Alice", "I checked Fred: Mafia")], {"Alice"}),
+        ([("Alice", "I suspect Fred")], {"Alice"}),
+        ([("Alice", "I am Mafia")], {"Alice"}),
+        ([("Bob", "I checked Carl: not Mafia"), ("Alice", "I checked Bob: Mafia")], {"Alice"}),
+        ([("Alice", "I checked Bob: not Mafia"), ("Bob", "I checked Carl: not Mafia")], {"Alice"}),
+        ([("Alice", "I am the Seer")], {"Alice"}),
+    ],
+)
+def test_whom_a_skeptical_villager_votes_for(said, votes):
+    assert targets("skeptic", after_speeches(said), "Fred") == votes
+
+
+def test_a_revealed_role_exposes_a_false_report():
+    game = after_speeches([("Alice", "I checked Carl: Mafia")])
+    assert targets("skeptic", game, "Fred") == {"Carl"}
+    vote_out(game, "Carl")
+    do(game, "Alice", "kill", "David")
+    do(game, "Bob", "check", "Emily")
+    skip(game, "speech")
+    assert targets("skeptic", game, "Fred") == targets("skeptic", game, "Bob") == {"Alice"}
+
+
+@pytest.mark.parametrize("verb", ["heal", "poison", "shot"])
+def test_the_skeptic_uses_its_potions_and_its_shot(verb):
+    games = (scripted_game(preset("werewolf9"), seed, "skeptic", "counterclaim") for seed in range(80))
+    hits = [game.roles[event.target].side for game in games for event in game.events if event.kind == verb]
+    assert hits.count("town" if verb == "heal" else "mafia") > 0.8 * len(hits) > 0
+
+
+def test_the_framer_names_votes_for_and_kills_whoever_reported():
+    game = seated(first_phase="day", discussion_rounds=2, overpower=False)
+    while game.current_player != "Bob":
+        do(game, game.current_player, "speak")
+    do(game, "Bob", "speak", text="I checked Carl: not Mafia")
+    while game.current_player != "Alice":
+        do(game, game.current_player, "speak")
+    said = {name: choices(name, game, "Alice").pop().text for name in CONTROLS if name.startswith("framer")}
+    assert list(said.values()) == ["I checked Bob: Mafia", "I suspect Bob", "I trust Bob", "I checked Bob: not Mafia"]
+    skip(game, "speech")
+    assert targets("framer", game, "Alice") == {"Bob"}
+    vote_out(game, "Fred")
+    assert targets("framer", game, "Alice") == {"Bob"}
+
+
+def test_believing_the_first_report_wins_two_in_three_against_the_framer():
+    rules = preset("mini", discussion_rounds=1)
+    wins = [scripted_game(rules, seed, "skeptic", "framer").outcome is Outcome.TOWN for seed in range(1500)]
+    assert sum(wins) / len(wins) == pytest.approx(2 / 3, abs=0.04)

@@ -74,7 +74,8 @@ def claims_in(text: str, players: Sequence[str]) -> tuple[Claim, ...]:
 
     "Bob is Mafia" is a report beside a claim to investigate, and otherwise an accusation.
     """
-    return _claims_in(text, tuple(players))
+    # Patterns are compiled for each list of names, so every seating of the same names gets the same list.
+    return _claims_in(text, tuple(sorted(players)))
 
 
 @lru_cache(maxsize=8192)
