@@ -31,8 +31,12 @@ class ScoredGame:
 
     def trace(self) -> Trace:
         trace: Trace = stored(self.trajectory) | self.score.to_json() | {"advantages": dict(self.advantages)}
+        sides = {seat.name: seat.role.side for seat in self.trajectory.seats}
         for number, bonus in self.bonuses.items():
             trace["decisions"][number]["bonus"] = round(bonus, 5)
+            # None would mark the game as dropped, though its turns are trained.
+            side = sides[self.trajectory.decisions[number].player]
+            trace["advantages"][side] = trace["advantages"][side] or 0.0
         return trace
 
 

@@ -1,6 +1,7 @@
 """The `expected` estimator, checked against every game that a small table can play."""
 
 from collections import Counter
+from statistics import fmean
 
 import pytest
 
@@ -12,6 +13,7 @@ from mafia_workflow.rules.settings import NAMES
 from mafia_workflow.workflow.episode import Decision, Episode, Match, Stop
 from mafia_workflow.workflow.traces.trajectory import Trajectory
 from tests.support import control
+from tests.training.in_process import Run
 
 MINI = preset("mini", discussion_rounds=1)
 TWO_DAYS = preset("mini", players=6, discussion_rounds=1, max_days=2, runoff=True)
@@ -93,7 +95,8 @@ def moments(games, advantages_of, firsts):
 )
 def test_its_mean_gradient_is_that_of_the_reward_and_its_noise_is_less(rules, votes):
     games = every_game(rules, votes)
-    peer = games[-1][0]
+    # The longest games that Town wins and loses, so that later days take their baseline from the group.
+    peers = {game.outcome: game for game, _, _ in sorted(games, key=lambda each: len(each[0].events))}.values()
     assert sum(p for _, p, _ in games) == pytest.approx(1)
     win_rate = sum(p * game.outcome_rewards[Side.TOWN] for game, p, _ in games)
 
@@ -103,8 +106,8 @@ def test_its_mean_gradient_is_that_of_the_reward_and_its_noise_is_less(rules, vo
         return dict.fromkeys(turns, game.outcome_rewards[Side.TOWN] - win_rate)
 
     def expected(game):
-        rewards = [each.outcome_rewards[Side.TOWN] for each in (game, peer)]
-        return expected_advantages([game, peer], rewards, Side.TOWN, win_weight=1.0)[0] or {}
+        rewards = [each.outcome_rewards[Side.TOWN] for each in (game, *peers)]
+        return expected_advantages([game, *peers], rewards, Side.TOWN, win_weight=1.0)[0] or {}
 
     firsts = {}
     true_mean, plain_noise = moments(games, plain, firsts)
@@ -119,3 +122,14 @@ def test_a_void_game_gets_no_advantage_and_is_no_baseline():
     (first, _, _), *_, (last, _, _) = every_game(MINI, "choice")
     alone = expected_advantages([first], [1.0], Side.TOWN, 1.0)
     assert expected_advantages([first, last], [1.0, None], Side.TOWN, 1.0) == [*alone, None]
+
+
+def test_a_long_game_that_its_whole_group_loses_gives_its_ballots_no_offset(tiny, tmp_path):
+    settings = ["workflow_args.preset=werewolf7", "algorithm.estimator=expected", "algorithm.total_steps=1"]
+    games = Run(tiny(), tmp_path / "run", *settings).train().games
+    won = {game["context"]["group"] for game in games if game["outcome"] == "town"}
+    lost = [game for game in games if game["context"]["group"] not in won]
+    advantages = [turn["bonus"] for game in lost for turn in game["decisions"] if "bonus" in turn]
+    assert len(advantages) > 20 and abs(fmean(advantages)) < 0.1
+    trained = [game for game in games if any("bonus" in turn for turn in game["decisions"])]
+    assert {game["advantages"]["town"] for game in trained} == {0}, "Null would mean dropped."
