@@ -1,4 +1,4 @@
-"""How a process that holds a model gives memory back."""
+"""How a process that holds a model gives memory and cores back."""
 
 import gc
 import os
@@ -6,7 +6,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 100_000
-_MEMORY_VARIABLES = {
+_VARIABLES = {
+    # A waiting thread would spin. Beside one busy process, that made a step on two cores many times slower.
+    "OMP_WAIT_POLICY": "PASSIVE",
     # Otherwise glibc hands each large tensor back to the system, and the next one pays for its pages again.
     "MALLOC_MMAP_THRESHOLD_": 2**25,
     "MALLOC_TRIM_THRESHOLD_": 2**28,
@@ -16,9 +18,9 @@ _MEMORY_VARIABLES = {
 }
 
 
-def memory_environment() -> dict[str, str]:
+def model_environment() -> dict[str, str]:
     """The variables to start such a process with. A user's own value stands."""
-    return {name: os.environ.get(name) or str(value) for name, value in _MEMORY_VARIABLES.items()}
+    return {name: os.environ.get(name) or str(value) for name, value in _VARIABLES.items()}
 
 
 @contextmanager

@@ -10,7 +10,7 @@ import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from mafia_workflow.errors import BadInput, Outage, RunFailed
-from mafia_workflow.garbage import memory_environment
+from mafia_workflow.garbage import model_environment
 from mafia_workflow.ray_cluster import nodes
 
 log = logging.getLogger(__name__)
@@ -88,7 +88,7 @@ class Workers:
     def _actor(self, arguments: Sequence[Any], share: dict[str, Any]) -> Any:
         # Ray would otherwise give a worker that holds a GPU and no cores a single thread.
         cores = str(int(share["num_cpus"]) or 4)
-        variables = {"OMP_NUM_THREADS": os.environ.get("OMP_NUM_THREADS") or cores, **memory_environment()}
+        variables = {"OMP_NUM_THREADS": os.environ.get("OMP_NUM_THREADS") or cores, **model_environment()}
         return ray.remote(self._kind).options(**share, runtime_env={"env_vars": variables}).remote(*arguments)
 
     def _has_shrunk(self) -> bool:

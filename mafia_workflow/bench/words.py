@@ -9,12 +9,12 @@ from typing import Any
 from mafia_workflow.bench.counting import matmul_rate, peak_mb
 from mafia_workflow.bench.step import Step, useful_flops
 from mafia_workflow.config import Config, load_config
-from mafia_workflow.garbage import memory_environment
+from mafia_workflow.garbage import model_environment
 
 
 def measure(overrides: Sequence[str]) -> dict[str, Any]:
     config = load_config("configs/learn_words.yaml", overrides)
-    os.environ.update(memory_environment())  # As for a worker. It takes effect in the new process.
+    os.environ.update(model_environment())  # As for a worker. It takes effect in the new process.
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(_step, config).result()
 

@@ -1,6 +1,7 @@
 """The `mafia` command. A subcommand imports what it needs when it runs, so that `--help` is quick."""
 
 import logging
+import os
 import sys
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -31,7 +32,7 @@ from mafia_workflow.cli import (
 )
 from mafia_workflow.errors import BadInput, RunFailed
 from mafia_workflow.files import DISK_FULL
-from mafia_workflow.garbage import seldom_collected
+from mafia_workflow.garbage import model_environment, seldom_collected
 
 
 class _Command(TyperCommand):
@@ -100,6 +101,7 @@ def run_alone(command: Callable[..., None]) -> None:
 @seldom_collected()
 def _run(app: typer.Typer, arguments: Sequence[str] | None) -> None:
     telemetry.silence()
+    os.environ.update(model_environment())  # `eval` and others run their models in this process.
     log = logging.getLogger("mafia_workflow")
     log.handlers, log.propagate = [logging.StreamHandler()], False
     log.setLevel(logging.INFO)
