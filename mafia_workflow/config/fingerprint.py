@@ -15,6 +15,7 @@ _INCIDENTAL_KEYS = {
     "evaluation.league_games",
     "evaluation.probe_games",
     "evaluation.judges",
+    "evaluation.controls",
     "cluster.games_per_engine",
     "cluster.call_timeout_seconds",
     "cluster.update_timeout_seconds",

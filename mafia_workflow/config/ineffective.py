@@ -3,8 +3,8 @@
 from collections.abc import Collection, Iterator
 from operator import attrgetter
 
-from mafia_workflow.config.schema import EVERY_DECISION, Config
-from mafia_workflow.rules import Rules, Side
+from mafia_workflow.config.schema import Config
+from mafia_workflow.rules import Role, Rules, Side
 
 _GAME_JUDGES = ("win", "vote_accuracy")
 _DEFAULTS = Config()
@@ -18,6 +18,10 @@ def ineffective(config: Config, on_command_line: Collection[str]) -> Iterator[tu
     # With rules by row, a setting may serve some tables and not others.
     if not config.dataset.rules_by_row:
         yield from ineffective_rules(config.game_rules, config.rules)
+        decisions = config.workflow_args.decisions
+        for role in decisions if isinstance(decisions, dict) else ():
+            if role not in config.game_rules.roles:
+                yield f"workflow_args.decisions.{role}", "at a table without that role"
     if config.reward.judges.keys() <= {*_GAME_JUDGES, "speaking"}:
         yield from ineffective_weights(config, _GAME_JUDGES)
     if config.reward.judges.get("win") == 0 and config.algorithm.policy_coefficient and _has_other_rewards(config):
@@ -44,7 +48,8 @@ def _is_changed(config: Config, key: str) -> bool:
 def _idle_in_learning(config: Config) -> Reasons:
     """The settings whose lack of effect would mislead a study, wherever they were given."""
     algorithm, arguments = config.algorithm, config.workflow_args
-    has_ballots = "vote" in arguments.decisions and Side.TOWN in config.trainable_sides
+    town = [role for role in config.trainable_roles if role.side is Side.TOWN]
+    has_ballots = any("vote" in arguments.decisions_of(role) for role in town)
     # A loss of the user's own may do anything with the clips.
     is_built_in = algorithm.loss in ("ppo", "gspo")
     without_policy_term = not algorithm.policy_coefficient and "while algorithm.policy_coefficient is 0"
@@ -74,7 +79,7 @@ def _idle_in_this_run(config: Config) -> Reasons:
     algorithm, local = config.algorithm, config.local
     on_this_backbone = f"on the {config.backbone} backbone"
     has_a_pool = config.evaluation.league_games or "past" in config.model_dump_json(include={"opponents", "partners"})
-    makes_every_decision = set(EVERY_DECISION) <= set(config.workflow_args.decisions)
+    makes_every_decision = not any(map(config.workflow_args.delegates, Role))
     without_held_out = not config.evaluation.games and "while evaluation.games is 0"
     without_vllm = local.engine == "transformers" and "under local.engine: transformers"
     reasons: Reasons = {

@@ -165,7 +165,7 @@ def _problem(detail: Any) -> tuple[str, str]:
     key = max((name for name in known if f"{key}.".startswith(f"{name}.")), key=len, default=key)
     if detail["type"] == "missing":
         return key, "is needed."
-    if detail["type"] == "literal_error":
+    if detail["type"] in ("literal_error", "enum"):
         choices = re.findall(r"'([^']*)'", detail["ctx"]["expected"])
         return key, f"{detail['input']!r} is not known. {nearest(str(detail['input']), choices)}"
     if detail["type"] == "model_type":

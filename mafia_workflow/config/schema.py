@@ -11,8 +11,10 @@ from pydantic import (
     BaseModel,
     BeforeValidator,
     ConfigDict,
+    Discriminator,
     Field,
     SerializerFunctionWrapHandler,
+    Tag,
     ValidationInfo,
     field_validator,
     model_serializer,
@@ -88,6 +90,13 @@ Weights = Annotated[dict[Text, float], BeforeValidator(equal_weights), Field(min
 
 DecisionKind = Literal["vote", "speech", "night", "reveal"]
 EVERY_DECISION: tuple[DecisionKind, ...] = ("vote", "speech", "night")
+Decisions = Annotated[tuple[DecisionKind, ...], Words, Field(min_length=1)]
+DecisionsByRole = Annotated[dict[Role, Decisions], BeforeValidator(_lower_words)]
+# The tags keep the error of a wrong list apart from that of a wrong map.
+EitherDecisions = Annotated[
+    Annotated[Decisions, Tag("list")] | Annotated[DecisionsByRole, Tag("map")],
+    Discriminator(lambda value: "map" if isinstance(value, dict) else "list"),
+]
 
 
 class Section(BaseModel):
@@ -120,7 +129,7 @@ class Style(Section):
     edition: Annotated[int, Field(ge=1, le=2)] = 2
     labels: Literal["names", "relative"] = "names"
     phrases: dict[str, str] = {}
-    decisions: Annotated[tuple[DecisionKind, ...], Words, Field(min_length=1)] = EVERY_DECISION
+    decisions: EitherDecisions = EVERY_DECISION
     delegate: Annotated[tuple[str, ...], Words] = ("random",)
     speech_tokens: Count | None = None
 
@@ -130,9 +139,16 @@ class Style(Section):
             raise ValueError("speech_tokens needs answer: choice, since such a speech has no `Answer:` line")
         return self
 
+    def decisions_of(self, role: Role) -> tuple[DecisionKind, ...]:
+        """The kinds of decision that the model makes in this role."""
+        return self.decisions.get(role, EVERY_DECISION) if isinstance(self.decisions, dict) else self.decisions
+
+    def delegates(self, role: Role) -> bool:
+        """Whether some of this role's decisions are left to a script."""
+        return not set(EVERY_DECISION) <= set(self.decisions_of(role))
+
     def __hash__(self) -> int:
-        wording = self.prompt, self.answer, self.language, self.edition, self.labels
-        return hash((*wording, self.decisions, len(self.phrases)))
+        return hash((self.prompt, self.answer, self.language, self.edition, self.labels, len(self.phrases)))
 
 
 class WorkflowArgs(Style):
@@ -272,7 +288,7 @@ class Reward(Section):
 
 class Evaluation(Section):
     games: Natural = 32
-    controls: Annotated[tuple[str, ...], Words] = ("random", "babble")
+    controls: Annotated[tuple[str, ...], Words] = ("random", "babble", "skeptic")
     temperature: NonNegative | None = None
     probe_games: Natural | None = None
     league_games: Natural = 0

@@ -15,7 +15,7 @@ from mafia_workflow.errors import RunFailed
 from mafia_workflow.evaluation.lineup import seated
 from mafia_workflow.evaluation.store import ServedFiles, Store, matchup_file
 from mafia_workflow.players.scripted.controls import CONTROLS
-from mafia_workflow.players.scripted.delegation import control_for, kind_of
+from mafia_workflow.players.scripted.delegation import is_delegated
 from mafia_workflow.rules import Ask, Game, Role, Rules
 from mafia_workflow.workflow.arena import play_matches, share_out
 from mafia_workflow.workflow.episode import Match, Stop
@@ -150,8 +150,7 @@ def calls_in_a_game(match: Match) -> dict[str, float]:
     calls: dict[str, float] = {}
     for (role, ask), turns in _scripted_turns(match.rules).items():
         spec = match.players[role]
-        is_delegated = kind_of(ask) not in spec.style.decisions and control_for(spec.style.delegate, role.side)
-        if spec.is_a_model and not is_delegated:
+        if spec.is_a_model and not is_delegated(spec.style, role, ask):
             calls[spec.label] = calls.get(spec.label, 0) + turns / _SCRIPTED_GAMES
     return calls
 

@@ -10,7 +10,7 @@ from mafia_workflow.errors import BadInput
 from mafia_workflow.evaluation import lineup
 from mafia_workflow.players.listener import Listener
 from mafia_workflow.players.reading.choosing import Unreadable
-from mafia_workflow.players.scripted.delegation import control_for, kind_of
+from mafia_workflow.players.scripted.delegation import is_delegated, kind_of
 from mafia_workflow.rules import Action, View, chance
 from mafia_workflow.workflow.episode import Match
 from mafia_workflow.workflow.roster import Roster, options_key
@@ -49,7 +49,7 @@ class LoadedPlayer:
         listener, style = self._listener(view), self._spec.style
         if view.open_ended:
             raise BadInput("A free speech has no list of answers to give probabilities for.")
-        if kind_of(view.turn.ask) not in style.decisions and control_for(style.delegate, view.role.side):
+        if is_delegated(style, view.role, view.turn.ask):
             raise BadInput(f"A script makes the {kind_of(view.turn.ask)} decisions of {self._spec.label}.")
         return _waited_for(listener.probabilities(self._spec.heard(view), options_key(_seed_for(view))))
 

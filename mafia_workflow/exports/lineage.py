@@ -6,9 +6,8 @@ from typing import NamedTuple
 
 from mafia_workflow.checkpoint_format import is_checkpoint, step_of
 from mafia_workflow.config import Config, parse_config
-from mafia_workflow.config.schema import EVERY_DECISION
 from mafia_workflow.engines.model_identity import hub_name
-from mafia_workflow.players.scripted.delegation import control_for
+from mafia_workflow.players.scripted.delegation import who_decides
 from mafia_workflow.workflow.specs import run_and_step
 from mafia_workflow.workflow.starting_weights import INITIAL_MODEL, adapter_in, is_adapter_folder, step_zero
 
@@ -72,12 +71,5 @@ def _stage(config: Config, step: int) -> str:
             sentences.append(f"GRPO learnt from the reward {' and '.join(judges)}.")
         if algorithm.listening_coefficient:
             sentences.append("The listening loss supervised Town's votes with the true roles.")
-    delegating = [side.title() for side in config.trainable_sides if control_for(arguments.delegate, side)]
-    if delegating and not set(arguments.decisions) >= set(EVERY_DECISION):
-        sentences.append(
-            f"As {' and '.join(delegating)}, the model made only these decisions: {', '.join(arguments.decisions)}. "
-            f"The script `{', '.join(arguments.delegate)}` made the others."
-        )
-    else:
-        sentences.append("The model made every decision.")
+    sentences.append(who_decides(arguments, config.trainable_roles))
     return " ".join(sentences)

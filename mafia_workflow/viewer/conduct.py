@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from mafia_workflow.config import Config
 from mafia_workflow.evaluation.probes.results import with_roles_for_names
+from mafia_workflow.players.scripted.delegation import who_decides
 from mafia_workflow.rules import Ask, Role, Ruling
 from mafia_workflow.workflow.episode import Stop
 from mafia_workflow.workflow.specs import AUXILIARY, PAST, SELF
@@ -46,7 +47,7 @@ def conduct(folder: Path, config: Config, metrics: Sequence[dict[str, Any]], ste
         "held_out_opponents": [names.get(name, name) for name in rivals],
         "training_opponents": [names.get(name, name) for name in _met(metrics, "win_rate/")],
         "partners": [names.get(name, name) for name in _met(metrics, "partner_win_rate/")],
-        "decisions": config.workflow_args.decisions,
+        "who_decides": who_decides(config.workflow_args, config.trainable_roles),
         "speeches": speeches,
     }
 

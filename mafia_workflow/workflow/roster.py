@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from mafia_workflow import user_code
-from mafia_workflow.config.schema import EVERY_DECISION, Hosted, Local
+from mafia_workflow.config.schema import Hosted, Local
 from mafia_workflow.engines.pool import EnginePool
 from mafia_workflow.engines.templated import TemplatedModel
 from mafia_workflow.players.disguises import DISGUISES, Disguised, is_by_day
@@ -71,6 +71,4 @@ class Roster:
         chat = match.start.chats.get(name) if match.start else None
         if chat and (not spec.is_disguised or is_by_day(chat.view) != by_night):
             agent.take_over(replace(chat, view=spec.heard(chat.view)))
-        if set(style.decisions) >= set(EVERY_DECISION):
-            return agent
-        return Delegating(agent, style.decisions, Script(style.delegate, match.luck, place))
+        return Delegating(agent, style, Script(style.delegate, match.luck, place))

@@ -20,7 +20,7 @@ def test_candidates_meet_each_opponent_on_the_same_seeds_with_the_controls_besid
     players = ["--town", "random", "--town", "reveal", "--mafia", "random", "--mafia", "bluff"]
     found = report("eval", *players, "--seeds", "0:200", "rules.discussion_rounds=1")
     results = {(result["player"], result["opponent"]): result for result in found["results"]}
-    assert len(results) == 7 * 2
+    assert len(results) == 8 * 2
     played = report("play", "--town", "reveal", "--mafia", "bluff", "--seeds", "0:200", "rules.discussion_rounds=1")
     assert results["reveal", "bluff"]["wins"] == played["town_wins"]
     for pair in found["pairs"]:

@@ -56,7 +56,7 @@ class Prompter:
     def update(self, view: View, seen: int, order_key: chance.Key) -> str:
         """The next message of a chat: what has happened since the first `seen` events, and the question."""
         # A speech that the model made is already in the chat, as its reply.
-        author = view.player if "speech" in self.style.decisions else None
+        author = view.player if "speech" in self.style.decisions_of(view.role) else None
         news = (e for e in view.events[seen:] if e.kind is not Kind.SPEECH or e.player != author or e.target)
         return _message([*self._lines(news, view), self.turn_question(view, order_key)])
 

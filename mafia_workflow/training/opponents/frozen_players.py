@@ -102,7 +102,7 @@ def check_scripts(config: Config) -> None:
     sides, delegate = config.trainable_sides, config.workflow_args.delegate
     check_controls(config.evaluation.controls, "evaluation.controls")
     check_controls(delegate, "workflow_args.delegate")
-    delegates = bool(set(EVERY_DECISION) - set(config.workflow_args.decisions))
+    delegates = any(map(config.workflow_args.delegates, config.trainable_roles))
     if delegates and not any(control_for(delegate, side) for side in sides):
         raise BadInput(f"workflow_args.delegate: name a control that plays {sides[0]}, to make the other decisions.")
     if config.warm_start and config.warm_start.control:

@@ -1,7 +1,6 @@
 // The head of a run's page: who was trained against whom, whether the gain survives the probes, and what the model says.
 
 const NEARLY_ALWAYS = 0.95;
-const DECISIONS = { speech: "speeches", vote: "votes", night: "night moves" };
 const PLAIN_TALK = {
   town: "Probe games in which its investigator plainly accuses the Mafia, and nobody else",
   mafia: "Probe games in which it falsely accuses someone, or claims a false role",
@@ -12,13 +11,12 @@ const trainedSide = (conduct) => listed(conduct.sides.map(titled));
 const heldOutOpponent = (conduct) => listed(conduct.held_out_opponents) || conduct.auxiliary;
 
 function lineupLines(conduct) {
-  const { roles, untrained_roles: untrained, training_opponents: opponents, partners, decisions } = conduct;
-  const scripted = Object.keys(DECISIONS).filter((kind) => !decisions.includes(kind)).map((kind) => DECISIONS[kind]);
+  const { roles, untrained_roles: untrained, training_opponents: opponents, partners } = conduct;
   return [
     el("p", { class: "lineup" }, "Trained as ", el("b", null, trainedSide(conduct)), opponents.length > 0 && [", against ", el("b", null, listed(opponents))], "."),
     untrained.length > 0 && el("p", null, `The model plays only the ${listed(roles.map(titled))}.`),
     partners.length > 0 && el("p", null, `In some training games, a partner took one of its roles: ${listed(partners)}.`),
-    scripted.length > 0 && el("p", null, `A script makes its ${listed(scripted)}.`),
+    el("p", null, withCode(conduct.who_decides)),
   ];
 }
 
