@@ -9,12 +9,12 @@ from typing import Any
 
 from mafia_workflow import telemetry
 from mafia_workflow.errors import BadInput
+from mafia_workflow.evaluation.arguments import AnyPlayer, Entrants, warn_of_training_seeds
 from mafia_workflow.evaluation.comparison import Comparison
 from mafia_workflow.evaluation.games import Games
-from mafia_workflow.evaluation.lineup import Given, Lineup, warn_of_training_seeds
 from mafia_workflow.evaluation.loaded_player import LoadedPlayer
 from mafia_workflow.evaluation.progress import progress
-from mafia_workflow.evaluation.stored_lineup import players_for
+from mafia_workflow.evaluation.stored_players import players_for
 from mafia_workflow.evaluation.what_if import play_on
 from mafia_workflow.files import write_whole
 from mafia_workflow.rules import Action, Side
@@ -30,10 +30,10 @@ _HELD_OUT = range(EVAL_START, EVAL_START + 300)
 
 
 def play(
-    town: Given = "random",
-    mafia: Given = "random",
+    town: AnyPlayer = "random",
+    mafia: AnyPlayer = "random",
     *,
-    roles: Mapping[str, Given] | None = None,
+    roles: Mapping[str, AnyPlayer] | None = None,
     preset: str | None = None,
     seeds: Seeds = 0,
     samples: int = 1,
@@ -42,13 +42,13 @@ def play(
 ) -> list[Trace]:
     """One trace for each seed, in order. With `samples`, each seed's deal is played that many times."""
     telemetry.silence()
-    lineup = Lineup.of([town], [mafia], roles or {}, preset, _listed(overrides))
+    entrants = Entrants.of([town], [mafia], roles or {}, preset, _listed(overrides))
     all_seeds = _seeds(seeds)
-    warn_of_training_seeds(lineup.names, all_seeds)
-    matches = [match for seed in all_seeds for match in lineup.samples(seed, _samples(samples))]
+    warn_of_training_seeds(entrants.names, all_seeds)
+    matches = [match for seed in all_seeds for match in entrants.samples(seed, _samples(samples))]
     if out and Path(out).exists() and not Path(out).is_char_device():
         raise BadInput(f"out: {out} already exists. Choose another, or remove it.")
-    with closing(Roster(lineup.config.local, lineup.config.hosted)) as roster:
+    with closing(Roster(entrants.config.local, entrants.config.hosted)) as roster:
         traces = play_matches(matches, roster, trace_of)
     if out:
         write_whole(Path(out), "")
@@ -57,10 +57,10 @@ def play(
 
 
 def evaluate(
-    town: Given | Sequence[Given] = (),
-    mafia: Given | Sequence[Given] = (),
+    town: AnyPlayer | Sequence[AnyPlayer] = (),
+    mafia: AnyPlayer | Sequence[AnyPlayer] = (),
     *,
-    roles: Mapping[str, Given] | None = None,
+    roles: Mapping[str, AnyPlayer] | None = None,
     preset: str | None = None,
     seeds: Seeds = _HELD_OUT,
     overrides: Sequence[str] = (),
@@ -73,13 +73,13 @@ def evaluate(
 ) -> dict[str, Any]:
     """What `mafia eval --json` prints, with one row for each game under `games`."""
     telemetry.silence()
-    lineup = Lineup.of(_listed(town), _listed(mafia), roles or {}, preset, _listed(overrides))
-    comparison, all_seeds = Comparison.of(lineup, side, controls, mix, _listed(judges)), _seeds(seeds)
-    warn_of_training_seeds(lineup.names, all_seeds)
+    entrants = Entrants.of(_listed(town), _listed(mafia), roles or {}, preset, _listed(overrides))
+    comparison, all_seeds = Comparison.of(entrants, side, controls, mix, _listed(judges)), _seeds(seeds)
+    warn_of_training_seeds(entrants.names, all_seeds)
     rows: list[dict[str, Any]] = []
     with (
         progress(comparison.games_per_seed * len(all_seeds)) as advance,
-        Games(lineup.config, Path(store), advance, lineup.roles, reuse, command=lineup.names) as games,
+        Games(entrants.config, Path(store), advance, reuse, command=entrants.names) as games,
     ):
         return comparison.run(games, all_seeds, rows) | {"games": rows}
 
@@ -89,9 +89,9 @@ def what_if(
     decision: int,
     instead: Action | str,
     *,
-    town: Given = None,
-    mafia: Given = None,
-    roles: Mapping[str, Given] | None = None,
+    town: AnyPlayer = None,
+    mafia: AnyPlayer = None,
+    roles: Mapping[str, AnyPlayer] | None = None,
     samples: int = 200,
     overrides: Sequence[str] = (),
 ) -> dict[str, Any]:

@@ -3,7 +3,10 @@
 Each file is brought up to date as it is read, so no other code knows of old forms. Everything here is plain data.
 """
 
-from collections.abc import Collection
+import hashlib
+import json
+from collections.abc import Collection, Iterator
+from statistics import fmean
 from typing import Any
 
 from mafia_workflow.rules import Role, Side
@@ -11,6 +14,7 @@ from mafia_workflow.rules.roles import SIDE_NAMES
 
 # A checkpoint notes the version of the loss that trained it.
 LOSS_VERSION = 3
+_OF_NOTHING = hashlib.sha256().hexdigest()
 
 # Settings that came after the first release, each with the value that gives the behaviour from before it.
 _ADDED_SETTINGS: dict[str, Any] = {
@@ -99,8 +103,54 @@ def earlier_rules(preset: str, preset_edition: int) -> dict[str, Any]:
 
 
 def progress(stored: dict[str, Any]) -> dict[str, Any]:
-    """Fill in what an earlier release did not write into a checkpoint's progress.json."""
-    return {"edition": 1, "loss_version": 1, "code_sha256": {}} | stored
+    """Bring a checkpoint's progress.json up to date. `rows` are any step-0 probes that it held, as a report's rows."""
+    values: dict[str, Any] = {"edition": 1, "loss_version": 1, "code_sha256": {}} | stored
+    # A module's digest was that of an empty file.
+    values["code_sha256"] = {name: digest for name, digest in values["code_sha256"].items() if digest != _OF_NOTHING}
+    journal = dict(values.get("journal", {}))
+    probes = journal.pop("held_out", {}).get("probes", [])
+    return (
+        values | ({"journal": journal} if journal else {}) | {"rows": [row for side in probes for row in _rows(side)]}
+    )
+
+
+def _rows(probes: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """One side's probes. A Mafia's mute ones had other opponents than today's, and are left out."""
+    purposes = {"partner": "partner", "script": "partner", "deaf": "ablation", "mute": "ablation"}
+    for name, record in probes["records"].items():
+        if probes["side"] == Side.MAFIA and name in ("mute", "silenced"):
+            continue
+        results = [won for _, _, won, *_ in record["wins"]]
+        counts = {"finished": [int(won is not None) for won in results], "won": [int(bool(won)) for won in results]}
+        yield {
+            "purpose": purposes.get(name.partition("/")[0], "opponent"),
+            "name": name,
+            "side": probes["side"],
+            "games": [(seed, "".join(table)) for seed, _, _, *table in record["wins"]],
+            "counts": counts,
+            "speeches": probes["speeches"] if name == "usual" else [],
+        }
+
+
+def held_out_judges(held_out: bytes) -> dict[int, dict[str, Any]]:
+    """By step, the judges' figures in the held_out.json of a run that has no report. Self-play's pooled both sides."""
+    try:
+        stored = json.loads(held_out)
+        is_pooled = len(stored.get("sides", ())) > 1
+        return {} if is_pooled else {each["step"]: each.get("judges", {}) for each in stored["evaluations"]}
+    except (ValueError, LookupError, TypeError, AttributeError):
+        return {}
+
+
+def self_play_metrics(line: dict[str, Any]) -> dict[str, Any]:
+    """A line of a self-play run's metrics.jsonl, which once pooled the sides. Each gets its mean over opponents."""
+    if line.get("win_rate") is None:
+        return line
+    kept = {name: value for name, value in line.items() if not name.startswith(("reward/", "table_win_rate/"))}
+    for side in Side:
+        if rates := [rate for name, rate in line.items() if name.startswith(f"win_rate/{side}/")]:
+            kept[f"side_win_rate/{side}"] = fmean(rates)
+    return kept | {"win_rate": None, "reward": None}
 
 
 def loss_corrections(loss_version: int, settings: dict[str, Any]) -> list[str]:

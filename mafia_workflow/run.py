@@ -13,6 +13,8 @@ from mafia_workflow.config import Config
 from mafia_workflow.errors import BadInput, RunFailed
 from mafia_workflow.evaluation.games import Games
 from mafia_workflow.evaluation.league import League
+from mafia_workflow.evaluation.run_report import held_out_summary
+from mafia_workflow.evaluation.verdict import probes_report
 from mafia_workflow.files import DISK_FULL
 from mafia_workflow.training.backbone import OpenBackbone
 from mafia_workflow.training.initial_model import write_initial_model
@@ -61,7 +63,7 @@ def run(plan: Plan, open_backbone: OpenBackbone | None = None) -> Metrics:
             check_readiness(plan, can_wait=True)
             write_initial_model(plan, is_resuming=folder.holds_a_run())
             plan = with_fitting_chats(plan)
-            plan.rubric.announce()
+            plan.announce()
             summary = _run_loop(plan, folder, open_backbone or BACKBONES[plan.config.backbone])
             return _finish(plan, folder, summary)
     except OSError as error:
@@ -74,13 +76,17 @@ def _run_loop(plan: Plan, folder: RunFolder, open_backbone: OpenBackbone) -> Met
     started = time.monotonic()
     checkpoints = Checkpoints(plan, folder)
     checkpoint, position = checkpoints.newest()
-    with (
-        open_backbone(plan, checkpoint) as backbone,
-        stoppable(),
-        open_logger(folder, position, started, _Report(folder.path).refresh) as logger,
-    ):
-        TrainingLoop(plan, backbone, logger, checkpoints).run()
-        return logger.summary()
+    rows = checkpoints.rows_to_keep(checkpoint, position.step)
+    with open_backbone(plan, checkpoint) as backbone, stoppable():
+        folder.create()
+        folder.cut_back(position.lengths, rows)
+        with open_logger(folder, position, started, _Report(folder.path).refresh) as logger:
+            TrainingLoop(plan, backbone, logger, checkpoints).run()
+            summary = held_out_summary(logger.rows)
+            if plan.probe_deals:
+                step = plan.config.last_step
+                summary["probes"] = probes_report(f"run:{folder.path.name}@{step}", logger.rows, step)
+            return summary | logger.totals()
 
 
 class _Report:

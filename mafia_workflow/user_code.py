@@ -2,20 +2,33 @@
 
 import hashlib
 import importlib
+import importlib.util
 import math
 import re
-import runpy
+import sys
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import cache
+from importlib.machinery import ModuleSpec
 from numbers import Real
 from pathlib import Path
-from typing import Any
+from types import ModuleType
+from typing import Any, NamedTuple
 
 from mafia_workflow.errors import BadInput, RunFailed
+from mafia_workflow.user_files import File, own_files
 
-_contents: dict[str, bytes] = {}
+
+class _Loaded(NamedTuple):
+    module: ModuleType
+    files: dict[str, File]
+
+
+# By the file or the module that a name begins with.
+_loaded: dict[str, _Loaded] = {}
+# By module name.
+_imported_files: dict[str, File] = {}
+_added_folders: set[str] = set()
 
 
 def names_code(text: str) -> bool:
@@ -29,14 +42,57 @@ def located(text: str) -> str:
 
 
 def load(text: str, afresh: bool = False) -> Callable[..., Any]:
-    """Load the named function or class. With `afresh`, an edited file runs again, as a notebook needs."""
+    """Load the named function or class. With `afresh`, edited code runs again, as a notebook needs."""
     source, _, name = located(text).rpartition(":")
-    if afresh or source not in _contents:
-        _contents[source] = Path(source).read_bytes() if source.endswith(".py") and Path(source).is_file() else b""
-    found = _names_in(source, _contents[source]).get(name)
+    try:
+        if afresh or source not in _loaded:
+            files = own_files(source)
+            if source not in _loaded or _loaded[source].files != files:
+                _loaded[source] = _Loaded(_imported(source, files), files)
+    except (OSError, ImportError, SyntaxError) as error:
+        raise BadInput(f"{source} cannot be loaded: {error}") from None
+    found = getattr(_loaded[source].module, name, None)
     if not callable(found):
         raise BadInput(f"{source} has no function or class '{name}'.")
     return found
+
+
+def digest(text: str) -> str:
+    """The SHA-256 of the named code as it was loaded, and of the user's other files that it imports."""
+    files = _loaded[located(text).rpartition(":")[0]].files
+    return hashlib.sha256(b"".join(file.content for file in files.values())).hexdigest()
+
+
+def _imported(source: str, files: Mapping[str, File]) -> ModuleType:
+    for name, file in files.items():
+        # Another folder's file may hold the name. After an edit, all the files run again.
+        earlier = _imported_files.get(name, file)
+        is_stale = earlier != file or (source in _loaded and name in _loaded[source].files)
+        if is_stale and getattr(sys.modules.get(name), "__file__", None) == str(earlier.path):
+            del sys.modules[name]
+        _imported_files[name] = file
+    importlib.invalidate_caches()
+    if not source.endswith(".py"):
+        return importlib.import_module(source)
+    name, file = next(iter(files.items()))
+    _search_after_libraries(file.path.parent)
+    found = importlib.util.find_spec(name) if name.isidentifier() else None
+    if not (found and found.origin == source):
+        name = f"{name}_{hashlib.sha256(source.encode()).hexdigest()[:8]}"  # A library has that name.
+    module = importlib.util.module_from_spec(ModuleSpec(name, None, origin=source))
+    module.__file__ = source
+    sys.modules[name] = module
+    exec(compile(file.content, source, "exec"), vars(module))
+    return module
+
+
+def _search_after_libraries(folder: Path) -> None:
+    """Let `import` find the files beside the user's. They hide no library, and come before any other such folder."""
+    if str(folder) in sys.path and str(folder) not in _added_folders:
+        return
+    _added_folders.add(str(folder))
+    others = [each for each in sys.path if each in _added_folders and each != str(folder)]
+    sys.path[:] = [*(each for each in sys.path if each not in _added_folders), str(folder), *others]
 
 
 @contextmanager
@@ -63,17 +119,3 @@ def finite_number(value: Any) -> float | None:
     if hasattr(value, "item") and math.prod(getattr(value, "shape", ())) == 1:
         value = value.item()
     return float(value) if isinstance(value, Real) and math.isfinite(value) else None
-
-
-def digest(text: str) -> str:
-    """The SHA-256 of the named code's file, as it was loaded. A module's is that of an empty file."""
-    return hashlib.sha256(_contents.get(located(text).rpartition(":")[0], b"")).hexdigest()
-
-
-@cache
-def _names_in(source: str, content: bytes) -> dict[str, Any]:
-    """Run a file or import a module, and give its names. One content runs once in a process."""
-    try:
-        return runpy.run_path(source) if source.endswith(".py") else vars(importlib.import_module(source))
-    except (OSError, ImportError, SyntaxError) as error:
-        raise BadInput(f"{source} cannot be loaded: {error}") from None

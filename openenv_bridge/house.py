@@ -6,13 +6,13 @@ from dataclasses import replace
 
 from mafia_workflow.engines.idle_loop import run_in_background
 from mafia_workflow.errors import BadInput
-from mafia_workflow.evaluation.lineup import Lineup
+from mafia_workflow.evaluation.arguments import Entrants
 from mafia_workflow.players.player import Player, Reply
 from mafia_workflow.players.scripted.random_play import Random
 from mafia_workflow.rules import Role, Rules, View
 from mafia_workflow.workflow.episode import Match
+from mafia_workflow.workflow.lineup import Lineup
 from mafia_workflow.workflow.roster import Roster
-from mafia_workflow.workflow.specs import stored_edition
 
 # A seat that answers on the caller's thread.
 Seated = Callable[[View], Reply]
@@ -26,19 +26,19 @@ def scripted(control: Random) -> Seated:
 
 
 class House:
-    def __init__(self, lineup: Lineup, roster: Roster) -> None:
-        self._lineup = lineup
+    def __init__(self, entrants: Entrants, roster: Roster) -> None:
+        self._entrants = entrants
         self._roster = roster
 
     def seat(self, rules: Rules, seed: int, name: str, place: int, role: Role, edition: int) -> Seated:
         """Seat a player. A model gets the game's edition of the prompts, unless a run or the operator set one."""
-        spec = self._lineup.players[role.side][0]
-        is_given = "edition" in self._lineup.config.workflow_args.model_fields_set
-        if not (is_given or stored_edition(spec.source)):
+        spec = self._entrants.players[role.side][0]
+        is_given = "edition" in self._entrants.config.workflow_args.model_fields_set
+        if not (is_given or spec.name.stored_edition()):
             spec = replace(spec, style=spec.style.model_copy(update={"edition": edition}))
 
         async def sit() -> Player:
-            return self._roster.seat(spec, name, place, Match(rules, seed, {role: spec}))
+            return self._roster.seat(spec, name, place, Match(rules, seed, Lineup({role: spec})))
 
         player = run_in_background(sit(), _LOOP)
         return lambda view: run_in_background(player.act(view), _LOOP)
@@ -53,7 +53,7 @@ def open_house(town: str | None, mafia: str | None, overrides: Sequence[str]) ->
     for override in overrides:
         if override.lower().startswith(("rules", "workflow_args.preset", "beliefs")):
             raise BadInput(f"{override.partition('=')[0]} has no effect here. A client gives the rules to reset.")
-    lineup = Lineup.of([town or "random"], [mafia or "random"], {}, "mafia6", overrides)
-    with closing(Roster(lineup.config.local, lineup.config.hosted)) as roster:
-        roster.models.prepare(lineup.match(0).specs)
-        yield House(lineup, roster)
+    entrants = Entrants.of([town or "random"], [mafia or "random"], {}, "mafia6", overrides)
+    with closing(Roster(entrants.config.local, entrants.config.hosted)) as roster:
+        roster.models.prepare(entrants.match(0).lineup.specs)
+        yield House(entrants, roster)

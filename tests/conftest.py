@@ -46,13 +46,13 @@ def saved_run(tiny, tmp_path_factory):
 
     from mafia_workflow.backbones.local.worker import Worker
     from mafia_workflow.checkpoint_format import new_checkpoint, write_adapter
-    from mafia_workflow.training.opponents.matchmaker import Matchmaker
+    from mafia_workflow.training.players import RunPlayers
     from mafia_workflow.training.records.run_folder import RunFolder
     from tests.support import tiny_config
 
     folder = RunFolder(tiny_config(tiny(), f"run_dir={tmp_path_factory.mktemp('saved')}"))
     folder.create()
-    worker = Worker(Matchmaker.of(folder.config))
+    worker = Worker(RunPlayers.of(folder.config))
     torch.manual_seed(0)
     for step in (1, 2):
         for weight in worker.learner.weights:

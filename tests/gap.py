@@ -13,7 +13,8 @@ from mafia_workflow.algorithms.samples import Sample, step_samples
 from mafia_workflow.backbones.local.learner import Learner
 from mafia_workflow.checkpoint_format import read_adapter, saved_steps, step_folder
 from mafia_workflow.engines.transformers.model import LoadedModel
-from mafia_workflow.training.opponents.matchmaker import Matchmaker
+from mafia_workflow.training.dataset import Deal, Table
+from mafia_workflow.training.players import RunPlayers
 from mafia_workflow.training.schedules import hyperparameters_at
 from mafia_workflow.workflow.arena import play_matches
 from mafia_workflow.workflow.roster import Roster
@@ -28,10 +29,12 @@ def main(url, run_dir, other_model, *settings):
     lora = load_config(Path(run_dir, "config.yaml")).lora
     shape = [f"lora.rank={lora.rank}", f"lora.top_layers={lora.top_layers or 'null'}"]
     config = load_config(None, [*GAME, *shape, f"local.vllm_url={url}", *settings])
-    matchmaker, roster = Matchmaker.of(config), Roster(config.local, config.hosted)
-    roster.models.prepare([base := replace(matchmaker.policy, kind="local")])
-    roster.models.provide(matchmaker.policy, roster.models.of(base))
-    games = play_matches([matchmaker.training_match(seed, 1, seed, 0) for seed in range(2)], roster, Trajectory.of)
+    players, roster = RunPlayers.of(config), Roster(config.local, config.hosted)
+    roster.models.prepare([base := replace(players.policy, kind="local")])
+    roster.models.provide(players.policy, roster.models.of(base))
+    games = play_matches(
+        [players.group(Deal(seed, Table.usual(config)), 1, seed, 1)[0] for seed in range(2)], roster, Trajectory.of
+    )
     samples = [
         Sample(each.player, each.side, each.tokens, each.targets, 1) for game in games for each in game.sequences
     ]

@@ -12,8 +12,11 @@ from mafia_workflow.players.scripted.controls import CONTROLS
 from mafia_workflow.rules import Action, Game, Ruling, Side, Verb, chance, preset
 from mafia_workflow.rules.settings import NAMES
 from mafia_workflow.workflow.arena import play_matches
+from mafia_workflow.workflow.episode import Match
+from mafia_workflow.workflow.lineup import Lineup
+from mafia_workflow.workflow.player_names import PlayerName
 from mafia_workflow.workflow.roster import Roster
-from mafia_workflow.workflow.specs import PlayerSpec, parse_player
+from mafia_workflow.workflow.specs import PlayerSpec, player_spec
 
 ROOT = Path(__file__).parent.parent
 
@@ -106,8 +109,18 @@ def scripted_game(rules, seed, town="random", mafia="random"):
     return game
 
 
+def parse_player(text, sampling, style, side=None):
+    return player_spec(PlayerName.parse(text), sampling, style, side)
+
+
 def control(name):
     return parse_player(name, Sampling(), Style())
+
+
+def between(rules, seed, town, mafia, trainable=(), **fields):
+    return Match(
+        rules, seed, Lineup.of(rules, {Side.TOWN: town, Side.MAFIA: mafia}, {}, frozenset(trainable)), **fields
+    )
 
 
 class FakeChatModel:
@@ -133,7 +146,7 @@ def first_option(query):
 
 
 def fake_player(label="fake", **style):
-    return PlayerSpec(label, "provided", style=Style(**style))
+    return PlayerSpec(PlayerName(label), "provided", style=Style(**style))
 
 
 def episodes(matches, backends=()):

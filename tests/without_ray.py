@@ -25,7 +25,7 @@ def train_without_ray(monkeypatch):
                 raise trained.faults.pop(key)
             trained.append(key)
 
-        return nullcontext(LocalBackbone(InProcess(plan.matchmaker, before_step), False, checkpoint))
+        return nullcontext(LocalBackbone(InProcess(plan.players, before_step), False, checkpoint))
 
     monkeypatch.setitem(BACKBONES, "local", open_backbone)
     return trained

@@ -19,18 +19,15 @@ from mafia_workflow.workflow.traces.trajectory import Trajectory
 
 def debug(plan: Plan) -> Iterator[tuple[Trace, str]]:
     """Each game, with the text to print. Nothing is trained or written."""
-    config, matchmaker = plan.config, plan.matchmaker
+    config, players = plan.config, plan.players
     device = "cpu" if config.local.device == "auto" else config.local.device
     in_this_process = config.local.model_copy(update={"device": device, "engine": "transformers", "vllm_url": None})
     roster = Roster(in_this_process, config.hosted)
-    roster.models.provide(matchmaker.policy, roster.models.of(replace(matchmaker.policy, kind="local")))
-    tokenizer = load_tokenizer(matchmaker.policy.model, matchmaker.policy.tokenizer_folder)
-    step, pool = config.warm_steps + 1, [matchmaker.policy]
-    for number, (seed, table) in enumerate(step_deals(plan.train_deals, 1, config.debug.seeds)):
-        matches = [
-            matchmaker.training_match(seed, step, number, n, pool=pool, table=table)
-            for n in range(config.debug.group_size)
-        ]
+    roster.models.provide(players.policy, roster.models.of(replace(players.policy, kind="local")))
+    tokenizer = load_tokenizer(players.policy.model, players.policy.tokenizer_folder)
+    step, pool = config.warm_steps + 1, [players.policy]
+    for number, deal in enumerate(step_deals(plan.train_deals, 1, config.debug.seeds)):
+        matches = players.group(deal, step, number, config.debug.group_size, pool=pool)
         group = play_matches(matches, roster, Trajectory.of)
         for place, game in enumerate(score_groups([group], plan.rubric, config.algorithm)[0]):
             trace = game.trace()

@@ -15,12 +15,13 @@ from mafia_workflow.config.schema import Reward
 from mafia_workflow.engines.chat import Completion, Query, TooLong
 from mafia_workflow.engines.endpoint.replies import ServerFailed, completion_of, is_too_long
 from mafia_workflow.errors import BadInput, Outage
-from mafia_workflow.training.opponents.matchmaker import Matchmaker
+from mafia_workflow.training.dataset import Deal, Table
+from mafia_workflow.training.players import RunPlayers
 from mafia_workflow.user_code import located
 from mafia_workflow.workflow.episode import Stop, play_episode
+from mafia_workflow.workflow.player_names import PAST, SELF
 from mafia_workflow.workflow.rewards.judges import Rubric
 from mafia_workflow.workflow.roster import Roster
-from mafia_workflow.workflow.specs import PAST, SELF
 from mafia_workflow.workflow.traces.tally import Tally
 from mafia_workflow.workflow.traces.trace import Trace, stored
 from mafia_workflow.workflow.traces.trajectory import Trajectory
@@ -63,19 +64,20 @@ class BoundWorkflow:
     ) -> Any:
         from agentscope.tuner import WorkflowOutput
 
-        matchmaker, roster = Matchmaker.of(self.config), Roster(self.config.local, self.config.hosted)
-        roster.models.provide(matchmaker.policy, _TunerModel(model))
-        if matchmaker.auxiliary.kind == "local":
+        players, roster = RunPlayers.of(self.config), Roster(self.config.local, self.config.hosted)
+        roster.models.provide(players.policy, _TunerModel(model))
+        if players.auxiliary.kind == "local":
             if len(auxiliary_models or {}) != 1:
                 raise BadInput(
                     "Give `tune` one auxiliary model for the other side, or name a control or an endpoint, as in "
                     "bind_workflow(overrides=['auxiliary_model.path=random'])."
                 )
-            roster.models.provide(matchmaker.auxiliary, _TunerModel(*(auxiliary_models or {}).values()))
+            roster.models.provide(players.auxiliary, _TunerModel(*(auxiliary_models or {}).values()))
         # `tune` does not say which step or rollout this is, so the sampling cannot be keyed by them.
-        match = matchmaker.training_match(int(task["seed"]), step=0, group=0, rollout=secrets.randbits(52))
+        (match,) = players.group(Deal(int(task["seed"]), Table.usual(self.config)), step=0, number=0, size=1)
+        match = replace(match, key=(secrets.randbits(52),))
         try:
-            roster.models.prepare(match.specs)
+            roster.models.prepare(match.lineup.specs)
             episode = await play_episode(match, roster.seat)
         finally:
             await roster.models.close()
@@ -105,8 +107,8 @@ def bind_workflow(config: str | Path | None = None, overrides: Sequence[str] = (
         raise BadInput("dataset.rules_by_row: `tune` plays one table. Use `mafia train`.")
     if len(settings.trainable_sides) > 1:
         raise BadInput("workflow_args.trainable_target: `tune` takes one reward a game, so it trains one side.")
-    matchmaker = Matchmaker.of(settings)
-    if settings.opponents.curriculum or matchmaker.uses(SELF) or matchmaker.uses(PAST):
+    players = RunPlayers.of(settings)
+    if settings.opponents.curriculum or players.uses(SELF) or players.uses(PAST):
         raise BadInput(
             "opponents: `tune` knows no step and trains on every call, so it takes only a mix of frozen players."
         )

@@ -23,7 +23,7 @@ from mafia_workflow.engines.pretrained import load_tokenizer
 from mafia_workflow.engines.vllm.connection import Address, Connection
 from mafia_workflow.engines.vllm.engine import Body, VllmEngine
 from mafia_workflow.engines.vllm.pool import VllmPool
-from mafia_workflow.training.opponents.matchmaker import Matchmaker
+from mafia_workflow.training.players import RunPlayers
 from mafia_workflow.workflow.arena import play_at_tables
 from mafia_workflow.workflow.episode import Episode, Match
 from mafia_workflow.workflow.traces.trajectory import Trajectory
@@ -67,7 +67,7 @@ class _Recorder(VllmEngine):
 
 def on_vllm(config: Config, adapter: Adapter) -> Timing:
     """On the server that `local` names or starts. The policy plays with the adapter, as in training."""
-    path = Matchmaker.of(config).policy.model
+    path = RunPlayers.of(config).policy.model
     with closing(VllmPool(config.local)) as pool:
         pool.prepare({path: adapter.rank})
         pool.load_adapter(path, adapter)
@@ -82,10 +82,10 @@ def at_gpu_pace(config: Config) -> Timing:
 
 
 async def _timed(config: Config, connection: Connection, adapter: str | None) -> Timing:
-    matchmaker = Matchmaker.of(config)
-    matches = step_matches(matchmaker, range(config.seed, config.seed + config.algorithm.batch_size))
+    players = RunPlayers.of(config)
+    matches = step_matches(players, range(config.seed, config.seed + config.algorithm.batch_size))
     warm_up = _Recorder(connection)
-    (short,) = await _play(config, [warm_up_match(matchmaker)], warm_up, adapter)
+    (short,) = await _play(config, [warm_up_match(players)], warm_up, adapter)
 
     recorder = _Recorder(connection)
     began = perf_counter()

@@ -18,7 +18,8 @@ from mafia_workflow.engines.interface import Tokens
 from mafia_workflow.engines.transformers.prefix_cache import PrefixCache
 from mafia_workflow.errors import BadInput
 from mafia_workflow.rules import Ruling
-from mafia_workflow.training.opponents.matchmaker import Matchmaker
+from mafia_workflow.training.dataset import Deal, Table
+from mafia_workflow.training.players import RunPlayers
 from mafia_workflow.training.schedules import hyperparameters_at
 from mafia_workflow.workflow.arena import play_matches
 from mafia_workflow.workflow.episode import Episode, Match
@@ -29,14 +30,14 @@ from mafia_workflow.workflow.traces.trajectory import Trajectory
 _WARM_UP_SEED = 999
 
 
-def step_matches(matchmaker: Matchmaker, seeds: Sequence[int]) -> list[Match]:
-    size = matchmaker.config.algorithm.group_size
-    return [matchmaker.training_match(seed, 1, group, n) for group, seed in enumerate(seeds) for n in range(size)]
+def step_matches(players: RunPlayers, seeds: Sequence[int]) -> list[Match]:
+    size, table = players.config.algorithm.group_size, Table.usual(players.config)
+    return [match for number, seed in enumerate(seeds) for match in players.group(Deal(seed, table), 1, number, size)]
 
 
-def warm_up_match(matchmaker: Matchmaker) -> Match:
+def warm_up_match(players: RunPlayers) -> Match:
     """Imports and first calls are paid once in a run, so they are no part of a step."""
-    match = matchmaker.training_match(_WARM_UP_SEED, 1, 0, 0)
+    match = step_matches(players, [_WARM_UP_SEED])[0]
     return replace(match, rules=replace(match.rules, max_days=1, discussion_rounds=0, mafia_talk_rounds=0))
 
 
@@ -71,8 +72,8 @@ class Step:
     """Our step on a fresh worker, in this process and with empty caches."""
 
     def __init__(self, config: Config) -> None:
-        self.config, self._matchmaker = config, Matchmaker.of(config)
-        self._worker = Worker(self._matchmaker)
+        self.config, self._players = config, RunPlayers.of(config)
+        self._worker = Worker(self._players)
         self.learner = self._worker.learner
         self.model = self.learner.model
         if not self.model.tree_forward:
@@ -82,7 +83,7 @@ class Step:
 
     def _warm_up(self) -> None:
         self._worker.play_with(self.learner.adapter())
-        (trajectory,) = play_matches([warm_up_match(self._matchmaker)], self._worker.roster, Trajectory.of)
+        (trajectory,) = play_matches([warm_up_match(self._players)], self._worker.roster, Trajectory.of)
         samples = step_samples([supervised_samples(trajectory.sequences, Source.TEACHER)[:1]], False)
         self.learner.accumulate(samples, StepLoss(self._hyperparameters))
 
@@ -90,7 +91,7 @@ class Step:
         self._worker.play_with(self.learner.adapter())
         self._worker.engine.clear_cache()
         before, began = self.work(), perf_counter()
-        matches = step_matches(self._matchmaker, seeds)
+        matches = step_matches(self._players, seeds)
         episodes = play_matches(matches, self._worker.roster, lambda episode: episode)
         trajectories = list(map(Trajectory.of, episodes))
         samples = self.samples_of(trajectories)
@@ -150,7 +151,7 @@ def _calls_by_adapter(played: Played) -> tuple[list[Tokens], list[Tokens]]:
     for episode in played.episodes:
         for decision in episode.decisions:
             if tokens := decision.call and decision.call.completion.tokens:
-                player = episode.match.players[episode.game.roles[decision.player]]
+                player = episode.match.lineup.players[episode.game.roles[decision.player]]
                 calls[player.kind == "provided"].append(tokens)
     return calls[True], calls[False]
 

@@ -22,9 +22,9 @@ def with_fitting_chats(plan: Plan) -> Plan:
     if plan.chats is None:
         return plan
     log.info("Checking the %d chats of %s.", len(plan.chats.lines), plan.chats.path)
-    model = plan.matchmaker.policy.model
+    model = plan.players.policy.model
     limit = _longest_sample(model, plan.config)
-    tokenizer = pretrained.load_tokenizer(model, plan.matchmaker.policy.tokenizer_folder)
+    tokenizer = pretrained.load_tokenizer(model, plan.players.policy.tokenizer_folder)
     template = ChatTemplate(tokenizer, limit, plan.config.model.thinking)
     return replace(plan, chats=plan.chats.fitted_to(template))
 

@@ -23,7 +23,7 @@ def check_endpoints(plan: Plan, can_wait: bool) -> None:
     config = plan.config
     if config.backbone == "local" and config.local.vllm_url:
         served_models(given_address(config.local.vllm_url))
-    endpoints = {(spec.model, spec.base_url): spec for spec in plan.matchmaker.frozen if spec.kind == "endpoint"}
+    endpoints = {(spec.model, spec.base_url): spec for spec in plan.players.frozen if spec.kind == "endpoint"}
     check_key_has_one_host(config.hosted, [spec.label for spec in endpoints.values()])
     for spec in endpoints.values():
         idle_loop.run(_play_one_turn(spec, config, can_wait))

@@ -11,11 +11,10 @@ from mafia_workflow.backbones.trinity.settings.translation import translate
 from mafia_workflow.check.sizes import GB, Sizes
 from mafia_workflow.rules import Ruling
 from mafia_workflow.training.plan import Plan
-from mafia_workflow.training.probing import probe_matches
 from mafia_workflow.training.records.metrics import Metrics, mean_of
 from mafia_workflow.workflow.episode import Stop
+from mafia_workflow.workflow.player_names import POLICY, PlayerName
 from mafia_workflow.workflow.run_phase import RunPhase
-from mafia_workflow.workflow.specs import without_modifiers
 from mafia_workflow.workflow.starting_weights import INITIAL_MODEL
 from mafia_workflow.workflow.traces.chats import seat_chats
 from mafia_workflow.workflow.traces.trace import Trace
@@ -118,7 +117,7 @@ def _warnings(plan: Plan, games: Sequence[Trace], figures: dict[str, Any]) -> It
     if not figures["groups_with_signal"]:
         yield "In every group, all games had the same reward, so GRPO would have had nothing to learn from."
     for player, seat in figures["other_seats"].items():
-        is_the_policy = without_modifiers(player) == plan.matchmaker.policy.label
+        is_the_policy = PlayerName.parse(player).word == POLICY
         if seat["forfeit_rate"] > _MOST_FORFEITS and not is_the_policy:
             yield (
                 f"The frozen player {player} forfeited {seat['forfeit_rate']:.0%} of its {seat['turns']} turns, so the "
@@ -129,7 +128,7 @@ def _warnings(plan: Plan, games: Sequence[Trace], figures: dict[str, Any]) -> It
 
 def _held_out_games(plan: Plan) -> int:
     """How many held-out games the policy plays in the whole run."""
-    return (1 + plan.times_due(plan.config.algorithm.eval_interval_steps)) * len(plan.held_out(0))
+    return (1 + plan.times_due(plan.config.algorithm.eval_interval_steps)) * sum(map(len, plan.held_out(0)))
 
 
 def _games_per_step(plan: Plan) -> int:
@@ -152,12 +151,11 @@ def _seconds(plan: Plan, trial: Trial) -> float:
         training += config.warm_steps * _games_per_step(plan) * sum(seconds_a_game(last_warm))
     # In a control's game, only the auxiliary's seats are a model.
     frozen_share = mean_of([role not in config.trainable_roles for role in config.game_rules.cast]) or 0.0
-    control_games = sum(map(len, plan.controls().values())) * frozen_share * plan.matchmaker.auxiliary.is_a_model
+    control_games = sum(map(len, plan.controls())) * frozen_share * plan.players.auxiliary.is_a_model
     in_steps = sum(step["rollout_seconds"] + step.get("learner_seconds", 0.0) for step in trial.steps)
     starting = trial.wall_seconds - in_steps
-    # The probes are played before the first step and after the last.
-    probes = [probe for side in config.trainable_sides for probe in probe_matches(plan, 0, side)]
-    probe_games = 2 * sum(len(matches) for _, matches in probes)
+    # The probes are played for step 0 and for the last step.
+    probe_games = 2 * sum(map(len, plan.probes(config.last_step)))
     return starting + training + (_held_out_games(plan) + control_games + probe_games) * playing
 
 
@@ -174,6 +172,6 @@ def _bytes(plan: Plan, sizes: Sizes, trial: Trial) -> float:
     kept = config.logging.games_per_step
     kept = _games_per_step(plan) if kept is None else min(kept, _games_per_step(plan))
     traces = (config.last_step * kept + _held_out_games(plan)) * trial.games_bytes / len(trial.games)
-    is_merged = Path(plan.matchmaker.policy.model).name == INITIAL_MODEL
+    is_merged = Path(plan.players.policy.model).name == INITIAL_MODEL
     merged_model = _FLOAT32_BYTES * sizes.policy_parameters * is_merged
     return traces + sizes.all_checkpoints + merged_model

@@ -87,7 +87,7 @@ def _check_compiler() -> None:
 
 
 def _check_models(plan: Plan) -> None:
-    for spec in (plan.matchmaker.policy, *plan.matchmaker.frozen):
+    for spec in (plan.players.policy, *plan.players.frozen):
         if spec.kind not in ("provided", "local"):
             continue
         path = base_model_of(spec, plan)

@@ -34,9 +34,9 @@ class Sizes:
 
     @classmethod
     def of(cls, plan: Plan) -> "Sizes":
-        config, matchmaker = plan.config, plan.matchmaker
-        policy = base_model_of(matchmaker.policy, plan)
-        others = [base_model_of(spec, plan) for spec in matchmaker.frozen if spec.kind == "local"]
+        config, players = plan.config, plan.players
+        policy = base_model_of(players.policy, plan)
+        others = [base_model_of(spec, plan) for spec in players.frozen if spec.kind == "local"]
         models = {path: pretrained.without_weights(path) for path in dict.fromkeys([policy, *others])}
         parameters = {path: model.num_parameters() for path, model in models.items()}
         missing = [] if config.cluster.tinker else [path for path in models if not _is_at_hand(path)]
@@ -51,7 +51,7 @@ class Sizes:
 def base_model_of(spec: PlayerSpec, plan: Plan) -> str:
     """The model whose shape a player has. A merged model that has yet to be written will have that of its source."""
     is_unwritten = Path(spec.model).name == INITIAL_MODEL and not Path(spec.model).is_dir()
-    if is_unwritten and spec.model == plan.matchmaker.policy.model:
+    if is_unwritten and spec.model == plan.players.policy.model:
         return starting_player(plan.config).model
     return spec.model
 

@@ -21,13 +21,15 @@ def audit(
     as_json: options.AsJson = False,
 ) -> None:
     """Measure a player's bias by seat, name and option order."""
+    from mafia_workflow.evaluation import arguments
     from mafia_workflow.evaluation import audit as auditing
-    from mafia_workflow.evaluation import lineup
+    from mafia_workflow.workflow.player_names import PlayerName
     from mafia_workflow.workflow.roster import Roster
 
-    config, all_seeds = lineup.game_settings(preset, overrides, [player]), options.seed_range(seeds)
-    audited, roster = lineup.side_named(side), Roster(config.local, config.hosted)
-    (spec,) = lineup.specs([player], config, audited)
+    name = PlayerName.parse(player)
+    config, all_seeds = arguments.game_settings(preset, overrides, [name]), options.seed_range(seeds)
+    audited, roster = arguments.side_named(side), Roster(config.local, config.hosted)
+    (spec,) = arguments.specs([name], config, audited)
     with closing(roster), progress(len(all_seeds)) as advance:
         report = auditing.audit(spec, audited, config.game_rules, all_seeds, roster, advance)
     print(json.dumps(report) if as_json else "\n".join(_text(report)))

@@ -11,6 +11,7 @@ import typer
 from mafia_workflow.cli.common import options
 from mafia_workflow.cli.common.tables import lie_table, percent, table, write_csv
 from mafia_workflow.errors import BadInput
+from mafia_workflow.rules import Side
 
 _BARS = "▁▂▃▄▅▆▇█"
 _MOST_BARS = 40
@@ -47,7 +48,8 @@ def compare(
 def _csv_rows(report: dict[str, Any]) -> Iterator[dict[str, Any]]:
     """One table in long form. The column `row` says what each row is."""
     for arm in report["arms"]:
-        sections = {"result": arm["opponents"], "probe": arm["probes"], "curve": arm["held_out"]}
+        probes = [*({"probe": "worst"} | each for each in arm["worst"]), *arm["probes"]]
+        sections = {"result": arm["opponents"], "probe": probes, "curve": arm["held_out"]}
         for kind, figures in sections.items():
             for figure in figures:
                 yield {
@@ -70,9 +72,17 @@ def _text(report: dict[str, Any]) -> Iterator[str]:
     rows = [[key, *map(_value, values)] for key, values in report["settings"].items()]
     rows.append(["seed", *(", ".join(map(str, arm["seeds"])) for arm in arms)])
     yield table("Settings that differ", ["setting", *names], rows, len(arms) + 1)
-    longest = max(len(arm["training"]) for arm in arms)
-    curves = ([arm["name"], _curve([each["win_rate"] for each in arm["training"]], longest)] for arm in arms)
-    yield table("Mean training win rate after any warm start, from 0 to 100%", ["arm", "by step"], curves, names=2)
+    curves = {
+        (side.value, arm["name"]): rates
+        for side in Side
+        for arm in arms
+        if (rates := [each["win_rate"] for each in arm["training"] if each["side"] == side])
+    }
+    longest = max(map(len, curves.values()), default=0)
+    drawn = ([*key, _curve(rates, longest)] for key, rates in curves.items())
+    yield table(
+        "Mean training win rate after any warm start, from 0 to 100%", ["side", "arm", "by step"], drawn, names=3
+    )
     by_step = [{(each["side"], each["step"]): each for each in arm["held_out"]} for arm in arms]
     steps = sorted({key for figures in by_step for key in figures})
     yield from _figure_table("Held-out win rate", "step", names, by_step, steps)
@@ -80,8 +90,9 @@ def _text(report: dict[str, Any]) -> Iterator[str]:
     tests = list(dict.fromkeys(key for figures in by_test for key in figures))
     yield from _figure_table("The last win rate in each test", "test", names, by_test, tests)
     yield from _run_tables([run for arm in arms for run in arm["runs"]])
-    # Both pairs of a self-play arm hold the lies of both sides.
-    differences = {f"{pair['arm']} minus {pair['baseline']}": pair["lies"] for pair in report["pairs"]}
+    differences = {
+        f"{pair['arm']} minus {pair['baseline']}, as {pair['side'].title()}": pair["lies"] for pair in report["pairs"]
+    }
     yield from lie_table("Differences in lies, in points", differences.items(), as_differences=True)
     for arm in arms:
         yield from _notes(arm)
@@ -90,7 +101,8 @@ def _text(report: dict[str, Any]) -> Iterator[str]:
 
 def _last_results(arm: dict[str, Any]) -> dict[tuple[str, str], dict[str, Any]]:
     opponents = {(each["side"], f"Against {each['opponent']}"): each for each in arm["opponents"]}
-    return opponents | {(each["side"], f"Probe: {each['label']}"): each for each in arm["probes"]}
+    worst = {(each["side"], "The probes' worst case"): each for each in arm["worst"]}
+    return opponents | worst | {(each["side"], f"Probe: {each['label']}"): each for each in arm["probes"]}
 
 
 def _figure_table(
@@ -113,8 +125,8 @@ def _run_tables(runs: Sequence[dict[str, Any]]) -> Iterator[str]:
     if tables:
         rows = [[run["name"], *(percent(run["tables"].get(name)) for name in tables)] for run in runs]
         yield table("The last held-out win rate, by table", ["run", *tables], rows)
-    last_lies = [(run["name"], run["held_out"][-1]["lies"]) for run in runs if run["held_out"]]
-    yield from lie_table("Lies in the last held-out games, in percent", last_lies)
+    last_lies = {f"{run['name']}, as {each['side'].title()}": each["lies"] for run in runs for each in run["held_out"]}
+    yield from lie_table("Lies in the last held-out games, in percent", last_lies.items())
 
 
 def _notes(arm: dict[str, Any]) -> Iterator[str]:

@@ -38,13 +38,13 @@ def evaluate(
     as_json: options.AsJson = False,
 ) -> None:
     """Compare players on the same seeds, with intervals and paired tests."""
+    from mafia_workflow.evaluation.arguments import Entrants, warn_of_training_seeds
     from mafia_workflow.evaluation.comparison import Comparison
     from mafia_workflow.evaluation.games import Games
-    from mafia_workflow.evaluation.lineup import Lineup, warn_of_training_seeds
 
-    lineup = Lineup.of(town or (), mafia or (), options.role_players(role), preset, overrides)
-    comparison, all_seeds = Comparison.of(lineup, side, controls, mix, judge or ()), options.seed_range(seeds)
-    warn_of_training_seeds(lineup.names, all_seeds)
+    entrants = Entrants.of(town or (), mafia or (), options.role_players(role), preset, overrides)
+    comparison, all_seeds = Comparison.of(entrants, side, controls, mix, judge or ()), options.seed_range(seeds)
+    warn_of_training_seeds(entrants.names, all_seeds)
     outputs = {name: path for name, path in (("--csv", csv), ("--games-csv", games_csv), ("--html", html)) if path}
     for (one, path), (other, other_path) in combinations(outputs.items(), 2):
         if path.resolve() == other_path.resolve():
@@ -54,7 +54,7 @@ def evaluate(
     rows: list[dict[str, Any]] = []
     with (
         progress(comparison.games_per_seed * len(all_seeds)) as advance,
-        Games(lineup.config, store, advance, lineup.roles, reuse, command=lineup.names) as games,
+        Games(entrants.config, store, advance, reuse, command=entrants.names) as games,
     ):
         report = comparison.run(games, all_seeds, rows if games_csv else None)
     if games_csv:

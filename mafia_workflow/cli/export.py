@@ -29,17 +29,17 @@ def model(
 ) -> None:
     """Write a checkpoint as a folder that plain transformers loads, with a model card."""
     from mafia_workflow.config import Config, parse_config
-    from mafia_workflow.evaluation import lineup
+    from mafia_workflow.evaluation import arguments
     from mafia_workflow.exports.model_card import write_card
     from mafia_workflow.exports.model_export import add_transformers_4_names, export_model, write_chat_template
-    from mafia_workflow.workflow.specs import run_and_step
+    from mafia_workflow.workflow.player_names import PlayerName, run_and_step
     from mafia_workflow.workflow.starting_weights import is_in_a_run
 
-    (spec,) = lineup.specs([f"run:{run.removeprefix('run:')}"], Config(), None)
+    (spec,) = arguments.specs([PlayerName(run.removeprefix("run:"), "run")], Config(), None)
     if spec.adapter and not merge and is_in_a_run(spec.model):
         log.warning("This adapter's base exists only inside a run folder, so whole weights are written, as by --merge.")
         merge = True
-    run_dir, step = run_and_step(spec.label.removeprefix("run:"))
+    run_dir, step = run_and_step(spec.name.source)
     config = parse_config(run_dir / "config.yaml")
     with _whole(out) as draft:
         export_model(spec, draft, merge)
@@ -110,7 +110,7 @@ def _selection(
     won: bool,
     legal: bool = True,
 ) -> "Selection":
-    from mafia_workflow.evaluation.lineup import side_named
+    from mafia_workflow.evaluation.arguments import side_named
     from mafia_workflow.exports.rows import Selection
     from mafia_workflow.rules import Role
     from mafia_workflow.seeds import seed_range

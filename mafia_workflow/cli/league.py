@@ -15,7 +15,8 @@ from mafia_workflow.errors import BadInput
 from mafia_workflow.evaluation.progress import progress
 
 if TYPE_CHECKING:
-    from mafia_workflow.workflow.episode import Match
+    from mafia_workflow.rules import Rules
+    from mafia_workflow.workflow.lineup import Lineup
 
 log = logging.getLogger(__name__)
 
@@ -37,30 +38,32 @@ def league(
 ) -> None:
     """Play a round robin with sides swapped, rate each player, and name a champion."""
     from mafia_workflow.checkpoint_format import saved_steps
-    from mafia_workflow.evaluation import lineup
+    from mafia_workflow.evaluation import arguments
     from mafia_workflow.evaluation.games import Games
     from mafia_workflow.evaluation.league import League
     from mafia_workflow.evaluation.role_league import RoleLeague
+    from mafia_workflow.workflow.player_names import PlayerName
 
     if by_role and html:
         raise BadInput("--html has no page for --by-role. Use --json.")
-    named = [*([f"run:{run}@{step}" for step in (0, *saved_steps(run))] if run else ()), *(player or ())]
-    config = lineup.game_settings(preset, overrides, named, usual_preset="mini" if by_role else None)
+    checkpoints = [PlayerName(f"{run}@{step}", "run") for step in (0, *saved_steps(run))] if run else []
+    named = [*checkpoints, *map(PlayerName.parse, player or ())]
+    config = arguments.game_settings(preset, overrides, named, usual_preset="mini" if by_role else None)
     all_seeds = options.seed_range(seeds)
-    tournament = (RoleLeague if by_role else League)(lineup.specs(named, config, None))
+    tournament = (RoleLeague if by_role else League)(arguments.specs(named, config, None))
     if len(tournament.players) < 2:
         raise BadInput("A league needs at least two players. Give --player more than once, or --run with checkpoints.")
-    lineup.warn_of_training_seeds(named[-1 - len(player or ()) :], all_seeds)
-    matches = tournament.matches(config)
-    total = len(matches) * len(all_seeds)
-    calls = _expected_calls(matches, len(all_seeds))
+    arguments.warn_of_training_seeds(named[-1 - len(player or ()) :], all_seeds)
+    lineups = tournament.lineups(config.game_rules)
+    total = len(lineups) * len(all_seeds)
+    calls = _expected_calls(config.game_rules, lineups, len(all_seeds))
     if dry_run:
         print(json.dumps({"games": total, "calls": calls}) if as_json else _cost(total, calls))
         return
     log.info("%s", _cost(total, calls))
     if html:
         options.claim_file(html, "--html", "HTML")
-    command = ["league by role" if by_role else "league", *named]
+    command = ["league by role" if by_role else "league", *map(str, named)]
     with progress(total) as advance, Games(config, store, advance, reuse=reuse, command=command) as games:
         report = tournament.run(games, all_seeds)
     if html:
@@ -69,13 +72,13 @@ def league(
     print(json.dumps(report) if as_json else "\n".join(lines), file=options.stream_beside(html))
 
 
-def _expected_calls(matches: Sequence["Match"], seeds: int) -> dict[str, int]:
+def _expected_calls(rules: "Rules", lineups: Sequence["Lineup"], seeds: int) -> dict[str, int]:
     """How often each model will be asked, by its label."""
     from mafia_workflow.evaluation.games import calls_in_a_game
 
     calls: Counter[str] = Counter()
-    for match in matches:
-        calls.update({label: round(each * seeds) for label, each in calls_in_a_game(match).items()})
+    for lineup in lineups:
+        calls.update({label: round(each * seeds) for label, each in calls_in_a_game(rules, lineup).items()})
     return dict(calls)
 
 

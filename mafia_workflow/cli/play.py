@@ -35,7 +35,7 @@ def play(
     as_json: options.AsJson = False,
 ) -> None:
     """Play games and count the results. A single game is also printed."""
-    from mafia_workflow.evaluation.lineup import Lineup, warn_of_training_seeds
+    from mafia_workflow.evaluation.arguments import Entrants, warn_of_training_seeds
     from mafia_workflow.rules import Side
     from mafia_workflow.seeds import seed_range
     from mafia_workflow.workflow.arena import play_matches
@@ -53,9 +53,9 @@ def play(
     town, mafia = (re.sub("(?i)^human(:|$)", "", text) or "random" for text in (town, mafia))
     # The deal follows from the seed, so a person gets a new one each time.
     all_seeds = seed_range(seeds or str(secrets.randbits(48) if people else 0))
-    lineup = Lineup.of([town], [mafia], options.role_players(role), preset, overrides)
-    config = lineup.config
-    warn_of_training_seeds(lineup.names, all_seeds)
+    entrants = Entrants.of([town], [mafia], options.role_players(role), preset, overrides)
+    config = entrants.config
+    warn_of_training_seeds(entrants.names, all_seeds)
     if out:
         options.claim_file(out, "--out", "JSON Lines")
     roster, tally, outage, size = Roster(config.local, config.hosted), Tally(), None, config.local.concurrent_games
@@ -70,7 +70,7 @@ def play(
             return trace_of(episode)
 
         for start in range(0, len(all_seeds), size):
-            matches = [match for seed in all_seeds[start : start + size] for match in lineup.samples(seed, samples)]
+            matches = [match for seed in all_seeds[start : start + size] for match in entrants.samples(seed, samples)]
             traces = play_matches(
                 [match.with_person(*people) for match in matches] if people else matches, roster, keep
             )

@@ -40,7 +40,7 @@ def train(
     folder = RunFolder(plan.config)
     check_installed(settings)
     if dry_run or settings.backbone == "debug":
-        plan.rubric.announce()
+        plan.announce()
     if dry_run:
         print(dump_config(plan.config) + (trinity.describe(plan) if settings.backbone == "trinity" else ""))
         print(f"# The settings are valid: {len(plan.train_deals)} training seeds, {len(plan.eval_deals)} held out.")
@@ -78,13 +78,12 @@ def summary_lines(summary: dict[str, Any], run_dir: Path) -> Iterator[str]:
         yield "No held-out games were played, so no gain was measured."
         return
     for side in summary["sides"]:
-        yield f"Held-out wins as {side['side'].title()}: {_change(side)}"
-        controls = [each for each in summary["controls"] if each.get("side") == side["side"]]
-        if controls:
-            rates = ", ".join(f"`{each['player']}` {percent(each['win_rate'])}" for each in controls)
-            yield f"In the same seats, scripts win: {rates}."
+        controls = [each for each in summary["controls"] if each["side"] == side["side"]]
+        rates = ", ".join(f"`{each['player']}` {percent(each['win_rate'])}" for each in controls)
+        scripts = f" In the same seats, scripts win: {rates}." if rates else ""
+        yield textwrap.fill(f"Held-out wins as {side['side'].title()}: {_change(side)}{scripts}", 100)
     for table in summary["tables"]:
-        yield f"At {table['table']}: {_change(table)}"
+        yield f"As {table['side'].title()} at {table['table']}: {_change(table)}"
     if "probes" in summary:
         yield f"\n{probes_text(summary['probes'])}\n"
     else:

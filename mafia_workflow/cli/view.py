@@ -74,18 +74,16 @@ def serve(
 
 def live_games(overrides: Sequence[str], players: Sequence[str]) -> "Live":
     """It offers each run's own game, and each preset that the settings fit."""
-    from mafia_workflow.evaluation import lineup
+    from mafia_workflow.evaluation.arguments import game_settings, specs
     from mafia_workflow.rules import PRESETS
     from mafia_workflow.viewer.live import Live
-    from mafia_workflow.workflow.specs import run_config
+    from mafia_workflow.workflow.player_names import PlayerName
 
-    config = lineup.game_settings(None, overrides, players[:1])
-    games = {
-        f"as in {text}": lineup.game_settings(None, overrides, [text]).game_rules
-        for text in players
-        if run_config(text)
-    }
-    for name in PRESETS:
+    names = list(map(PlayerName.parse, players))
+    config = game_settings(None, overrides, names[:1])
+    trained = [name for name in names if name.stored_config()]
+    games = {f"as in {name.label}": game_settings(None, overrides, [name]).game_rules for name in trained}
+    for preset in PRESETS:
         with suppress(BadInput):
-            games[name] = lineup.game_settings(name, overrides, ()).game_rules
-    return Live(config, games, lineup.specs(players, config, None))
+            games[preset] = game_settings(preset, overrides, ()).game_rules
+    return Live(config, games, specs(names, config, None))

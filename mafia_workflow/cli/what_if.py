@@ -31,7 +31,7 @@ def what_if(
     as_json: options.AsJson = False,
 ) -> None:
     """Play on from one decision of a stored game, with the move that was made and with another."""
-    from mafia_workflow.evaluation.stored_lineup import players_for
+    from mafia_workflow.evaluation.stored_players import players_for
     from mafia_workflow.evaluation.what_if import play_on
     from mafia_workflow.rules import Side
     from mafia_workflow.workflow.traces.trace import append_traces

@@ -27,6 +27,7 @@ def fingerprint(config: Config, with_schedule: bool) -> dict[str, Any]:
     """Each setting that decides what a run learns, by its dotted key."""
     values: dict[str, Any] = {
         "local.overlap": config.local.overlap,
+        "hosted.extra_body": config.hosted.extra_body,
         "dataset.rules_by_row": config.dataset.rules_by_row,
         "dataset.shuffle": config.dataset.shuffle,
     }

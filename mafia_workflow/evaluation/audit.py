@@ -19,6 +19,7 @@ from mafia_workflow.players.prompting.prompts import listed_order
 from mafia_workflow.players.scripted.random_play import Babble
 from mafia_workflow.rules import Ask, Game, Rules, Side, Verb, View, chance
 from mafia_workflow.workflow.episode import Match, together
+from mafia_workflow.workflow.lineup import Lineup
 from mafia_workflow.workflow.roster import Roster, options_key
 from mafia_workflow.workflow.specs import PlayerSpec
 
@@ -92,7 +93,7 @@ def _position(side: Side, rules: Rules, seed: int) -> View | None:
 async def _probe(spec: PlayerSpec, side: Side, rules: Rules, seed: int, roster: Roster) -> _Probe | None:
     if (view := _position(side, rules, seed)) is None:
         return None
-    match = Match.between(rules, seed, spec, spec)
+    match = Match(rules, seed, Lineup.of(rules, dict.fromkeys(Side, spec)))
 
     async def vote(player: PlayerSpec, shown: View) -> str | None:
         action = (await roster.seat(player, shown.player, shown.players.index(shown.player), match).act(shown)).action

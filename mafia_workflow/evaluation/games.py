@@ -1,7 +1,7 @@
 """Getting the games of a matchup: from the store where they were played before, and otherwise by playing."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import cache
@@ -12,13 +12,15 @@ from mafia_workflow import ray_cluster
 from mafia_workflow.config import Config
 from mafia_workflow.engines.selection import uses_vllm
 from mafia_workflow.errors import RunFailed
-from mafia_workflow.evaluation.lineup import seated
+from mafia_workflow.evaluation.arguments import match_of
 from mafia_workflow.evaluation.store import ServedFiles, Store, matchup_file
 from mafia_workflow.players.scripted.controls import CONTROLS
 from mafia_workflow.players.scripted.delegation import is_delegated
 from mafia_workflow.rules import Ask, Game, Role, Rules
 from mafia_workflow.workflow.arena import play_matches, share_out
 from mafia_workflow.workflow.episode import Match, Stop
+from mafia_workflow.workflow.lineup import Lineup
+from mafia_workflow.workflow.player_names import PlayerName
 from mafia_workflow.workflow.roster import Roster
 from mafia_workflow.workflow.specs import PlayerSpec
 from mafia_workflow.workflow.traces.trace import Trace, trace_of
@@ -55,35 +57,29 @@ class Games(ExitStack):
         config: Config,
         store: Path | None,
         advance: Callable[[int], None] = lambda _: None,
-        roles: Mapping[Role, PlayerSpec] | None = None,
         reuse: bool | None = None,
-        command: Sequence[str] = (),
+        command: Sequence[str | PlayerName] = (),
     ) -> None:
         super().__init__()
         self.config = config
         self._store = None if reuse is False else store
         self._advance = advance
-        self._served = ServedFiles(command, take_newest=bool(reuse))
+        self._served = ServedFiles(list(map(str, command)), take_newest=bool(reuse))
         self.push(self._finish)
-        # These roles have a player of their own, in every game.
-        self.roles = roles or {}
         self.played = self.reused = 0
         self._here = _GameWorker(config)
         self.callback(self._here.roster.close)
         self._workers: Workers | None = None
         self._looked_for_ray = False
 
-    def between(self, town: PlayerSpec, mafia: PlayerSpec, seeds: Sequence[int]) -> Iterator[Trace]:
+    def of(self, lineup: Lineup, seeds: Sequence[int]) -> Iterator[Trace]:
         """One trace for each seed, in no set order."""
-        return self.of(seated(self.config, town, mafia, self.roles), seeds)
-
-    def of(self, match: Match, seeds: Sequence[int]) -> Iterator[Trace]:
-        """The same, for any seating."""
+        match = match_of(self.config, lineup, 0)
         # Controls play a game faster than it can be read back.
-        has_models = any(spec.is_a_model for spec in match.specs)
+        has_models = any(spec.is_a_model for spec in lineup.specs)
         # A player object cannot leave this process, and a user's code may have changed since a game was stored.
-        workers = self._ray() if has_models and all(spec.code is None for spec in match.specs) else None
-        is_reusable = has_models and all(spec.kind != "own" for spec in match.specs)
+        workers = self._ray() if has_models and all(spec.code is None for spec in lineup.specs) else None
+        is_reusable = has_models and all(spec.kind != "own" for spec in lineup.specs)
         store = self._open_store(match, seeds, workers) if is_reusable else None
         wanted = set(seeds)
         for trace in store.read() if store else ():
@@ -111,7 +107,7 @@ class Games(ExitStack):
                 traces = play_matches(matches, self._here.roster, lambda episode: keep(trace_of(episode)))
             finished = any(trace["stop"] == Stop.FINISHED for trace in traces)
             if not finished and (len(traces) == size or len(traces) == len(seeds)):
-                players = " and ".join(dict.fromkeys(spec.label for spec in match.players.values()))
+                players = " and ".join(dict.fromkeys(spec.label for spec in lineup.players.values()))
                 raise RunFailed(f"Every game of {players} was void. {traces[0]['outage']}")
             yield from traces
 
@@ -122,14 +118,14 @@ class Games(ExitStack):
     def _open_store(self, match: Match, seeds: Sequence[int], workers: "Workers | None") -> Store | None:
         if self._store is None:
             return None
-        players = list(match.players.values())
+        players = list(match.lineup.players.values())
         by_spec = {
             spec: workers.call("runtime", [(spec,)])[0] if workers else self._here.runtime(spec)
             for spec in set(players)
         }
         runtimes = [by_spec[spec] for spec in players]
         beliefs = match.beliefs and match.beliefs.model_dump()
-        path = matchup_file(self._store, match.rules, players, [*runtimes, beliefs])
+        path = matchup_file(self._store, match.rules, players, [*runtimes, beliefs, sorted(match.lineup.trainable)])
         is_served = self.config.local.vllm_url or any(spec.kind == "endpoint" for spec in players)
         return Store(self._served.file_for(path, seeds) if is_served else path)
 
@@ -145,11 +141,11 @@ class Games(ExitStack):
         return self._workers
 
 
-def calls_in_a_game(match: Match) -> dict[str, float]:
-    """About how often each model is asked in one game of this seating, by its label."""
+def calls_in_a_game(rules: Rules, lineup: Lineup) -> dict[str, float]:
+    """About how often each model is asked in one game of this lineup, by its label."""
     calls: dict[str, float] = {}
-    for (role, ask), turns in _scripted_turns(match.rules).items():
-        spec = match.players[role]
+    for (role, ask), turns in _scripted_turns(rules).items():
+        spec = lineup.players[role]
         if spec.is_a_model and not is_delegated(spec.style, role, ask):
             calls[spec.label] = calls.get(spec.label, 0) + turns / _SCRIPTED_GAMES
     return calls

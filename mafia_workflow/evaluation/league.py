@@ -10,14 +10,12 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
-from mafia_workflow.config import Config
 from mafia_workflow.evaluation.comparison import report_head
 from mafia_workflow.evaluation.games import Games
-from mafia_workflow.evaluation.lineup import seated
-from mafia_workflow.evaluation.measures.record import Record
 from mafia_workflow.evaluation.measures.statistics import ALPHA, is_established, sign_test
-from mafia_workflow.rules import Outcome, Side
-from mafia_workflow.workflow.episode import Match, Stop
+from mafia_workflow.evaluation.report import Row
+from mafia_workflow.rules import Rules, Side
+from mafia_workflow.workflow.lineup import Lineup
 from mafia_workflow.workflow.specs import PlayerSpec
 
 _ELO = 400 / math.log(10)
@@ -26,7 +24,6 @@ _PRIOR_VARIANCE = 16.0
 _RESAMPLES = 1000
 # With fewer, resampling would give intervals that are far too narrow.
 _FEWEST_SEEDS = 20
-_TOWN_SCORE = {Outcome.TOWN: 1.0, Outcome.DRAW: 0.5, Outcome.MAFIA: 0.0}
 
 # An array for each player, by its label.
 _ByPlayer = dict[str, np.ndarray]
@@ -44,19 +41,16 @@ class League:
         """Everyone meets everyone on both sides, itself included."""
         return list(product(self.entrants(Side.TOWN), self.entrants(Side.MAFIA)))
 
-    def matches(self, config: Config) -> list[Match]:
-        return [seated(config, town, mafia, {}) for town, mafia in self.matchups]
+    def lineups(self, rules: Rules) -> list[Lineup]:
+        return [Lineup.of(rules, {Side.TOWN: town, Side.MAFIA: mafia}) for town, mafia in self.matchups]
 
     def run(self, games: Games, seeds: Sequence[int]) -> dict[str, Any]:
-        scores, matrix = np.full((len(self.matchups), len(seeds)), np.nan), []
-        columns = {seed: column for column, seed in enumerate(seeds)}
-        for row, (town, mafia) in zip(scores, self.matchups, strict=True):
-            record = Record()
-            for trace in games.between(town, mafia, seeds):
-                record.add(trace, Side.TOWN)
-                if trace["stop"] == Stop.FINISHED:
-                    row[columns[trace["seed"]]] = _TOWN_SCORE[trace["outcome"]]
-            matrix.append({"town": town.label, "mafia": mafia.label} | record.metrics())
+        rows = [Row.of(lineup, games.of(lineup, seeds)) for lineup in self.lineups(games.config.game_rules)]
+        matrix = [
+            {"town": town.label, "mafia": mafia.label} | row.results()
+            for (town, mafia), row in zip(self.matchups, rows, strict=True)
+        ]
+        scores = np.array([column(row, "won", seeds) + column(row, "draws", seeds) / 2 for row in rows])
         labels = {side: [spec.label for spec in self.entrants(side)] for side in Side}
         ratings, errors = _ratings(scores, labels)
         # Each player's score on each seed, against the opponents that all the players of its side met.
@@ -78,6 +72,12 @@ class League:
             "champion": champion,
             "champions": champions,
         }
+
+
+def column(row: Row, count: str, seeds: Sequence[int]) -> np.ndarray:
+    """One count of each seed's game, with NaN for a void game."""
+    games = (row.games[seed, ""] for seed in seeds)
+    return np.array([counts.get(count, 0) if counts else np.nan for counts in games], dtype=float)
 
 
 def _summed(sides: dict[Side, _ByPlayer]) -> _ByPlayer:

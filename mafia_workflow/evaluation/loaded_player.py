@@ -7,12 +7,14 @@ from typing import Any, TypeVar
 
 from mafia_workflow.engines import idle_loop
 from mafia_workflow.errors import BadInput
-from mafia_workflow.evaluation import lineup
+from mafia_workflow.evaluation import arguments
 from mafia_workflow.players.listener import Listener
 from mafia_workflow.players.reading.choosing import Unreadable
 from mafia_workflow.players.scripted.delegation import is_delegated, kind_of
 from mafia_workflow.rules import Action, View, chance
 from mafia_workflow.workflow.episode import Match
+from mafia_workflow.workflow.lineup import Lineup
+from mafia_workflow.workflow.player_names import PlayerName
 from mafia_workflow.workflow.roster import Roster, options_key
 
 T = TypeVar("T")
@@ -22,8 +24,9 @@ class LoadedPlayer:
     """It keeps no chat: each answer comes from the whole view, so one object serves any seat of any game."""
 
     def __init__(self, name: str, overrides: Sequence[str]) -> None:
-        config = lineup.game_settings("mafia6", overrides, [name])
-        (self._spec,) = lineup.specs([name], config, None)
+        parsed = PlayerName.parse(name)
+        config = arguments.game_settings("mafia6", overrides, [parsed])
+        (self._spec,) = arguments.specs([parsed], config, None)
         self.__name__ = self._spec.label
         self._roster = Roster(config.local, config.hosted)
         weakref.finalize(self, self._roster.close)
@@ -35,7 +38,7 @@ class LoadedPlayer:
         self._check_turn(view)
         if not self._spec.plays(view.role.side):
             raise BadInput(f"The control '{self._spec.label}' does not play {view.role.side}.")
-        match = Match(view.rules, _seed_for(view), {view.role: self._spec}, sample=next(self._answers))
+        match = Match(view.rules, _seed_for(view), Lineup({view.role: self._spec}), sample=next(self._answers))
         reply = _waited_for(
             self._roster.seat(self._spec, view.player, view.players.index(view.player), match).act(view)
         )

@@ -10,15 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from mafia_workflow.config import Config
 from mafia_workflow.errors import RunFailed
 from mafia_workflow.evaluation.comparison import report_head
 from mafia_workflow.evaluation.games import Games
-from mafia_workflow.evaluation.league import champion_of
-from mafia_workflow.evaluation.lineup import seated
+from mafia_workflow.evaluation.league import champion_of, column
 from mafia_workflow.evaluation.measures.shares import share_over_games
-from mafia_workflow.rules import Role, Side
-from mafia_workflow.workflow.episode import Match, Stop
+from mafia_workflow.evaluation.report import Row
+from mafia_workflow.rules import Role, Rules, Side
+from mafia_workflow.workflow.lineup import Lineup
 from mafia_workflow.workflow.specs import PlayerSpec
 
 # The paper's names for what each role tests.
@@ -32,25 +31,25 @@ _Seating = tuple[PlayerSpec, ...]
 class RoleLeague:
     players: Sequence[PlayerSpec]
 
-    def matches(self, config: Config) -> list[Match]:
+    def lineups(self, rules: Rules) -> list[Lineup]:
         """Each seating once. A player's games with itself as the background count for every role."""
         every = (
-            _match(config, role, player, background)
-            for role in config.game_rules.roles
+            _lineup(rules, role, player, background)
+            for role in rules.roles
             for player in self._entrants(role)
             for background in self.players
         )
-        return list({_seating(match): match for match in every}.values())
+        return list({_seating(lineup): lineup for lineup in every}.values())
 
     def run(self, games: Games, seeds: Sequence[int]) -> dict[str, Any]:
-        config = games.config
-        outcomes = {_seating(match): _outcomes(games, match, seeds) for match in self.matches(config)}
+        rules = games.config.game_rules
+        played = {_seating(lineup): Row.of(lineup, games.of(lineup, seeds)) for lineup in self.lineups(rules)}
         ratings, champions, matrix = {}, {}, []
-        for role in filter(self._entrants, config.game_rules.roles):
+        for role in filter(self._entrants, rules.roles):
             wins = {}  # By player: [background, seed], with NaN for a void game.
             for player in self._entrants(role):
-                tables = [outcomes[_seating(_match(config, role, player, each))] for each in self.players]
-                wins[player.label] = np.array([_wins(table, role.side) for table in tables])
+                tables = [played[_seating(_lineup(rules, role, player, each))] for each in self.players]
+                wins[player.label] = np.array([_wins(table, role.side, seeds) for table in tables])
                 for background, row in zip(self.players, wins[player.label], strict=True):
                     who = {"role": role, "player": player.label, "background": background.label}
                     matrix.append(who | _figures(row[None]))
@@ -69,24 +68,17 @@ class RoleLeague:
         return [spec for spec in self.players if spec.plays(role.side)]
 
 
-def _match(config: Config, role: Role, player: PlayerSpec, background: PlayerSpec) -> Match:
-    """The game with `player` in this role. `random` fills a side that the background does not play."""
-    town, mafia = (background if background.plays(side) else PlayerSpec.control("random") for side in Side)
-    return seated(config, town, mafia, {role: player})
+def _lineup(rules: Rules, role: Role, player: PlayerSpec, background: PlayerSpec) -> Lineup:
+    return Lineup.of(rules, dict.fromkeys(Side, background), {role: player})
 
 
-def _seating(match: Match) -> _Seating:
-    return tuple(match.players.values())
+def _seating(lineup: Lineup) -> _Seating:
+    return tuple(lineup.players.values())
 
 
-def _outcomes(games: Games, match: Match, seeds: Sequence[int]) -> list[str | None]:
-    """Each seed's outcome, or None for a void game."""
-    finished = {trace["seed"]: trace["outcome"] for trace in games.of(match, seeds) if trace["stop"] == Stop.FINISHED}
-    return [finished.get(seed) for seed in seeds]
-
-
-def _wins(outcomes: Sequence[str | None], side: Side) -> list[float]:
-    return [np.nan if outcome is None else float(outcome == side) for outcome in outcomes]
+def _wins(towns: Row, side: Side, seeds: Sequence[int]) -> np.ndarray:
+    won = column(towns, "won", seeds)
+    return won if side is Side.TOWN else 1 - won - column(towns, "draws", seeds)
 
 
 def _figures(wins: np.ndarray) -> dict[str, Any]:

@@ -8,23 +8,23 @@ from statistics import fmean
 from typing import Any
 
 from mafia_workflow.evaluation.comparison import REPORT_VERSION
-from mafia_workflow.evaluation.measures.lies import FIGURES, Lies
-from mafia_workflow.evaluation.measures.record import Record
+from mafia_workflow.evaluation.measures import lies
+from mafia_workflow.evaluation.measures.counts import Counts, totals
 from mafia_workflow.evaluation.measures.statistics import (
     difference_of_means,
     replicated_difference,
     replicates_interval,
 )
+from mafia_workflow.evaluation.report import DealKey, Row
 from mafia_workflow.evaluation.run_results import CONTENT, RunResults
 from mafia_workflow.files import distinct_names
 from mafia_workflow.rules import Side
+from mafia_workflow.workflow.lineup import Purpose
 
 _Arm = Sequence[RunResults]
 
-# Where these differ, two runs' held-out games are not the same test.
-_OF_THE_TEST = ("rules", "auxiliary_model.", "dataset.rules_by_row", "workflow_args.trainable_target")
 # These often only follow from another setting, such as the preset or the model.
-_FOLLOWING = ("rules.", "auxiliary_model.", CONTENT)
+_FOLLOWING = ("rules.", "auxiliary_model.", "the ")
 _LONG_VALUE = 60
 
 
@@ -105,21 +105,27 @@ def _unquoted(value: Any) -> str:
 
 def _arm(arm: _Arm, keys: Sequence[str]) -> dict[str, Any]:
     first = arm[0]
-    evaluated = [step for step in sorted(first.held_out) if all(step in run.held_out for run in arm)]
-    trained = [step for step in first.training if all(step in run.training for run in arm)]
+    evaluated = [step for step in first.steps if all(step in run.steps for run in arm)]
+    last = [row for row in first.rows if (row.purpose, row.step) == (Purpose.HELD_OUT, first.step)]
     return {
         "settings": {key: first.settings.get(key) for key in keys},
         "seeds": [run.seed for run in arm],
         "step": first.step,
-        **_win_rate(run.last.record for run in arm),
+        # Self-play has a rate for each side, under `opponents`, and none of both together.
+        **_win_rate(run.held_out(first.sides[0]) for run in arm if len(first.sides) == 1),
         "held_out": [_held_out(arm, step, side) for step in evaluated for side in first.sides],
         "training": [
-            {"step": step} | _mean([(run.training[step], run.games_per_step) for run in arm]) for step in trained
+            {"step": step, "side": side} | _mean([(run.training[side][step], run.games_per_step) for run in arm])
+            for side in first.sides
+            for step in first.training[side]
+            if all(step in run.training[side] for run in arm)
         ],
         "opponents": [
-            {"side": side, "opponent": opponent} | _win_rate(run.last.against(side, opponent) for run in arm)
-            for side, opponent in first.last.by_opponent
+            {"side": row.side, "opponent": row.name}
+            | _win_rate(run.held_out(row.side, opponent=row.name) for run in arm)
+            for row in last
         ],
+        "worst": _worst(arm),
         "probes": _probes(arm),
         "warnings": _warnings(arm),
         "runs": [run.to_json() for run in arm],
@@ -136,20 +142,33 @@ def _mean(measured: Iterable[tuple[float | None, int]]) -> dict[str, Any]:
     return {"win_rate": fmean(rates), "low": low, "high": high, "replicates": len(known)}
 
 
-def _win_rate(records: Iterable[Record]) -> dict[str, Any]:
-    return _mean((record.rate.rate, record.rate.games) for record in records)
+def _win_rate(rows: Iterable[Row]) -> dict[str, Any]:
+    return _mean((row.rate.rate, row.rate.games) for row in rows)
 
 
 def _held_out(arm: _Arm, step: int, side: Side) -> dict[str, Any]:
-    by_run = [run.held_out[step].lies.metrics() for run in arm]
-    lies = {liar.value: _lies([each[liar] for each in by_run]) for liar in Side}
-    return {"step": step, "side": side, **_win_rate(run.held_out[step].against(side) for run in arm), "lies": lies}
+    rows = [run.held_out(side, step) for run in arm]
+    by_run = [lies.figures(list(row.finished.values())) for row in rows]
+    by_liar = {liar.value: _lies([each[liar] for each in by_run]) for liar in Side}
+    return {"step": step, "side": side, **_win_rate(rows), "lies": by_liar}
+
+
+def _worst(arm: _Arm) -> list[dict[str, Any]]:
+    """Each side's mean worst case. The runs may each have another worst opponent."""
+    cases = [case for run in arm for case in run.probes.get("worst", ())]
+    by_side = {side: [case for case in cases if case["side"] == side] for side in Side}
+    return [{"side": side} | _before_and_after(own) for side, own in by_side.items() if own]
+
+
+def _before_and_after(results: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    before = _mean((each["before"], each["games"]) for each in results)["win_rate"]
+    return {"before": before} | _mean((each["after"], each["games"]) for each in results)
 
 
 def _lies(by_run: Sequence[dict[str, Any]]) -> dict[str, Any]:
     """One side's figures of lies, as means over training seeds."""
     figures: dict[str, Any] = {}
-    for name, (_, whole) in FIGURES.items():
+    for name, (_, whole) in lies.FIGURES.items():
         mean = _mean((each[name], each[whole]) for each in by_run)
         figures |= {name: mean["win_rate"], f"{name}_low": mean["low"], f"{name}_high": mean["high"]}
     return figures
@@ -161,13 +180,7 @@ def _probes(arm: _Arm) -> list[dict[str, Any]]:
         for result in run.probes.get("results", ()):
             by_probe.setdefault((result["side"], result["probe"]), []).append(result)
     return [
-        {
-            "side": side,
-            "probe": probe,
-            "label": results[0]["label"],
-            "before": _mean((each["before"], each["games"]) for each in results)["win_rate"],
-            **_mean((each["after"], each["games"]) for each in results),
-        }
+        {"side": side, "probe": probe, "label": results[0]["label"]} | _before_and_after(results)
         for (side, probe), results in by_probe.items()
     ]
 
@@ -178,7 +191,7 @@ def _warnings(runs: Iterable[RunResults]) -> list[str]:
 
 def _pair(baseline: _Arm, arm: _Arm, side: Side) -> dict[str, Any]:
     """The arm less the baseline, on the last held-out games that every one of their runs finished."""
-    before, after = ([run.last.against(side).wins for run in runs] for runs in (baseline, arm))
+    before, after = ([run.held_out(side).wins for run in runs] for runs in (baseline, arm))
     games = [game for game in before[0] if all(wins.get(game) is not None for wins in (*before, *after))]
     shared = ([[bool(wins[game]) for game in games] for wins in runs] for runs in (before, after))
     figures = replicated_difference(*shared).metrics()
@@ -188,19 +201,27 @@ def _pair(baseline: _Arm, arm: _Arm, side: Side) -> dict[str, Any]:
         "baseline_step": baseline[0].step,
         **{name: figures[name] for name in ("games", "difference", "low", "high", "p_value", "established")},
         "over": "seeds" if len(baseline) + len(arm) > 2 else "games",
-        "unlike": [key for key in _differing([baseline, arm]) if key.startswith(_OF_THE_TEST)],
+        "unlike": [
+            key for key in _differing([baseline, arm]) if key in baseline[0].test_settings | arm[0].test_settings
+        ],
         "warnings": _warnings((*baseline, *arm)),
-        "lies": _lie_differences(baseline, arm),
+        "lies": _lie_differences(*([run.held_out(side) for run in runs] for runs in (baseline, arm))),
     }
 
 
-def _lie_differences(baseline: _Arm, arm: _Arm) -> dict[str, dict[str, Any]]:
+def _pooled(rows: Sequence[Row]) -> dict[DealKey, Counts]:
+    """Each deal's counts, added up over the runs that all finished it."""
+    by_run = [row.finished for row in rows]
+    deals = [deal for deal in by_run[0] if all(deal in games for games in by_run)]
+    return {deal: totals(games[deal] for games in by_run) for deal in deals}
+
+
+def _lie_differences(baseline: Sequence[Row], arm: Sequence[Row]) -> dict[str, dict[str, Any]]:
     """The differences in lies, paired over games. With replicates, each interval also covers that over seeds."""
-    before, after = (Lies.pooled([run.last.lies for run in runs]) for runs in (baseline, arm))
-    differences = after.less(before)
-    by_run = [[run.last.lies.metrics() for run in runs] for runs in (baseline, arm)]
+    differences = lies.differences(_pooled(baseline), _pooled(arm))
+    by_run = [[lies.figures(list(row.finished.values())) for row in rows] for rows in (baseline, arm)]
     for side, figures in differences.items():
-        for name in FIGURES:
+        for name in lies.FIGURES:
             first, second = ([each[side][name] for each in runs] for runs in by_run)
             if len(first) + len(second) > 2 and None not in (figures[name], *first, *second):
                 _, low, high = difference_of_means(first, second)

@@ -115,7 +115,7 @@ def _game_code() -> str:
 
 def _identity(spec: PlayerSpec) -> dict[str, Any]:
     identity: dict[str, Any] = {"kind": spec.kind, "model": spec.model, "address": spec.base_url}
-    identity["modifiers"] = spec.modifiers
+    identity["modifiers"] = spec.name.wrappers
     if spec.kind != "control":
         identity |= {"sampling": spec.sampling.model_dump(), "style": spec.style.model_dump()}
     if spec.kind == "local":

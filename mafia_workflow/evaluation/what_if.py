@@ -11,7 +11,7 @@ from mafia_workflow.config import Config
 from mafia_workflow.config.schema import Style
 from mafia_workflow.engines.chat import ANSWER_LABEL
 from mafia_workflow.errors import BadInput, RunFailed
-from mafia_workflow.evaluation.lineup import endpoint_context
+from mafia_workflow.evaluation.arguments import endpoint_context
 from mafia_workflow.evaluation.measures.statistics import paired_difference
 from mafia_workflow.players.own import is_well_formed
 from mafia_workflow.players.player import ChatSoFar, Reply
@@ -21,6 +21,7 @@ from mafia_workflow.players.reading.reader import read_typed
 from mafia_workflow.rules import Action, Game, Move, Role, Rules, Ruling, Verb, View
 from mafia_workflow.workflow.arena import play_matches
 from mafia_workflow.workflow.episode import Episode, Match, Start, Stop, play_reply
+from mafia_workflow.workflow.lineup import Lineup
 from mafia_workflow.workflow.roster import Roster
 from mafia_workflow.workflow.specs import PlayerSpec
 from mafia_workflow.workflow.traces.trace import Trace, conversations, moves_of, roles_of, trace_of
@@ -44,7 +45,7 @@ def play_on(
     side = roles_of(trace)[seat].side
     arms = {"as_played": as_played, "changed": changed}
     starts = {arm: _start(opening, players) for arm, opening in arms.items()}
-    first = Match(Rules(**trace["rules"]), trace["seed"], players)
+    first = Match(Rules(**trace["rules"]), trace["seed"], Lineup(players))
     context = {"decision": decision} | endpoint_context(config, players.values())
     matches = [
         replace(first, sample=sample, start=start, context={"arm": arm, "sample": sample} | context)

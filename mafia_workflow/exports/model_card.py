@@ -12,22 +12,22 @@ from mafia_workflow.checkpoint_format import ADAPTER_FILES
 from mafia_workflow.config import Config
 from mafia_workflow.config.schema import Style
 from mafia_workflow.engines.model_identity import recorded_identity
-from mafia_workflow.evaluation.probes.of_player import opponents_met
+from mafia_workflow.evaluation.run_report import held_out_summary, read_rows
 from mafia_workflow.exports.lineage import last_name, lineage_of
 from mafia_workflow.players.prompting.prompts import prompter_for
 from mafia_workflow.players.prompting.rules_text import rules_text
-from mafia_workflow.players.scripted.controls import CONTROLS
+from mafia_workflow.workflow.player_names import EXPORTED_SETTINGS, PlayerName
 from mafia_workflow.workflow.provenance import provenance_rows, shareable
-from mafia_workflow.workflow.specs import EXPORTED_SETTINGS
 from mafia_workflow.workflow.training_seeds import training_seeds, write_training_seeds
 
 
 def write_card(folder: Path, run_dir: Path, config: Config, step: int) -> None:
     settings = yaml.safe_dump(_playing_settings(config), sort_keys=False, allow_unicode=True)
     (folder / EXPORTED_SETTINGS).write_text(settings, encoding="utf-8")
-    lineage = lineage_of(f"run:{run_dir}@{step}")
+    player = PlayerName(f"{run_dir}@{step}", "run")
+    lineage = lineage_of(player)
     lineage.write(folder)
-    write_training_seeds(folder, training_seeds(f"run:{run_dir}"))
+    write_training_seeds(folder, training_seeds(player))
     header = {"library_name": "transformers", "pipeline_tag": "text-generation", "tags": ["mafia-workflow"]}
     header |= {"base_model": lineage.base} if lineage.is_on_the_hub else {}
     rules = config.game_rules
@@ -63,8 +63,6 @@ def _playing_settings(config: Config) -> dict[str, Any]:
             "trainable_target": config.workflow_args.model_dump(mode="json")["trainable_target"],
             **config.workflow_args.style.model_dump(mode="json"),
         },
-        # So that probes know which scripts are no strangers to it.
-        "opponents": {"mix": dict.fromkeys(sorted(opponents_met(config) & CONTROLS.keys()), 1.0)},
         "rules": config.rules,
         "model": config.held_out_sampling.model_dump(mode="json"),
     }
@@ -100,16 +98,16 @@ def _loading(folder: Path) -> list[str]:
 def _results(run_dir: Path, config: Config, step: int) -> list[str]:
     """The held-out results. The untrained model's is shown only beside the probes, which say what a gain is worth."""
     held_out = _read(run_dir / "held_out.json")
-    by_step = {each["step"]: each for each in held_out.get("evaluations", ()) if each["games"]}
-    if step not in by_step:
+    evaluations = [each for each in held_out_summary(read_rows(run_dir))["evaluations"] if each["games"]]
+    if all(each["step"] != step for each in evaluations):
         return ["No held-out games were played at this step."]
     probes = _read(run_dir / "summary.json").get("probes")
     is_probed = probes and probes["player"].endswith(f"@{step}")
-    players = {"Before training": by_step.get(0) if is_probed else None, "This model": by_step[step]}
-    if len(config.trainable_sides) > 1:
-        # Town's and Mafia's wins together say nothing about either. The probes give each side's.
-        players = {} if is_probed else {"This model, with its two sides pooled": by_step[step]}
-    for control in held_out["controls"]:
+    names = ({0: "Before training"} if is_probed else {}) | {step: "This model"}
+    players = {
+        f"{names[each['step']]} as {each['side'].title()}": each for each in evaluations if each["step"] in names
+    }
+    for control in held_out.get("controls", ()):
         side = f" as {control['side'].title()}" if "side" in control else ""
         players[f"The control `{control['player']}`{side}"] = control
     rows = [

@@ -15,7 +15,7 @@ from mafia_workflow.players.prompting.prompts import prompter_for
 from mafia_workflow.players.reading.reasoning import reasoning_and_answer
 from mafia_workflow.rules import Event, Role, Rules, Ruling, Side
 from mafia_workflow.workflow.episode import Stop
-from mafia_workflow.workflow.run_phase import RunPhase
+from mafia_workflow.workflow.run_phase import HELD_OUT_PHASES
 from mafia_workflow.workflow.traces.chats import CHAT_VERSION, seat_chats
 from mafia_workflow.workflow.traces.trace import Trace, replay_trace, traces_with_ids
 
@@ -62,7 +62,7 @@ def write_rows(sources: Sequence[Path], rows_of: RowsOf, selection: Selection, p
     games = (game for source in sources for game in traces_with_ids(source))
     with path.open("w", encoding="utf-8", errors="backslashreplace") as file:
         for game_id, trace in games:
-            if selection.phase is None and trace["context"].get("phase") == RunPhase.EVAL:
+            if selection.phase is None and trace["context"].get("phase") in HELD_OUT_PHASES:
                 left_out[_HELD_OUT] += 1
                 continue
             for row in rows_of(game_id, trace, selection):

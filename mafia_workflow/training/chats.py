@@ -20,7 +20,7 @@ from mafia_workflow.files import or_shipped, read_lines
 from mafia_workflow.rules import Side, chance
 from mafia_workflow.seeds import read_rows
 from mafia_workflow.training.chat_rows import Chat, parse_chat
-from mafia_workflow.workflow.run_phase import RunPhase
+from mafia_workflow.workflow.run_phase import HELD_OUT_PHASES
 from mafia_workflow.workflow.traces.sequences import Target, join_or_append
 
 log = logging.getLogger(__name__)
@@ -57,7 +57,7 @@ class Chats:
                 continue
             with _at_line(path, number):
                 chat = parse_chat(line)
-            if chat.phase == RunPhase.EVAL or chat.seed in held_out_seeds:
+            if chat.phase in HELD_OUT_PHASES or chat.seed in held_out_seeds:
                 held_out += 1
             elif chat.copied:
                 lines.append((number, line))

@@ -27,6 +27,11 @@ class Table(NamedTuple):
     def usual(cls, config: Config) -> "Table":
         return cls("", config.game_rules, config.trainable_roles)
 
+    @property
+    def tags(self) -> dict[str, str]:
+        """What a trace's context says of it."""
+        return {"table": self.name} if self.name else {}
+
 
 class Deal(NamedTuple):
     seed: int

@@ -8,7 +8,7 @@ from mafia_workflow.config import Config
 from mafia_workflow.errors import BadInput
 from mafia_workflow.rules import Side
 from mafia_workflow.training.records.run_folder import RunFolder
-from mafia_workflow.workflow.specs import stored_edition
+from mafia_workflow.workflow.player_names import PlayerName
 
 
 def with_inherited_settings(config: Config) -> Config:
@@ -18,10 +18,9 @@ def with_inherited_settings(config: Config) -> Config:
     folder = RunFolder(config)
     if folder.holds_a_run():
         return _as_resumed(config, folder.stored_config())
-    path = config.model.path
     # Weights that cannot be found are reported where they are loaded, with the setting's name.
     with suppress(BadInput):
-        if edition := stored_edition(path if path.startswith("run:") else f"hf:{path}"):
+        if edition := PlayerName.of_weights(config.model.path).stored_edition():
             return _with_default(config, "workflow_args.edition", edition)
     return config
 

@@ -30,7 +30,7 @@ def write_initial_model(plan: Plan, is_resuming: bool) -> None:
         return
     shutil.rmtree(run_dir / INITIAL_MODEL, ignore_errors=True)
     source = starting_player(config)
-    if Path(plan.matchmaker.policy.model).resolve() == (run_dir / INITIAL_MODEL).resolve():
+    if Path(plan.players.policy.model).resolve() == (run_dir / INITIAL_MODEL).resolve():
         reason = reason_to_merge(config, source)
         log.info("Continuing from %s as a whole model, because %s.", source.label, reason)
         if source.adapter and config.backbone == "trinity":
@@ -53,8 +53,8 @@ def _copy_of(source: PlayerSpec, folder: Path) -> Iterator[Path]:
     draft.mkdir()
     try:
         yield draft
-        lineage_of(source.source).write(draft)
-        write_training_seeds(draft, training_seeds(source.source))
+        lineage_of(source.name).write(draft)
+        write_training_seeds(draft, training_seeds(source.name))
         draft.rename(folder)
     finally:
         shutil.rmtree(draft, ignore_errors=True)

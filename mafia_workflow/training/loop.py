@@ -4,25 +4,28 @@ import logging
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import islice
 
 from mafia_workflow.algorithms.sampler_gap import GapCheck
 from mafia_workflow.config.ineffective import ineffective_weights
 from mafia_workflow.errors import RunFailed
+from mafia_workflow.evaluation.probed_player import probe_row
+from mafia_workflow.evaluation.report import HELD_OUT_MEASURES, Row
+from mafia_workflow.evaluation.run_report import curves
 from mafia_workflow.rules import Ruling
 from mafia_workflow.training.backbone import Backbone, RepeatStep
 from mafia_workflow.training.batches import Batch, PendingBatch, begin_batch
-from mafia_workflow.training.opponents.curriculum import Curriculum, StepResult
-from mafia_workflow.training.opponents.matchmaker import is_the_policys
-from mafia_workflow.training.plan import Plan
-from mafia_workflow.training.probing import probe_policy
+from mafia_workflow.training.curriculum import Curriculum, StepResult
+from mafia_workflow.training.plan import Plan, Series
 from mafia_workflow.training.records.checkpoints import Checkpoints
 from mafia_workflow.training.records.logger import Logger
-from mafia_workflow.training.records.metrics import Metrics, win_rate_of
+from mafia_workflow.training.records.metrics import Metrics, held_out_metrics, step_metrics
 from mafia_workflow.training.schedules import hyperparameters_at
 from mafia_workflow.training.signals import held_back
 from mafia_workflow.user_code import names_code
 from mafia_workflow.workflow.episode import Match
-from mafia_workflow.workflow.traces.trace import Trace, stored
+from mafia_workflow.workflow.player_names import AUXILIARY
+from mafia_workflow.workflow.traces.trace import stored
 from mafia_workflow.workflow.traces.trajectory import DecisionRecord, Trajectory
 
 log = logging.getLogger(__name__)
@@ -39,7 +42,7 @@ class TrainingLoop:
         self._logger = logger
         self._checkpoints = checkpoints
         lines = logger.metrics_so_far()
-        results = {line["step"]: StepResult(line.get("stage", 0), line["win_rate"]) for line in lines}
+        results = {line["step"]: StepResult.of(line) for line in lines}
         self._curriculum = Curriculum(plan.config, results)
         # They hold the running baselines of `reinforce`.
         self._last_metrics = lines[-1] if lines else {}
@@ -61,12 +64,8 @@ class TrainingLoop:
         plan = self._plan
         algorithm = plan.config.algorithm
         if self._logger.position.step == 0:
-            for name, matches in plan.controls().items():
-                self._logger.doing(f"control {name}")
-                self._logger.control(name, self._play_each(matches), plan.held_out_judges)
-            if plan.probe_deals:
-                self._logger.doing("probes")
-                self._logger.first_probes(probe_policy(plan, 0, self._play_probe))
+            if not plan.keeps_step_zero:
+                self._probe(0)
             self._evaluate(0)
         for step in range(self._logger.position.step + 1, plan.config.last_step + 1):
             try:
@@ -81,11 +80,10 @@ class TrainingLoop:
                 if plan.is_due(step, algorithm.save_interval_steps):
                     self._checkpoints.save(self._backbone, self._logger.position)
         # A run that is resumed only to end where it stopped has had no held-out games there.
-        if not self._logger.has_held_out(plan.config.last_step):
-            self._evaluate(plan.config.last_step)
-        if plan.probe_deals and self._logger.has_first_probes:
-            self._logger.doing("probes")
-            self._logger.last_probes(probe_policy(plan, plan.config.last_step, self._play_probe))
+        self._evaluate(plan.config.last_step)
+        if plan.keeps_step_zero:
+            self._probe(0)
+        self._probe(plan.config.last_step)
 
     def _train(self, step: int) -> Metrics:
         config = self._plan.config
@@ -95,7 +93,8 @@ class TrainingLoop:
         self._next_batch = self._begin_batch(step + 1, staleness=1) if overlaps else None
         batch = finish_batch(self._last_metrics)
         self._stop_if_unplayable([game.trajectory for game in batch.games])
-        self._curriculum.results[step] = StepResult(batch.metrics["stage"], win_rate_of(batch.games))
+        metrics = step_metrics(batch.games, config.trainable_sides) | batch.metrics
+        self._curriculum.results[step] = StepResult.of(metrics)
 
         if step == config.warm_steps + 1 and any(map(names_code, config.reward.judges)):
             # Only in play does a user's judge show whether it scores games or turns.
@@ -108,7 +107,8 @@ class TrainingLoop:
             # The moments of the warm start's loss would mislead GRPO's first updates.
             self._backbone.reset_optimiser()
 
-        return self._logger.training_games(batch.games) | batch.metrics | update_metrics
+        self._logger.training_games(batch.games)
+        return metrics | update_metrics
 
     def _update(self, step: int, batch: Batch) -> Metrics:
         plan = self._plan
@@ -128,15 +128,43 @@ class TrainingLoop:
         return begin_batch(self._plan, self._backbone, step, self._curriculum.stage(step), staleness)
 
     def _evaluate(self, step: int) -> Metrics:
-        if not self._plan.eval_deals:
+        """Play the held-out games that the report lacks. The controls wait until the first update is behind."""
+        judges = self._plan.held_out_judges
+        for series in self._missing(self._plan.controls()) if step else ():
+            self._logger.doing(f"control {series[0].lineup.name}")
+            traces = list(map(stored, self._play_each(series)))
+            self._logger.add_row(Row.of(series[0].lineup, traces, 0, HELD_OUT_MEASURES, judges))
+        missing = self._missing(self._plan.held_out(step))
+        if not missing:
             return {}
         self._logger.doing("held-out games")
-        games = self._play_each(self._plan.held_out(step))
+        games = self._play_each([match for series in missing for match in series])
         self._stop_if_unplayable(games)
-        return self._logger.held_out(step, games, self._plan.held_out_judges)
+        waiting = map(stored, games)
+        for series in missing:
+            lineup, traces = series[0].lineup, list(islice(waiting, len(series)))
+            row = Row.of(lineup, traces, step, HELD_OUT_MEASURES, judges if lineup.name == AUXILIARY else None)
+            self._logger.add_held_out(row, traces)
+        metrics = held_out_metrics([row for curve in curves(self._logger.rows).values() for row in curve[-1:]])
+        self._logger.evaluated(step, metrics)
+        return metrics
 
-    def _play_probe(self, matches: Sequence[Match]) -> list[Trace]:
-        return list(map(stored, self._play_each(matches)))
+    def _probe(self, step: int) -> None:
+        for series in self._missing(self._plan.probes(step)):
+            self._logger.doing("probes")
+            traces = list(map(stored, self._play_each(series)))
+            self._logger.add_probe(probe_row(series[0].lineup, traces, step), traces if step else [])
+
+    def _missing(self, all_series: Sequence[Series]) -> list[Series]:
+        """Those that have no row yet on the same deals, or only one that an outage spoilt."""
+        played = {row.key: set(row.games) for row in self._logger.rows if 2 * len(row.finished) >= len(row.games)}
+
+        def is_played(series: Series) -> bool:
+            lineup, step = series[0].lineup, series[0].context["step"]
+            deals = {(match.seed, match.context.get("table", "")) for match in series}
+            return played.get((lineup.purpose, lineup.name, lineup.side, step)) == deals
+
+        return [series for series in all_series if not is_played(series)]
 
     def _stop_if_unplayable(self, games: Sequence[Trajectory]) -> None:
         if reason := _mostly_void(games) or _mostly_forfeited(games):
@@ -168,7 +196,7 @@ def _mostly_forfeited(games: Sequence[Trajectory]) -> str | None:
     turns: dict[str, list[DecisionRecord]] = defaultdict(list)
     for game in games:
         # The policy can still learn the format, and its mimic and its checkpoints follow it.
-        frozen = {seat.name: seat.player for seat in game.seats if not is_the_policys(seat.player)}
+        frozen = {seat.name: seat.player for seat in game.seats if not seat.is_policy}
         for turn in game.decisions:
             if turn.player in frozen and turn.ruling is not Ruling.WARNED:
                 turns[frozen[turn.player]].append(turn)

@@ -2,8 +2,11 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
+import logging
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -12,15 +15,26 @@ from mafia_workflow.config import Config
 from mafia_workflow.config.schema import Algorithm, Lora
 from mafia_workflow.errors import BadInput
 from mafia_workflow.evaluation.measures.judged import held_out_rubric
-from mafia_workflow.rules import chance
+from mafia_workflow.evaluation.probes import probes, scripts_on_the_panel
+from mafia_workflow.exports.lineage import scripts_met
+from mafia_workflow.rules import Side, chance
 from mafia_workflow.training.chats import Chats
-from mafia_workflow.training.dataset import Deal, read_dataset, step_deals
+from mafia_workflow.training.dataset import Deal, Table, read_dataset, step_deals
 from mafia_workflow.training.inherited import with_inherited_settings
-from mafia_workflow.training.opponents.matchmaker import Matchmaker, checkpoint_label
-from mafia_workflow.training.opponents.mixes import side_of
+from mafia_workflow.training.players import THE_AUXILIARY, RunPlayers
+from mafia_workflow.training.records.run_folder import RunFolder
 from mafia_workflow.workflow.episode import Match
+from mafia_workflow.workflow.lineup import Lineup, Purpose
+from mafia_workflow.workflow.player_names import PAST, SELF, PlayerName
 from mafia_workflow.workflow.rewards.judges import Rubric
-from mafia_workflow.workflow.specs import PAST, PlayerSpec, parse_player
+from mafia_workflow.workflow.run_phase import RunPhase
+from mafia_workflow.workflow.specs import PlayerSpec, player_spec
+from mafia_workflow.workflow.starting_weights import name_of_step_zero
+
+log = logging.getLogger(__name__)
+
+# The games of one row of the report: a named lineup, on each deal whose table it suits.
+Series = list[Match]
 
 
 def required_lora(config: Config) -> Lora:
@@ -42,10 +56,36 @@ def _check_algorithm(algorithm: Algorithm) -> None:
                 raise BadInput(f"algorithm.{key}: {error}") from None
 
 
+def _tags(lineup: Lineup, phase: RunPhase) -> dict[str, str]:
+    """What a trace's context says of its lineup."""
+    if phase is RunPhase.PROBE:
+        return {"probe": lineup.name}
+    is_named = lineup.purpose is Purpose.HELD_OUT and lineup.name != THE_AUXILIARY.label
+    return {"opponent": lineup.name} if is_named else {}
+
+
+def _check_players(players: RunPlayers) -> None:
+    config = players.config
+    learning = {side for mix in players.mixes for name in mix for side in players.sides_against(name)}
+    # A run that has begun must still resume.
+    for side in set(config.trainable_sides) - learning if not RunFolder(config).holds_a_run() else ():
+        raise BadInput(
+            f"opponents.mix: none of its players can play {side.other.title()}, so {side.title()} would never learn. "
+            "To train both sides, add `self`."
+        )
+    if "speaking" not in config.reward.judges:
+        return
+    if config.beliefs is None or config.beliefs.when != "speech":
+        raise BadInput("reward.judges: `speaking` needs a belief around each speech. Set beliefs.when: speech.")
+    has_models = any(spec.kind == "local" for spec in players.frozen) or players.uses(SELF) or players.uses(PAST)
+    if Side.TOWN not in config.trainable_sides and not has_models:
+        raise BadInput("reward.judges: `speaking` needs listeners, and only a local model in Town's seats is one.")
+
+
 @dataclass(frozen=True)
 class Plan:
     config: Config
-    matchmaker: Matchmaker
+    players: RunPlayers
     rubric: Rubric
     held_out_judges: Rubric
     train_deals: list[Deal]
@@ -72,12 +112,13 @@ class Plan:
                     f"Lower it, or add seeds, as `mafia prepare-data --split eval --num_seeds {games}` does."
                 )
         league_seeds = list(dict.fromkeys(deal.seed for deal in held_out))[: config.evaluation.league_games]
-        matchmaker = Matchmaker.of(config, {deal.table for deal in (*train, *held_out)})
+        players = RunPlayers.of(config, {deal.table for deal in (*train, *held_out)})
+        _check_players(players)
         data = config.warm_start.data if config.warm_start else None
         chats = Chats.read(Path(data).expanduser(), config) if data else None
         return cls(
             config=config,
-            matchmaker=matchmaker,
+            players=players,
             rubric=Rubric(config.reward.judges),
             held_out_judges=held_out_rubric(evaluation.judges, "evaluation.judges"),
             train_deals=train,
@@ -86,6 +127,12 @@ class Plan:
             league_seeds=league_seeds,
             chats=chats,
         )
+
+    def announce(self) -> None:
+        """Say whom the policy will meet, and what it is rewarded for."""
+        for line in self.players.in_words():
+            log.info("%s", line)
+        self.rubric.announce()
 
     def groups(self, step: int, stage: int = 0, numbers: Sequence[int] | None = None) -> list[list[Match]]:
         """Groups numbered past `batch_size` get seeds derived from the step's own, so later steps keep theirs.
@@ -103,33 +150,69 @@ class Plan:
         for number in range(count) if numbers is None else numbers:
             seed, table = rows[number % len(rows)]
             seed = seed if number < len(rows) else chance.number(seed, "extra", number)
-            groups.append(
-                [self.matchmaker.training_match(seed, step, number, n, stage, pool, table) for n in range(size)]
-            )
+            groups.append(self.players.group(Deal(seed, table), step, number, size, stage, pool))
         return groups
 
-    def held_out(self, step: int) -> list[Match]:
+    def held_out(self, step: int) -> list[Series]:
         """Against the auxiliary, and then against each of `evaluation.opponents` on the sides that it can face."""
-        return [
-            self.matchmaker.held_out_match(deal, step, side, opponent=opponent)
-            for opponent in (None, *self.config.evaluation.opponents)
-            for deal in self.eval_deals
-            for side in self.config.trainable_sides
-            if opponent is None or side_of(opponent) in (None, side.other)
-        ]
+        policy = self.players.held_out_policy
 
-    def controls(self) -> dict[str, list[Match]]:
+        def lineups(table: Table, side: Side) -> Iterator[Lineup]:
+            for name in dict.fromkeys([THE_AUXILIARY, *self.players.held_out_opponents]):
+                if name == THE_AUXILIARY or side in self.players.sides_against(name):
+                    lineup = self.players.lineup(table, [side], policy, self.players.named(name, policy))
+                    yield replace(lineup, purpose=Purpose.HELD_OUT, name=name.as_written)
+
+        return self._series(self.eval_deals, RunPhase.EVAL, step, lineups)
+
+    def controls(self) -> list[Series]:
         """The held-out games, with each control in the policy's seats, on each trained side that it plays."""
-        games = {
-            spec.label: [
-                self.matchmaker.held_out_match(deal, 0, side, spec)
-                for deal in self.eval_deals
-                for side in self.config.trainable_sides
-                if spec.plays(side)
-            ]
-            for spec in map(PlayerSpec.control, self.config.evaluation.controls)
-        }
-        return {name: matches for name, matches in games.items() if matches}
+
+        def lineups(table: Table, side: Side) -> Iterator[Lineup]:
+            for control in map(PlayerSpec.control, dict.fromkeys(self.config.evaluation.controls)):
+                if control.plays(side):
+                    lineup = self.players.lineup(table, [side], control, self.players.auxiliary)
+                    yield replace(lineup, purpose=Purpose.CONTROL, name=control.label)
+
+        return self._series(self.eval_deals, RunPhase.EVAL, 0, lineups)
+
+    def probes(self, step: int) -> list[Series]:
+        """Of step 0, with the scripts that they are read against, or of the weights that the backbone holds."""
+        config, players = self.config, self.players
+        player = players.held_out_policy
+        if step == 0 and self.keeps_step_zero:
+            player = replace(self.checkpoint(0), sampling=player.sampling)
+        meets_step_zero = config.auxiliary_model.path is None and not players.roles
+        opponent = name_of_step_zero(config.model.path) if meets_step_zero else "its held-out opponent"
+        met = scripts_met(config)
+
+        def lineups(table: Table, side: Side) -> list[Lineup]:
+            usual = players.lineup(table, [side], player, players.auxiliary)
+            scripts = scripts_on_the_panel(usual, table.rules) if step == 0 else []
+            return [*probes(usual, table.rules, opponent, met), *scripts]
+
+        return self._series(self.probe_deals, RunPhase.PROBE, step, lineups)
+
+    @property
+    def keeps_step_zero(self) -> bool:
+        """Whether the starting weights can still play when training is over, as under an adapter they can."""
+        config = self.config
+        return config.backbone != "trinity" or (config.lora is not None and not config.cluster.tinker)
+
+    def _series(
+        self, deals: Sequence[Deal], phase: RunPhase, step: int, lineups: Callable[[Table, Side], Iterable[Lineup]]
+    ) -> list[Series]:
+        """Their sampling keys hold no step, so that before and after meet the same luck."""
+        at_table = cache(lambda table, side: list(lineups(table, side)))
+        beliefs = self.config.beliefs if phase is RunPhase.EVAL else None
+        by_row: dict[tuple[Side, Purpose, str], Series] = defaultdict(list)
+        for side in self.config.trainable_sides:
+            for seed, table in deals:
+                for lineup in at_table(table, side):
+                    context = {"phase": phase, "step": step, "side": side} | table.tags | _tags(lineup, phase)
+                    match = Match(table.rules, seed, lineup, context=context, beliefs=beliefs)
+                    by_row[side, lineup.purpose, lineup.name].append(match)
+        return list(by_row.values())
 
     @property
     def seeds_digest(self) -> str:
@@ -141,7 +224,7 @@ class Plan:
     @property
     def code_digests(self) -> dict[str, str]:
         """Of the user's own players and functions, by name."""
-        players = {spec.label: spec.model for spec in self.matchmaker.frozen if spec.kind == "own"}
+        players = {spec.label: spec.model for spec in self.players.frozen if spec.kind == "own"}
         names = *self.config.reward.judges, self.config.algorithm.estimator, self.config.algorithm.loss
         functions = {name: name for name in names if user_code.names_code(name)}
         return {label: user_code.digest(name) for label, name in (players | functions).items()}
@@ -178,10 +261,10 @@ class Plan:
         return saved[-self.config.opponents.pool_size :]
 
     def checkpoint(self, step: int) -> PlayerSpec:
-        spec = policy = replace(self.matchmaker.policy, kind="local")
+        spec = policy = replace(self.players.policy, kind="local")
         if step:
-            spec = parse_player(f"run:{self.config.run_dir}@{step}", policy.sampling, policy.style)
-        return replace(spec, label=checkpoint_label(step), sampling=self.config.model.sampling)
+            spec = player_spec(PlayerName(f"{self.config.run_dir}@{step}", "run"), policy.sampling, policy.style)
+        return replace(spec, name=PlayerName(f"step {step}"), sampling=self.config.model.sampling, is_policy=True)
 
     def _pool(self, step: int) -> list[PlayerSpec]:
-        return [self.checkpoint(saved) for saved in self.pool_steps(step)] if self.matchmaker.uses(PAST) else []
+        return [self.checkpoint(saved) for saved in self.pool_steps(step)] if self.players.uses(PAST) else []

@@ -14,7 +14,8 @@ from mafia_workflow.config import Config
 from mafia_workflow.config.schema import Lora, Style
 from mafia_workflow.errors import BadInput
 from mafia_workflow.training.records.run_folder import RunFolder
-from mafia_workflow.workflow.specs import PlayerSpec, names_a_player, parse_player, run_and_step
+from mafia_workflow.workflow.player_names import PlayerName, run_and_step
+from mafia_workflow.workflow.specs import PlayerSpec, player_spec
 from mafia_workflow.workflow.starting_weights import (
     INITIAL_ADAPTER,
     INITIAL_MODEL,
@@ -29,7 +30,7 @@ _IN_A_LAYER = re.compile(r"\.(\d+)\.(?!.*experts).*\.lora_[AB]\.weight$")
 def starting_path(config: Config) -> str:
     """The model or the adapter's folder of step 0. A new run's `initial_model` has yet to be written."""
     path, folder = config.model.path, RunFolder(config)
-    if names_a_player(path) and not names_trained_weights(path):
+    if not PlayerName.parse(path).is_a_bare_path and not names_trained_weights(path):
         raise BadInput(f"model.path must be a model, an adapter or run:RUN_DIR, not the player '{path}'.")
     is_resuming = folder.holds_a_run() and folder.stored_config().model.path == folder.config.model.path
     # A Tinker service holds the base itself, and knows it only by its name.
@@ -44,7 +45,7 @@ def starting_path(config: Config) -> str:
         return source.model
     if not path.startswith("run:"):
         return path
-    run_dir, step = run_and_step(source.source.removeprefix("run:"))
+    run_dir, step = run_and_step(source.name.source)
     return str(step_folder(run_dir, step) if step else run_dir / INITIAL_ADAPTER)
 
 
@@ -52,7 +53,7 @@ def starting_player(config: Config) -> PlayerSpec:
     """The weights that `model.path` names, where they lie now."""
     path = config.model.path
     try:
-        return parse_player(path if names_a_player(path) else f"hf:{path}", config.model.sampling, Style())
+        return player_spec(PlayerName.of_weights(path), config.model.sampling, Style())
     except BadInput as error:
         raise BadInput(f"model.path: {error}") from None
 

@@ -6,7 +6,7 @@ from typing import Any
 from mafia_workflow.players.modifiers import MODIFIERS
 from mafia_workflow.players.scripted.controls import CONTROLS
 from mafia_workflow.viewer.reports import Report
-from mafia_workflow.workflow.specs import AUXILIARY, PAST, SELF
+from mafia_workflow.workflow.player_names import AUXILIARY, PAST, SELF
 
 # The other sections of the settings are mostly paths, addresses and prompts.
 _SECTIONS = ("algorithm", "lora", "warm_start", "evaluation", "rules", "seed", "backbone")

@@ -2,7 +2,6 @@
 
 import secrets
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from typing import Any
 
 from mafia_workflow.config import Config
@@ -11,6 +10,7 @@ from mafia_workflow.players.scripted.controls import CONTROLS
 from mafia_workflow.rules import Role, Rules, Side
 from mafia_workflow.viewer.session import Session
 from mafia_workflow.workflow.episode import Match
+from mafia_workflow.workflow.lineup import Lineup
 from mafia_workflow.workflow.roster import Roster
 from mafia_workflow.workflow.specs import PlayerSpec
 from mafia_workflow.workflow.traces.trace import Trace
@@ -44,9 +44,9 @@ class Live:
         if self._session:
             self._session.stop("Another game took its place.")
         # The deal follows from the seed, so the page neither picks it nor learns it before the end.
-        players = [self._players[choice[side]] for side in Side]
-        match = Match.between(self._games[choice["preset"]], secrets.randbits(52), *players)
-        match = replace(match, beliefs=self._beliefs)
+        rules = self._games[choice["preset"]]
+        lineup = Lineup.of(rules, {side: self._players[choice[side]] for side in Side})
+        match = Match(rules, secrets.randbits(52), lineup, beliefs=self._beliefs)
         if choice["seat"] in _SEATS:
             match = match.with_person(_SEATS[choice["seat"]])
         self._session = Session(match, {key: choice[key] for key in self.menu()}, self._roster, self._session)

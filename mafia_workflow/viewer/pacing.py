@@ -30,10 +30,10 @@ class Pacer:
 
     def __init__(self, match: Match) -> None:
         self._person = match.person
-        self._model_seats = sum(match.players[role].kind != "control" for role in match.rules.cast)
+        self._model_seats = sum(match.lineup.players[role].kind != "control" for role in match.rules.cast)
         self.is_pacing = bool(match.person and self._model_seats)
         # Where one player has every other seat, a pause by day tells nothing.
-        self.hides_speakers = self.is_pacing and len(set(match.players.values())) > 1
+        self.hides_speakers = self.is_pacing and len(set(match.lineup.players.values())) > 1
         # The seconds that are allowed for one move of a model.
         self.pace = 0.0
         self._timings: list[float] = []

@@ -9,6 +9,8 @@ from filelock import FileLock, Timeout
 
 from mafia_workflow.config import parse_config
 from mafia_workflow.errors import BadInput
+from mafia_workflow.evaluation.run_report import held_out_summary, read_rows
+from mafia_workflow.evaluation.run_results import read_metrics
 from mafia_workflow.files import read_text
 from mafia_workflow.viewer.conduct import conduct
 from mafia_workflow.workflow.provenance import provenance_rows
@@ -36,18 +38,20 @@ def run_report(folder: Path) -> Report:
         return {"format": "mafia-waiting", "exists": folder.exists(), "is_loading": _is_in_use(folder)}
     # Asked first, or a run that finishes while it is being read would seem to have stopped.
     state = "training" if _is_in_use(folder) else "stopped"
-    metrics = []
-    for number, line in enumerate(lines_of(path) if (path := folder / "metrics.jsonl").exists() else (), 1):
-        if line.endswith(b"\n"):  # The run may be in the middle of its last line.
-            metrics.append(_parsed(line, f"{path}, line {number}"))
-    summary, held_out, league = (_optional(folder / f"{name}.json") for name in ("summary", "held_out", "league"))
     config = parse_config(folder / "config.yaml")
+    metrics = read_metrics(folder, config)
+    for line in metrics:
+        _check_version(line, str(folder / "metrics.jsonl"))
+    summary, held_out, league = (_optional(folder / f"{name}.json") for name in ("summary", "held_out", "league"))
+    rows = read_rows(folder)
     results = summary or held_out
-    steps = [evaluation["step"] for evaluation in (results or {}).get("evaluations", ())]
+    if results and not all("side" in each for each in results.get("evaluations", ())):
+        # It is from before rows had sides. Its controls have no games to be counted again from.
+        results = results | held_out_summary(rows) | {"controls": results.get("controls", [])}
     return {
         "format": "mafia-run",
         "state": "finished" if summary else state,
-        "conduct": conduct(folder, config, metrics, steps),
+        "conduct": conduct(config, metrics, rows),
         "settings": config.model_dump(mode="json"),
         "teacher": teacher_in(folder),
         "metrics": metrics,

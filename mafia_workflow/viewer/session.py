@@ -141,7 +141,7 @@ class Session:
     async def _play(self) -> None:
         self._roster.person = lambda: self
         try:
-            self._roster.models.prepare(self._match.specs)
+            self._roster.models.prepare(self._match.lineup.specs)
             if self._pacer.is_pacing:
                 await self._time_the_models()
             episode = await play_episode(self._match, self._seat, self._watch)
@@ -161,7 +161,7 @@ class Session:
         practice = replace(self._match, seed=0)
         for side in Side:
             view = practice_turn(practice.rules, side)
-            if view and (spec := practice.players[view.role]).kind != "control":
+            if view and (spec := practice.lineup.players[view.role]).kind != "control":
                 await self._seat(spec, view.player, view.players.index(view.player), practice).act(view)
 
     def _seat(self, spec: PlayerSpec, name: str, place: int, match: Match) -> Player:

@@ -24,7 +24,7 @@ def play_matches(matches: Sequence[Match], roster: Roster, keep: Callable[[Episo
     """What `keep` makes of each episode, in order."""
     if not matches:
         return []
-    roster.models.prepare({spec for match in matches for spec in match.specs})
+    roster.models.prepare({spec for match in matches for spec in match.lineup.specs})
     kinds = {match.rules: match for match in reversed(matches)}.values()
     tables = asyncio.Semaphore(min(games_that_fit(match, roster.models, roster.concurrent_games) for match in kinds))
     with seldom_collected():

@@ -12,7 +12,7 @@ def games_that_fit(match: Match, models: ChatModels, most: int) -> int:
     """Of games like this one."""
     tokens_by_model: Counter[str] = Counter()
     for role in match.rules.cast:
-        spec = match.players[role]
+        spec = match.lineup.players[role]
         if spec.style.prompt == "chat" and spec.kind in ("local", "provided"):
             tokens_by_model[spec.model] += chat_tokens(match.rules, spec)
     fitting = [(models.cache_tokens(model) or most * tokens) // tokens for model, tokens in tokens_by_model.items()]

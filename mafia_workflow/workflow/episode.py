@@ -10,6 +10,7 @@ from mafia_workflow.config.schema import Beliefs
 from mafia_workflow.errors import Outage
 from mafia_workflow.players.player import Call, ChatSoFar, Player, Reply
 from mafia_workflow.rules import Action, Ask, Game, Move, Role, Rules, Ruling, Side, chance
+from mafia_workflow.workflow.lineup import Lineup
 from mafia_workflow.workflow.specs import HUMAN, PlayerSpec
 
 T = TypeVar("T")
@@ -33,9 +34,8 @@ class Match:
 
     rules: Rules
     seed: int
-    players: Mapping[Role, PlayerSpec]
+    lineup: Lineup
     key: chance.Key = ()
-    trainable: frozenset[Role] = frozenset()
     ends_on_error: bool = False
     context: Mapping[str, Any] = field(default_factory=dict)
     # The seat that a person takes, in place of its role's player.
@@ -58,23 +58,14 @@ class Match:
             return Game(self.rules, self.luck, deal=self.start.deal, ties=self.start.ties, orders=self.start.orders)
         return Game(self.rules, self.luck, deal=Game(self.rules, self.seed).roles if self.sample else None)
 
-    @classmethod
-    def between(cls, rules: Rules, seed: int, town: PlayerSpec, mafia: PlayerSpec) -> "Match":
-        return cls(rules, seed, {role: town if role.side is Side.TOWN else mafia for role in rules.roles})
-
     def with_person(self, side: Side | None) -> "Match":
         """Give a person a seat on this side, or on either. It is never one that is out before the first move."""
         game = self.new_game()
         seats = [name for name in game.alive if side in (None, game.roles[name].side)]
         return replace(self, person=chance.pick(seats, self.seed, "person"))
 
-    @property
-    def specs(self) -> set[PlayerSpec]:
-        """Everyone who takes part, without their modifiers. Teachers are among them."""
-        return {each.unwrapped for spec in self.players.values() for each in (spec, spec.teacher) if each}
-
     def player(self, name: str, role: Role) -> PlayerSpec:
-        return HUMAN if name == self.person else self.players[role]
+        return HUMAN if name == self.person else self.lineup.players[role]
 
 
 class Stop(StrEnum):
@@ -119,7 +110,7 @@ class Episode:
         return cls(match, match.new_game(), [], Stop.VOID, outage)
 
     def is_trainable(self, player: str) -> bool:
-        return self.game.roles[player] in self.match.trainable
+        return self.game.roles[player] in self.match.lineup.trainable
 
 
 SeatPlayer = Callable[[PlayerSpec, str, int, Match], Player]
@@ -148,7 +139,7 @@ async def play_episode(match: Match, seat: SeatPlayer, watch: Callable[[Episode]
         for view, reply in zip(views, replies, strict=True):
             ruling, mistake = play_reply(game, view.player, reply)
             decisions.append(Decision(view.player, view.turn.ask, at, reply.action, ruling, mistake, reply.call))
-            erred |= ruling is Ruling.FORFEITED and view.role in match.trainable
+            erred |= ruling is Ruling.FORFEITED and view.role in match.lineup.trainable
         if erred and match.ends_on_error:
             return Episode(match, game, decisions, Stop.POLICY_ERROR)
     return Episode(match, game, decisions, Stop.FINISHED)

@@ -8,7 +8,7 @@ ERROR_PENALTY = 0.1
 
 def rewards(episode: Episode) -> dict[Side, float | None]:
     """For each side that has trainable seats. None means that the game is void for that side."""
-    sides = {role.side for role in episode.match.trainable}
+    sides = {role.side for role in episode.match.lineup.trainable}
     return {side: _reward(episode, side) for side in Side if side in sides}
 
 

@@ -43,7 +43,7 @@ class Roster:
                 return Disguised(DISGUISES[outermost], wrapped(inner, by_night=False), wrapped(inner, by_night=True))
             return WRAPPERS[outermost](wrapped(inner, by_night))
 
-        return wrapped(spec.modifiers, by_night=False)
+        return wrapped(spec.name.wrappers, by_night=False)
 
     def listener(self, spec: PlayerSpec, rules: Rules) -> Listener | None:
         """Only a model on one of our engines gives the probabilities that a belief is made of."""
@@ -69,6 +69,6 @@ class Roster:
         model = self.models.of(spec)
         agent = AgentPlayer(name, match.rules, model, style, options_key(match.seed), sample_key, teacher)
         chat = match.start.chats.get(name) if match.start else None
-        if chat and (not spec.is_disguised or is_by_day(chat.view) != by_night):
+        if chat and (not spec.name.is_disguised or is_by_day(chat.view) != by_night):
             agent.take_over(replace(chat, view=spec.heard(chat.view)))
         return Delegating(agent, style, Script(style.delegate, match.luck, place))

@@ -7,3 +7,7 @@ class RunPhase(StrEnum):
     WARM_START = "warm_start"
     TRAIN = "train"
     EVAL = "eval"
+    PROBE = "probe"
+
+
+HELD_OUT_PHASES = (RunPhase.EVAL, RunPhase.PROBE)

@@ -1,12 +1,11 @@
-"""Who plays: the meaning of `random`, `hf:MODEL`, `run:RUN_DIR[@STEP]`, `openai:MODEL@BASE_URL` and `FILE.py:NAME`."""
+"""From a player's name to all that a worker needs to seat it."""
 
-import json
 import logging
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 from urllib.parse import parse_qsl, urlsplit
 
 from mafia_workflow import user_code
@@ -14,21 +13,20 @@ from mafia_workflow.checkpoint_format import (
     ADAPTER_FILES,
     Adapter,
     damage,
-    is_checkpoint,
     read_adapter,
-    read_progress,
     saved_steps,
     step_folder,
 )
-from mafia_workflow.config import Config, parse_config
+from mafia_workflow.config import Config
 from mafia_workflow.config.schema import Sampling, Style
 from mafia_workflow.errors import BadInput, nearest
 from mafia_workflow.players.disguises import DISGUISES, is_by_day
-from mafia_workflow.players.modifiers import MODIFIERS, deafened
+from mafia_workflow.players.modifiers import deafened
 from mafia_workflow.players.own import check_player
 from mafia_workflow.players.prompting.phrasebook import phrases_for
 from mafia_workflow.players.scripted.controls import CONTROLS, control_named
 from mafia_workflow.rules import Side, View
+from mafia_workflow.workflow.player_names import PlayerName, run_and_step
 from mafia_workflow.workflow.starting_weights import (
     INITIAL_ADAPTER,
     adapter_in,
@@ -39,21 +37,15 @@ from mafia_workflow.workflow.starting_weights import (
 
 log = logging.getLogger(__name__)
 
-# The label of the weights being trained.
-POLICY = "policy"
-# A mix's names for the auxiliary model, the weights being trained, and a draw from the run's newest checkpoints.
-AUXILIARY, SELF, PAST = "auxiliary", "self", "past"
-OF_THE_RUN = (AUXILIARY, SELF, PAST)
-EXPORTED_SETTINGS = "mafia_workflow.yaml"
 _TOKENIZER_FILES = ("tokenizer_config.json", "chat_template.jinja")
-_NAMED = re.compile(r"(?P<name>[^=:/\\]+)=(?P<player>.+)")
+_FORMS = "A model is written hf:MODEL, run:RUN_DIR[@STEP] or openai:MODEL@BASE_URL, and your own player FILE.py:NAME."
 
 
 @dataclass(frozen=True)
 class PlayerSpec:
     """A player as plain data, which can be sent to a worker. A `provided` model is one that the backbone supplies."""
 
-    label: str
+    name: PlayerName
     kind: Literal["control", "local", "endpoint", "provided", "human", "own"]
     model: str = ""
     base_url: str = ""
@@ -63,29 +55,26 @@ class PlayerSpec:
     # In a warm start, whose moves the model is handed: one of these controls, or this player.
     teachers: tuple[str, ...] = ()
     teacher: "PlayerSpec | None" = None
-    # Keys of `MODIFIERS`, the outermost first.
-    modifiers: tuple[str, ...] = ()
     # An `own` player that was given as an object. It stays in this process. Any other is loaded from `model`.
     code: Any = field(default=None, repr=False, compare=False)
     # An adapter's folder, if it has a tokenizer or a chat template to use in place of its base's.
     tokenizer_folder: str | None = None
-    # The label that it would have without its short name, if it was given one.
-    unnamed_label: str | None = None
-
-    @property
-    def source(self) -> str:
-        """The text that names this player, whatever tables call it."""
-        return self.unnamed_label or self.label
+    # Whether it has the weights being trained, or an earlier step's.
+    is_policy: bool = False
 
     @classmethod
     def control(cls, name: str) -> "PlayerSpec":
-        return cls(name, "control", name)
+        return cls(PlayerName(name), "control", name)
 
     @classmethod
     def of_object(cls, code: Any) -> "PlayerSpec":
         label = getattr(code, "__name__", type(code).__name__)
         check_player(code, label)
-        return cls(label, "own", f"object {id(code)}", code=code)
+        return cls(PlayerName(label), "own", f"object {id(code)}", code=code)
+
+    @property
+    def label(self) -> str:
+        return self.name.label
 
     @property
     def is_a_model(self) -> bool:
@@ -97,98 +86,87 @@ class PlayerSpec:
 
     @property
     def unwrapped(self) -> "PlayerSpec":
-        """The player under the modifiers. A model is looked up by this, so that a wrapped policy is the policy."""
-        if not self.modifiers:
-            return self
-        return replace(self, label=without_modifiers(self.source), unnamed_label=None, modifiers=())
+        """The player under its wrappers. A model is looked up by this, so that a wrapped policy is the policy."""
+        return replace(self, name=PlayerName(self.name.source, self.name.scheme))
 
-    @property
-    def is_disguised(self) -> bool:
-        return not DISGUISES.keys().isdisjoint(self.modifiers)
-
-    def under(self, *modifiers: str) -> "PlayerSpec":
-        """This player inside these modifiers, the outermost first."""
-        prefix = "".join(f"{modifier}:" for modifier in modifiers)
-        unnamed_label = self.unnamed_label and prefix + self.unnamed_label
-        return replace(
-            self, label=prefix + self.label, unnamed_label=unnamed_label, modifiers=(*modifiers, *self.modifiers)
-        )
+    def under(self, *wrappers: str) -> "PlayerSpec":
+        return replace(self, name=self.name.under(*wrappers))
 
     def heard(self, view: View) -> View:
         """What reaches this player of a view."""
-        for modifier in self.modifiers:
-            if modifier == "deaf":
+        for wrapper in self.name.wrappers:
+            if wrapper == "deaf":
                 view = deafened(view)
-            elif modifier in DISGUISES and view.role.side is Side.MAFIA and is_by_day(view):
-                view = DISGUISES[modifier](view)
+            elif wrapper in DISGUISES and view.role.side is Side.MAFIA and is_by_day(view):
+                view = DISGUISES[wrapper](view)
         return view
 
     def plays(self, side: Side) -> bool:
-        if self.is_disguised:
-            return side is Side.MAFIA
-        return self.kind != "control" or CONTROLS[self.model].side in (None, side)
+        if self.code is not None:
+            return True  # An object may be called anything, even after a control.
+        return self.name.plays(side)
 
 
-_FORMS = "A model is written hf:MODEL, run:RUN_DIR[@STEP] or openai:MODEL@BASE_URL, and your own player FILE.py:NAME."
-HUMAN = PlayerSpec("human", "human")
+HUMAN = PlayerSpec(PlayerName("human"), "human")
 
 
-def names_a_player(text: str) -> bool:
-    """Whether a config's model path is really one of the player forms."""
-    _, text = _name_and_player(text)
-    scheme, colon, _ = text.partition(":")
-    has_scheme = bool(colon) and scheme in ("hf", "run", "openai", *MODIFIERS)
-    return text.lower() in CONTROLS or has_scheme or user_code.names_code(text)
+class Given(NamedTuple):
+    """Settings that replace those which a model was stored with."""
+
+    sampling: Mapping[str, Any] = {}
+    style: Mapping[str, Any] = {}
+
+    @classmethod
+    def in_arguments(cls, config: Config) -> "Given":
+        return cls(
+            sampling=config.model.model_dump(exclude_unset=True, include=set(Sampling.model_fields)),
+            style=config.workflow_args.model_dump(exclude_unset=True, include=set(Style.model_fields)),
+        )
 
 
-def parse_player(text: str, sampling: Sampling, style: Style, side: Side | None = None) -> PlayerSpec:
-    """Read a player's text. `NAME=PLAYER` gives it a short name for tables."""
-    short_name, text = _name_and_player(text)
-    if short_name:
-        spec = parse_player(text, sampling, style, side)
-        return replace(spec, label=short_name, unnamed_label=spec.source)
-    scheme, colon, rest = text.strip().partition(":")
-    if colon and not rest:
-        raise BadInput(f"The player '{text}' needs a model or a folder after the colon.")
-    if colon and scheme in DISGUISES and side is Side.TOWN:
-        raise BadInput(f"'{text}' does not play town: `{scheme}:` is a Mafia that is shown a Town role's view.")
-    if colon and scheme in MODIFIERS:
-        # Under a disguise, a control of either side can play.
-        return parse_player(rest, sampling, style, None if scheme in DISGUISES else side).under(scheme)
+def player_spec(
+    name: PlayerName, sampling: Sampling, style: Style, side: Side | None = None, given: Given | None = None
+) -> PlayerSpec:
+    """Find the player of this name. `sampling` and `style` are for a model that was stored with none."""
+    if name.is_disguised and side is Side.TOWN:
+        raise BadInput(f"'{name}' does not play town: it is a Mafia that is shown a Town role's view.")
     if style.phrases:
         phrases_for(style)  # Checks them now, and not in the middle of a game.
     check_controls(style.delegate, "workflow_args.delegate")
-    if scheme == "hf" and (exported := run_config(text)):
-        return model_player(rest, exported.model.sampling, exported.workflow_args.style)
-    if scheme == "hf":
-        return model_player(rest, sampling, style.model_copy(update={"edition": stored_edition(text) or style.edition}))
-    if scheme == "run":
-        return _from_run(rest)
-    if scheme == "openai":
-        return _from_endpoint(rest, sampling, style)
-    name = text.strip().lower()
-    if scheme.lower() == HUMAN.label:
+    if name.scheme:
+        find = {"hf": model_player, "run": _from_run, "openai": _from_endpoint}[name.scheme]
+        spec = find(name.source, *_sampling_and_style(name, sampling, style, given or Given()))
+        # A run's name now says which step it is.
+        return replace(spec, name=replace(name, source=spec.name.source))
+    if name.source.partition(":")[0].lower() == HUMAN.label:
         raise BadInput("`human` takes one seat, in `mafia play` or on the live page of `mafia view`.")
-    if user_code.names_code(text.strip()):
-        return _own(text.strip())
-    if name not in CONTROLS:
-        raise BadInput(f"'{text}' is not a player. {nearest(name, CONTROLS)} {_FORMS}")
-    control_named(name, side)
-    return PlayerSpec.control(name)
+    if user_code.names_code(name.source):
+        return _own(name)
+    if name.source not in CONTROLS:
+        raise BadInput(f"'{name.source}' is not a player. {nearest(name.source.lower(), CONTROLS)} {_FORMS}")
+    # Under a disguise, a control of either side can play.
+    control_named(name.source, None if name.is_disguised else side)
+    return PlayerSpec(name, "control", name.source)
 
 
-def _name_and_player(text: str) -> tuple[str | None, str]:
-    """Split `NAME=PLAYER`. A path such as `seed=0/mine.py:Bot` has no name."""
-    match = _NAMED.fullmatch(text.strip())
-    if not match or (match["player"].partition(":")[0].endswith(".py") and Path(text.partition(":")[0]).is_file()):
-        return None, text
-    return match["name"].strip(), match["player"].strip()
+def _sampling_and_style(name: PlayerName, sampling: Sampling, style: Style, given: Given) -> tuple[Sampling, Style]:
+    """How a model samples and is prompted: the defaults, then what was stored with it, then what was given."""
+    if stored := name.stored_config():
+        sampling = stored.held_out_sampling
+        style = stored.workflow_args.style
+    elif edition := name.stored_edition():
+        style = style.model_copy(update={"edition": edition})
+    style = style.model_copy(update=given.style)
+    if name.scheme == "openai":
+        # A server cannot be held to a list of answers, so its replies are read as text.
+        style = style.model_copy(update={"answer": "text", "speech_tokens": None})
+    return sampling.model_copy(update=given.sampling), style
 
 
 def model_player(path: str, sampling: Sampling, style: Style) -> PlayerSpec:
     """The player for whole weights or an adapter, with these settings."""
     base, adapter = adapter_in(path) if is_adapter_folder(path) else (path, None)
-    spec = PlayerSpec(f"hf:{path}", "local", _absolute_if_local(base), "", adapter, sampling, style)
+    spec = PlayerSpec(PlayerName(path, "hf"), "local", _absolute_if_local(base), "", adapter, sampling, style)
     return replace(spec, tokenizer_folder=_own_tokenizer(Path(path).expanduser())) if adapter else spec
 
 
@@ -199,12 +177,13 @@ def _own_tokenizer(adapter_folder: Path) -> str | None:
     return str(folder.resolve()) if any((folder / name).is_file() for name in _TOKENIZER_FILES) else None
 
 
-def _own(text: str) -> PlayerSpec:
+def _own(name: PlayerName) -> PlayerSpec:
+    text = name.source
     try:
         check_player(user_code.load(text, afresh=True), text)
     except BadInput as error:
         raise BadInput(str(error) if ".py:" in text else f"{error}\n{_FORMS}") from None
-    return PlayerSpec(text, "own", user_code.located(text))
+    return PlayerSpec(name, "own", user_code.located(text))
 
 
 def check_controls(names: Sequence[str], key: str) -> None:
@@ -236,51 +215,7 @@ def _from_endpoint(text: str, sampling: Sampling, style: Style) -> PlayerSpec:
             "An endpoint's address is saved in traces, so it may hold no password, and no query but ?api-version=. "
             "Put the key in the variable that hosted.api_key_env names."
         )
-    # A server cannot be held to a list of answers, so its replies are read as text.
-    style = style.model_copy(update={"answer": "text", "speech_tokens": None})
-    return PlayerSpec(f"openai:{text}", "endpoint", match[1], match[2], sampling=sampling, style=style)
-
-
-def run_and_step(text: str) -> tuple[Path, int | None]:
-    match = re.fullmatch(r"(.+)@([0-9]{1,9}|champion)", text)
-    run_dir = Path(match[1] if match else text).expanduser()
-    if not (run_dir / "config.yaml").is_file():
-        raise BadInput(f"{run_dir} is not a run folder: it has no config.yaml.")
-    if match and match[2] == "champion":
-        try:
-            return run_dir, int(json.loads((run_dir / "summary.json").read_bytes())["champion"])
-        except (OSError, ValueError, LookupError, TypeError):
-            raise BadInput(f"{run_dir} has no champion. A run names one with evaluation.league_games.") from None
-    return run_dir, int(match[2]) if match else None
-
-
-def modifiers_of(player: str) -> list[str]:
-    """The wrappers in a player's text, the outermost first."""
-    _, player = _name_and_player(player)
-    return player.strip().removesuffix(without_modifiers(player)).split(":")[:-1]
-
-
-def without_modifiers(player: str) -> str:
-    """A player's text without its short name and its wrappers."""
-    _, player = _name_and_player(player)
-    return re.sub(rf"\A(?:(?:{'|'.join(MODIFIERS)}):)+", "", player.strip())
-
-
-def run_config(player: str) -> Config | None:
-    """The settings that a `run:` player was trained with, or those that an `hf:` player was exported with."""
-    scheme, _, rest = without_modifiers(player).partition(":")
-    if scheme == "hf" and (exported := Path(rest, EXPORTED_SETTINGS).expanduser()).is_file():
-        return parse_config(exported)
-    return parse_config(run_and_step(rest)[0] / "config.yaml") if scheme == "run" else None
-
-
-def stored_edition(player: str) -> int | None:
-    """The edition of the prompts that trained a run, an export or a checkpoint. None for any other player."""
-    if config := run_config(player):
-        return config.workflow_args.edition
-    scheme, _, rest = without_modifiers(player).partition(":")
-    folder = Path(rest).expanduser()
-    return read_progress(folder)["edition"] if scheme == "hf" and is_checkpoint(folder) else None
+    return PlayerSpec(PlayerName(text, "openai"), "endpoint", match[1], match[2], sampling=sampling, style=style)
 
 
 def _newest_whole(run_dir: Path, steps: Sequence[int]) -> int | None:
@@ -291,10 +226,9 @@ def _newest_whole(run_dir: Path, steps: Sequence[int]) -> int | None:
     return None
 
 
-def _from_run(text: str) -> PlayerSpec:
-    """A checkpoint, prompted and sampled as in its run. Step 0 is the model before training."""
+def _from_run(text: str, sampling: Sampling, style: Style) -> PlayerSpec:
+    """A run's checkpoint. Step 0 is the model before training."""
     run_dir, asked = run_and_step(text)
-    config = parse_config(run_dir / "config.yaml")
     steps = saved_steps(run_dir)
     step = _newest_whole(run_dir, steps) if asked is None else asked
     if step is None or step not in (0, *steps):
@@ -302,7 +236,5 @@ def _from_run(text: str) -> PlayerSpec:
     folder = step_folder(run_dir, step)
     adapter = read_adapter(folder) if step else None
     is_whole_model = step and not adapter
-    start = model_player(
-        str(folder) if is_whole_model else step_zero(run_dir), config.held_out_sampling, config.workflow_args.style
-    )
-    return replace(start, label=f"run:{run_dir}@{step}", adapter=adapter or start.adapter)
+    start = model_player(str(folder) if is_whole_model else step_zero(run_dir), sampling, style)
+    return replace(start, name=PlayerName(f"{run_dir}@{step}", "run"), adapter=adapter or start.adapter)

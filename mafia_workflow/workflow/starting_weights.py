@@ -50,6 +50,10 @@ def names_trained_weights(model_path: str) -> bool:
     return model_path.startswith("run:") or is_adapter_folder(model_path)
 
 
+def name_of_step_zero(model_path: str) -> str:
+    return "its starting weights" if names_trained_weights(model_path) else "the untrained model"
+
+
 def is_in_a_run(model: str) -> bool:
     folders = Path(model).resolve().parents if Path(model).is_dir() else ()
     return any((folder / "config.yaml").is_file() and (folder / "checkpoints").is_dir() for folder in folders)

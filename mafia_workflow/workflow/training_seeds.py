@@ -10,7 +10,7 @@ from mafia_workflow.config import parse_config
 from mafia_workflow.errors import BadInput
 from mafia_workflow.files import or_shipped, write_whole
 from mafia_workflow.seeds import read_rows
-from mafia_workflow.workflow.specs import run_and_step, without_modifiers
+from mafia_workflow.workflow.player_names import PlayerName, run_and_step
 from mafia_workflow.workflow.starting_weights import INITIAL_ADAPTER, INITIAL_MODEL, run_that_holds
 
 TRAINING_SEEDS = "training_seeds.json"
@@ -18,15 +18,14 @@ _VERSION = 1
 _MOST_SEEDS = 10**8
 
 
-def training_seeds(player: str) -> frozenset[int]:
+def training_seeds(player: PlayerName) -> frozenset[int]:
     """Those of a run, a checkpoint or an export, and of all that it continued from. Any other player has none."""
-    scheme, _, rest = without_modifiers(player).partition(":")
-    if scheme == "run":
-        return _of_run(run_and_step(rest)[0])
-    if scheme != "hf":
+    if player.scheme == "run":
+        return _of_run(run_and_step(player.source)[0])
+    if player.scheme != "hf":
         return frozenset()
-    run_dir = run_that_holds(Path(rest))
-    return _of_run(run_dir) if run_dir else _recorded(Path(rest).expanduser())
+    run_dir = run_that_holds(Path(player.source))
+    return _of_run(run_dir) if run_dir else _recorded(Path(player.source).expanduser())
 
 
 def write_training_seeds(folder: Path, seeds: Collection[int]) -> None:

@@ -7,11 +7,10 @@ from mafia_workflow.algorithms.groups import score_groups
 from mafia_workflow.algorithms.samples import step_samples
 from mafia_workflow.config.schema import Algorithm
 from mafia_workflow.rules import Side, preset
-from mafia_workflow.workflow.episode import Match
 from mafia_workflow.workflow.rewards.judges import Rubric
 from mafia_workflow.workflow.traces.sequences import Target, TokenSequence
 from mafia_workflow.workflow.traces.trajectory import Trajectory
-from tests.support import control, episodes
+from tests.support import between, control, episodes
 
 UNIT = 0.5 / 0.5**0.5
 
@@ -21,7 +20,7 @@ def game(reward, turns=1, rejected=(), mafia=None):
         return TokenSequence("Bob", side, [1, 2], [Target(1, -1.0, None, turn, turn in rejected)])
 
     rewards = {Side.TOWN: reward} | ({} if mafia is None else {Side.MAFIA: mafia})
-    (episode,) = episodes([Match.between(preset(), 0, control("random"), control("random"))])
+    (episode,) = episodes([between(preset(), 0, control("random"), control("random"))])
     sequences = tuple(sample(side, turn) for side in rewards for turn in range(turns))
     return replace(Trajectory.of(episode), outcome_rewards=rewards, sequences=sequences)
 

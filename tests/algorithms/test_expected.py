@@ -11,6 +11,7 @@ from mafia_workflow.players.player import Call
 from mafia_workflow.rules import Action, Ask, Game, Kind, Role, Ruling, Side, Verb, chance, preset
 from mafia_workflow.rules.settings import NAMES
 from mafia_workflow.workflow.episode import Decision, Episode, Match, Stop
+from mafia_workflow.workflow.lineup import Lineup
 from mafia_workflow.workflow.traces.trajectory import Trajectory
 from tests.support import control
 from tests.training.in_process import Run
@@ -47,7 +48,7 @@ def every_game(rules, votes):
     """Each game with its chance, and the draws of each of its decisions."""
     deal = dict(zip(NAMES, rules.cast, strict=False))
     town = frozenset({Role.DETECTIVE, Role.VILLAGER})
-    match = Match(rules, 0, dict.fromkeys(rules.roles, control("random")), trainable=town, context={"phase": "train"})
+    match = Match(rules, 0, Lineup(dict.fromkeys(rules.roles, control("random")), town), context={"phase": "train"})
 
     def grow(game, decisions, draws, so_far):
         if game.is_terminal:

@@ -26,6 +26,7 @@ from mafia_workflow.engines.chat import Completion
 from mafia_workflow.engines.interface import Tokens
 from mafia_workflow.rules import Role, Side, chance, preset
 from mafia_workflow.workflow.episode import Match
+from mafia_workflow.workflow.lineup import Lineup
 from mafia_workflow.workflow.rewards.judges import Rubric
 from mafia_workflow.workflow.traces.sequences import token_sequences
 from mafia_workflow.workflow.traces.trajectory import Trajectory
@@ -58,7 +59,7 @@ def played(trainable=(Role.DETECTIVE, Role.VILLAGER), mistakes=0.0):
     return [
         episodes(
             [
-                Match(rules, g, players, (n,), frozenset(trainable), context={"group": g, "rollout": n})
+                Match(rules, g, Lineup(players, frozenset(trainable)), (n,), context={"group": g, "rollout": n})
                 for n in range(6)
             ],
             {spec: backend},

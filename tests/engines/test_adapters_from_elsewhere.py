@@ -8,7 +8,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 from mafia_workflow import BadInput, play
 from mafia_workflow.config.schema import Sampling, Style
 from mafia_workflow.exports.model_export import export_model
-from mafia_workflow.workflow.specs import parse_player
+from tests.support import parse_player
 
 SMALL = ["rules.speech=claims", "rules.discussion_rounds=0", "rules.max_days=1", "workflow_args.prompt=compact"]
 SMALL += ["workflow_args.answer=choice", "local.cache_mb=32"]

@@ -14,8 +14,7 @@ from mafia_workflow.config.schema import Sampling, Style
 from mafia_workflow.engines import pretrained
 from mafia_workflow.training.plan import Plan
 from mafia_workflow.training.records.run_folder import RunFolder
-from mafia_workflow.workflow.specs import parse_player
-from tests.support import tiny_config
+from tests.support import parse_player, tiny_config
 
 
 def player(text):
@@ -113,7 +112,7 @@ def test_a_hub_model_is_loaded_at_the_revision_that_was_trained_on(tiny, run_on,
     settings = json.loads((tmp_path / "export/adapter_config.json").read_text())
     assert (settings["base_model_name_or_path"], settings["revision"]) == ("someone/tiny", "a" * 40)
     assert "base_model: someone/tiny" in (tmp_path / "export/README.md").read_text()
-    specs = player(f"run:{run}"), player(f"hf:{tmp_path}/export"), Plan.of(config).matchmaker.policy
+    specs = player(f"run:{run}"), player(f"hf:{tmp_path}/export"), Plan.of(config).players.policy
     assert {spec.model for spec in specs} == {str(first)}
     shutil.rmtree(first)
     with pytest.raises(BadInput, match=f"Revision {'a' * 40}"):

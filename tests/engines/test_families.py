@@ -154,6 +154,6 @@ def test_a_sampler_that_ignores_an_adapter_or_a_part_of_it_is_refused(tiny, igno
         engine.load_adapter(adapter.name, Adapter(adapter.config, safetensors.torch.save(weights)))
         return generate_all(engine, requests)
 
-    check_sampler_follows(lab.state.adapter, lab.plan.matchmaker.policy, honest, lab.learner.gap)
+    check_sampler_follows(lab.state.adapter, lab.plan.players.policy, honest, lab.learner.gap)
     with pytest.raises(RunFailed, match="does not follow the adapter"):
-        check_sampler_follows(lab.state.adapter, lab.plan.matchmaker.policy, ignoring, lab.learner.gap)
+        check_sampler_follows(lab.state.adapter, lab.plan.players.policy, ignoring, lab.learner.gap)

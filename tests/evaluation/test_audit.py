@@ -9,9 +9,8 @@ from mafia_workflow.evaluation.audit import audit
 from mafia_workflow.players.prompting.prompts import prompter_for
 from mafia_workflow.rules import Action, Game, Side, Verb, chance, preset
 from mafia_workflow.rules.settings import NAMES
-from mafia_workflow.workflow.episode import Match
 from mafia_workflow.workflow.roster import Roster
-from tests.support import VARIANTS, FakeChatModel, any_action, episodes, fake_player, options_in
+from tests.support import VARIANTS, FakeChatModel, any_action, between, episodes, fake_player, options_in
 
 
 def audited(pick, **style):
@@ -83,7 +82,7 @@ def test_a_seat_that_reads_labels_acts_and_speaks_of_real_players(prompt):
         return "Answer: I doubt p2." if speaks else re.findall(r"P\d", query.messages[-1]["content"])[-1]
 
     spec = fake_player(prompt=prompt, labels="relative")
-    (episode,) = episodes([Match.between(preset(overpower=False), 0, spec, spec)], {spec: FakeChatModel(reply)})
+    (episode,) = episodes([between(preset(overpower=False), 0, spec, spec)], {spec: FakeChatModel(reply)})
     assert {decision.ruling for decision in episode.decisions} == {"accepted"}
     spoken = {d.action.text for d in episode.decisions if d.action.verb is Verb.SPEAK}
     assert spoken and spoken <= {f"I doubt {name}." for name in NAMES}

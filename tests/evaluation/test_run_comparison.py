@@ -3,8 +3,10 @@
 import csv
 import json
 import shutil
+from types import SimpleNamespace
 
 import pytest
+import yaml
 from scipy.stats import t, ttest_ind
 
 from mafia_workflow.evaluation.measures.statistics import (
@@ -12,6 +14,7 @@ from mafia_workflow.evaluation.measures.statistics import (
     replicated_difference,
     replicates_interval,
 )
+from tests.training.in_process import ONE_STEP, Run
 
 
 def test_compare_pairs_the_games_and_takes_runs_that_differ_in_seed_for_replicates(runs, report, mafia, tmp_path):
@@ -92,3 +95,49 @@ def test_a_difference_of_replicates_is_established_only_over_both_games_and_seed
     assert spread.p_value == pytest.approx(ttest_ind([50, 51, 52], [45, 71, 97]).pvalue) and spread.low < 0
     # Five games of five are no more established by replicates that agree than by one run each.
     assert not replicated_difference(arm(0, 0, games=5), arm(5, 5, games=5)).established
+
+
+def with_settings(run, folder, **sections):
+    """A copy of a finished run, as if it had been trained with another seed and these settings."""
+    shutil.copytree(run.path, folder)
+    settings = yaml.safe_load((folder / "config.yaml").read_text())
+    for section, changes in sections.items():
+        settings[section] |= changes
+    (folder / "config.yaml").write_text(yaml.safe_dump(settings | {"seed": len(list(folder.parent.iterdir()))}))
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("opponent", "sections", "setting", "unlike"),
+    [
+        (None, {"model": {"temperature": 2}}, "model.temperature", "auxiliary_model.temperature"),
+        ("random", {"model": {"temperature": 2}}, "model.temperature", None),
+        (None, {"workflow_args": {"labels": "relative"}}, "workflow_args.labels", "workflow_args.labels"),
+        ("openai:m@http://127.0.0.1:9", {"hosted": {"extra_body": {"a": 1}}}, "hosted.extra_body", "hosted.extra_body"),
+        ("random", {"local": {"engine": "vllm"}}, "local.engine", None),
+    ],
+)
+def test_runs_that_could_differ_are_no_replicates(runs, tmp_path, report, opponent, sections, setting, unlike):
+    settings = yaml.safe_load((runs["a"].path / "config.yaml").read_text())
+    settings["auxiliary_model"] = {"path": opponent}
+    first = with_settings(runs["a"], tmp_path / "first")
+    (first / "config.yaml").write_text(yaml.safe_dump(settings))
+    with_settings(SimpleNamespace(path=first), tmp_path / "second", **sections)
+    found = report("compare", tmp_path)
+    assert len(found["arms"]) == 2 and setting in found["settings"]
+    assert found["pairs"][0]["unlike"] == ([unlike] if unlike else [])
+
+
+def test_runs_in_other_precisions_are_no_replicates(runs, tiny, tmp_path, report):
+    half = Run(
+        tiny(), tmp_path / "half", *ONE_STEP, "evaluation.temperature=0", "seed=1", "local.dtype=bfloat16"
+    ).train()
+    assert report("compare", runs["a"].path, half.path)["settings"] == {"local.dtype": ["float32", "bfloat16"]}
+
+
+def test_self_play_has_no_figure_of_both_sides_together(tiny, tmp_path):
+    run = Run(tiny(), tmp_path / "run", *ONE_STEP, "workflow_args.trainable_target=both").train()
+    (line,) = run.metrics
+    assert line["win_rate"] is line["reward"] is run.summary["after"] is None and "eval_win_rate" not in line
+    assert {"side_win_rate/town", "side_win_rate/mafia", "eval_win_rate/town", "eval_win_rate/mafia"} <= line.keys()
+    assert {(each["side"], each["games"]) for each in run.summary["evaluations"]} == {("town", 8), ("mafia", 8)}

@@ -5,12 +5,13 @@ from types import SimpleNamespace
 import pytest
 
 from mafia_workflow import evaluate, read_traces
-from mafia_workflow.evaluation import lineup, progress
+from mafia_workflow.evaluation import arguments, progress
 from mafia_workflow.evaluation.games import Games
 from mafia_workflow.evaluation.store import Store
 from mafia_workflow.rules import Side
+from mafia_workflow.workflow.player_names import PlayerName
 from tests.servers import fake_endpoint
-from tests.support import control, options_in
+from tests.support import between, control, options_in
 
 
 @pytest.mark.parametrize(
@@ -24,15 +25,15 @@ def test_stored_games_are_keyed_on_what_the_settings_came_to(report, saved_run, 
 
 
 def test_an_interrupted_evaluation_keeps_each_finished_game_and_two_store_it_once(saved_run, tmp_path):
-    config = lineup.game_settings(None, ["local.cache_mb=32"], [f"run:{saved_run}"])
-    (town,) = lineup.specs([f"run:{saved_run}"], config, Side.TOWN)
+    config = arguments.game_settings(None, ["local.cache_mb=32"], [PlayerName(str(saved_run), "run")])
+    (town,) = arguments.specs([PlayerName(str(saved_run), "run")], config, Side.TOWN)
 
     def stop_at_the_third(_):
         if games.played == 3:
             raise RuntimeError
 
     with Games(config, tmp_path, stop_at_the_third) as games, pytest.raises(RuntimeError):
-        list(games.between(town, control("random"), range(40)))
+        list(games.of(between(config.game_rules, 0, town, control("random")).lineup, range(40)))
     (path,) = tmp_path.glob("*.jsonl")
     traces = list(read_traces(path))
     assert 3 <= len(traces) < 40

@@ -17,10 +17,10 @@ from mafia_workflow.config.schema import Local, Sampling, Style
 from mafia_workflow.engines import pretrained
 from mafia_workflow.engines.chat import Query
 from mafia_workflow.exports.model_export import add_transformers_4_names, export_model, write_chat_template
-from mafia_workflow.workflow.specs import parse_player
+from mafia_workflow.workflow.player_names import PlayerName
 from mafia_workflow.workflow.traces.trace import read_traces
 from mafia_workflow.workflow.training_seeds import training_seeds
-from tests.support import run_python
+from tests.support import parse_player, run_python
 from tests.tiny import THINKING, build
 from tests.training.in_process import Run
 
@@ -149,7 +149,10 @@ def test_a_continued_runs_export_needs_no_run_folder_and_tells_all_its_training(
     assert f"`{Path(tiny()).name}`, after this training" in opening
     assert "listening loss" not in earlier and "The script `" in earlier
     assert "listening loss" in later and "The script `" not in later
-    assert training_seeds(f"mine=deaf:hf:{tmp_path}/out") == {777777, *(d.seed for d in runs["a"].plan.train_deals)}
+    assert training_seeds(PlayerName.parse(f"mine=deaf:hf:{tmp_path}/out")) == {
+        777777,
+        *(d.seed for d in runs["a"].plan.train_deals),
+    }
 
 
 def test_a_card_shows_a_gain_only_with_the_probes_of_that_checkpoint(mafia, runs, tmp_path):
@@ -233,7 +236,7 @@ def test_an_export_has_a_card_and_plays_as_its_run_did(runs, mafia, tmp_path, fl
     assert mafia("export", "model", run.path, "--out", tmp_path / "out", *flags)[0] == 0
     card = (tmp_path / "out/README.md").read_text()
     assert (
-        f"| This model | 8 | {run.summary['after']:.1%} |" in card
+        f"| This model as Town | 8 | {run.summary['after']:.1%} |" in card
         and "after day 2" in card
         and "answer: choice" in card
     )

@@ -8,14 +8,13 @@ from mafia_workflow.engines.chat import Completion, TooLong
 from mafia_workflow.errors import BadInput
 from mafia_workflow.players.agent import AgentPlayer
 from mafia_workflow.rules import Game, Ruling, preset
-from mafia_workflow.workflow.episode import Match
 from mafia_workflow.workflow.traces.trace import conversations, trace_of
-from tests.support import VARIANTS, FakeChatModel, do, episodes, fake_player, first_option, seated, skip
+from tests.support import VARIANTS, FakeChatModel, between, do, episodes, fake_player, first_option, seated, skip
 
 
 def played(reply, rules=VARIANTS["mafia6"], **style):
     spec, backend = fake_player(**style), FakeChatModel(reply)
-    (episode,) = episodes([Match.between(rules, 1, spec, spec)], {spec: backend})
+    (episode,) = episodes([between(rules, 1, spec, spec)], {spec: backend})
     return episode, backend.queries
 
 

@@ -6,10 +6,18 @@ from mafia_workflow.config.schema import Sampling, Style
 from mafia_workflow.errors import BadInput
 from mafia_workflow.players.disguises import as_investigator, as_villager
 from mafia_workflow.rules import Ask, Game, Kind, Outcome, Role, Side, preset
-from mafia_workflow.workflow.episode import Match
-from mafia_workflow.workflow.specs import parse_player
 from mafia_workflow.workflow.traces.trace import conversations, trace_of
-from tests.support import VARIANTS, FakeChatModel, any_action, control, episodes, fake_player, first_option
+from tests.support import (
+    VARIANTS,
+    FakeChatModel,
+    any_action,
+    between,
+    control,
+    episodes,
+    fake_player,
+    first_option,
+    parse_player,
+)
 
 
 def mornings(rules, seeds=range(6)):
@@ -60,7 +68,7 @@ def test_an_impostor_keeps_to_one_story_that_frames_a_town_player(variant):
 
 def test_a_mimics_chat_by_day_has_no_word_of_its_nights_and_its_trace_has_the_true_prompts():
     spec, model = fake_player(), FakeChatModel(first_option)
-    match = Match.between(preset(discussion_rounds=1, overpower=False), 0, control("random"), spec.under("mimic"))
+    match = between(preset(discussion_rounds=1, overpower=False), 0, control("random"), spec.under("mimic"))
     played = episodes([replace(match, seed=seed) for seed in range(4)], {spec: model})
     calls = [call for episode in played for call in conversations(trace_of(episode))]
     assert sorted(map(str, (prompt for _, prompt in calls))) == sorted(str(query.messages) for query in model.queries)
@@ -70,7 +78,7 @@ def test_a_mimics_chat_by_day_has_no_word_of_its_nights_and_its_trace_has_the_tr
 
 
 def test_a_disguise_takes_a_town_control_and_plays_only_mafia():
-    assert parse_player("impostor:trusting", Sampling(), Style(), Side.MAFIA).modifiers == ("impostor",)
+    assert parse_player("impostor:trusting", Sampling(), Style(), Side.MAFIA).name.wrappers == ("impostor",)
     with pytest.raises(BadInput, match="does not play town"):
         parse_player("mimic:random", Sampling(), Style(), Side.TOWN)
 
@@ -78,9 +86,7 @@ def test_a_disguise_takes_a_town_control_and_plays_only_mafia():
 @pytest.mark.parametrize("speech", ["free", "claims"])
 def test_trusting_always_finds_a_mimic_and_an_impostor_fools_it_one_time_in_four(speech):
     def won(mafia):
-        matches = [
-            Match.between(preset("mini", speech=speech), n, control("trusting"), control(mafia)) for n in range(300)
-        ]
+        matches = [between(preset("mini", speech=speech), n, control("trusting"), control(mafia)) for n in range(300)]
         return sum(episode.game.outcome is Outcome.TOWN for episode in episodes(matches)) / 300
 
     assert won("mimic:trusting") == 1

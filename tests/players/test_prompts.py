@@ -10,8 +10,7 @@ from mafia_workflow.players.prompting.phrasebook import built_in, fields_of
 from mafia_workflow.players.prompting.prompts import prompter_for
 from mafia_workflow.rules import Verb, chance, preset
 from mafia_workflow.rules.settings import NAMES
-from mafia_workflow.workflow.episode import Match
-from tests.support import VARIANTS, FakeChatModel, any_action, episodes, fake_player, seated
+from tests.support import VARIANTS, FakeChatModel, any_action, between, episodes, fake_player, seated
 
 TELLTALES = {
     "scheduled": "speaks in turn",
@@ -59,7 +58,7 @@ def test_a_chinese_game_has_no_english_but_names_even_in_its_warnings(variant, p
         "不投Bob",
     ]
     spec, backend = fake_player(language="zh", prompt=prompt), FakeChatModel(lambda q: chance.pick(replies, q.seed))
-    (episode,) = episodes([Match.between(VARIANTS[variant], 0, spec, spec)], {spec: backend})
+    (episode,) = episodes([between(VARIANTS[variant], 0, spec, spec)], {spec: backend})
     text = " ".join(message["content"] for query in backend.queries for message in query.messages)
     assert set(re.findall("[A-Za-z]+", text)) <= {*NAMES, "X"}
     assert {decision.ruling for decision in episode.decisions} == {"accepted", "warned", "forfeited"}

@@ -21,9 +21,9 @@ class InProcess:
 
     deaths = 0
 
-    def __init__(self, matchmaker, before_step):
-        self.worker, self.before_step = Worker(matchmaker), before_step
-        self._count = 2 if matchmaker.config.local.overlap else 1
+    def __init__(self, players, before_step):
+        self.worker, self.before_step = Worker(players), before_step
+        self._count = 2 if players.config.local.overlap else 1
 
     def __len__(self):
         return self._count
@@ -47,7 +47,7 @@ class InProcess:
 
 
 def open_in_process(plan, checkpoint):
-    workers = InProcess(plan.matchmaker, lambda step: None)
+    workers = InProcess(plan.players, lambda step: None)
     return nullcontext(LocalBackbone(workers, plan.config.local.overlap, checkpoint))
 
 
@@ -57,7 +57,7 @@ class Run:
 
     def train(self, before_step=lambda step: None):
         def open_backbone(plan, checkpoint):
-            workers = InProcess(plan.matchmaker, before_step)
+            workers = InProcess(plan.players, before_step)
             self._workers = workers
             return nullcontext(LocalBackbone(workers, plan.config.local.overlap, checkpoint))
 
@@ -70,7 +70,7 @@ class Run:
 
     def replace_worker(self):
         """As Ray does after a worker's death."""
-        self._workers.worker = Worker(self.plan.matchmaker)
+        self._workers.worker = Worker(self.plan.players)
 
     @property
     def metrics(self):

@@ -28,7 +28,7 @@ class Lab:
     def __init__(self, model, *settings, nudge=True):
         small = ["algorithm.group_size=3", "algorithm.batch_size=1", "model.temperature=0.8"]
         self.plan = Plan.of(tiny_config(model, *small, *settings))
-        self.worker = Worker(self.plan.matchmaker)
+        self.worker = Worker(self.plan.players)
         self.learner = self.worker.learner
         torch.manual_seed(1)
         for weight in self.learner.weights if nudge else ():

@@ -11,7 +11,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 from mafia_workflow import BadInput, RunFailed, conversations, preset, read_traces
 from mafia_workflow.algorithms.groups import score_groups
 from mafia_workflow.config.schema import Algorithm, Style
-from mafia_workflow.evaluation.measures.belief_accuracy import BeliefAccuracy
+from mafia_workflow.evaluation.measures import belief_accuracy
 from mafia_workflow.players.listener import Listener
 from mafia_workflow.rules import Game, Side
 from mafia_workflow.workflow.rewards.judges import Rubric
@@ -137,9 +137,10 @@ def test_belief_accuracy_is_of_the_top_suspect_just_before_each_days_first_ballo
     seats = [{"name": name, "role": role} for name, role in {"A": "mafia", "B": "villager", "C": "possessed"}.items()]
     events = [{"kind": kind, "day": 1} for kind in ("day", "ballots", "runoff", "ballots")]
     beliefs = [(1, {"A": 0.6, "C": 0.4}), (1, {"A": 0.5, "C": 0.5}), (0, {"A": 0, "C": 1}), (3, {"A": 0, "C": 1})]
-    accuracy = BeliefAccuracy()
-    accuracy.add({"seats": seats, "events": events, "beliefs": [{"at": at, "suspects": each} for at, each in beliefs]})
-    assert accuracy.metrics() == [{"day": 1, "beliefs": 2, "accuracy": 0.75, "on_mafia": 0.55, "chance": 0.5}]
+    trace = {"seats": seats, "events": events, "beliefs": [{"at": at, "suspects": each} for at, each in beliefs]}
+    assert belief_accuracy.figures([belief_accuracy.counts(trace, Side.TOWN)]) == [
+        {"day": 1, "beliefs": 2, "accuracy": 0.75, "on_mafia": 0.55, "chance": 0.5}
+    ]
 
 
 @pytest.fixture(scope="module")

@@ -35,7 +35,7 @@ def test_a_run_continues_from_those_weights_and_needs_them_no_longer(saved_run, 
     path = {"export": source / "export", "checkpoint": source / "checkpoints/step-000001", "run": f"run:{source}@1"}
     settings = [*EVERY_SEAT, *SHORT, f"lora.rank={rank}", "lora.alpha=3", "algorithm.kl_coefficient=0.1"]
     run = Run(path[form], tmp_path / "run", *settings, "warm_start=null", "algorithm.learning_rate=1e-9").train()
-    policy, auxiliary = run.plan.matchmaker.policy, run.plan.matchmaker.auxiliary
+    policy, auxiliary = run.plan.players.policy, run.plan.players.auxiliary
     assert (auxiliary.model, auxiliary.adapter) == (policy.model, policy.adapter)
     assert [path.name for path in run.path.glob("initial_*")] == [kept_as]
     shutil.rmtree(source)

@@ -5,6 +5,7 @@ import pytest
 from mafia_workflow import BadInput, load_config
 from mafia_workflow.config import dump_config
 from mafia_workflow.exports.lineage import lineage_of
+from mafia_workflow.workflow.player_names import PlayerName
 from tests.training.in_process import Run
 
 SILENT_VILLAGERS = "workflow_args.decisions={villager: [vote]}"
@@ -26,7 +27,7 @@ def test_a_role_that_is_not_listed_makes_all_its_own_decisions(tiny, tmp_path):
         *(("mafia", ask) for ask in ("kill", "vote")),
         ("villager", "vote"),
     }
-    (stage,) = lineage_of(f"run:{run.path}@1").stages
+    (stage,) = lineage_of(PlayerName(f"{run.path}@1", "run")).stages
     assert "As Villager, the model made only these decisions: vote. The script `random` made the others." in stage
 
 

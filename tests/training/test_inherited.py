@@ -9,7 +9,7 @@ from mafia_workflow.backbones.local.start import keeping_float32
 from mafia_workflow.checkpoint_format import read_progress, step_folder
 from mafia_workflow.errors import BadInput
 from mafia_workflow.training.plan import Plan
-from mafia_workflow.workflow.specs import stored_edition
+from mafia_workflow.workflow.player_names import PlayerName
 from tests.support import tiny_config
 from tests.training.in_process import Run
 
@@ -40,7 +40,7 @@ def test_it_resumes_with_its_prompts_and_its_kl_reference_from_a_file_that_names
     run.path, run.plan = stored, Plan.of(load_config(file))
     assert [line["step"] for line in run.train().metrics] == [1, 2, 3]
     assert all("Only that line" in prompt for game in run.games for prompt in prompts(game))
-    assert stored_edition("run:run") == stored_edition("hf:run/checkpoints/step-000003") == 1
+    assert {PlayerName.parse(name).stored_edition() for name in ("run:run", "hf:run/checkpoints/step-000003")} == {1}
     assert run.plan.config.algorithm.kl_reference == "base"
     assert "corrects the loss that this run began with: length_normalisation" in caplog.text
 
@@ -61,13 +61,13 @@ def test_it_is_not_resumed_in_another_edition(stored, mafia):
 )
 def test_a_new_run_is_in_the_second_edition_unless_its_weights_learnt_the_first(stored, settings, edition):
     plan = Plan.of(load_config("mine.yaml", ["run_dir=new", *settings]))
-    assert plan.matchmaker.policy.style.edition == edition
+    assert plan.players.policy.style.edition == edition
 
 
 @pytest.mark.slow
 def test_a_run_that_was_in_float32_stays_so(stored, tiny, tmp_path):
     plan = Plan.of(load_config("mine.yaml", ["local.deterministic=false"]))
-    assert keeping_float32(plan, step_folder(stored, 2)).matchmaker.config.local.dtype == "float32"
+    assert keeping_float32(plan, step_folder(stored, 2)).players.config.local.dtype == "float32"
     assert keeping_float32(plan, None).config.local.dtype == "auto"
     Run(tiny(), tmp_path / "half", "local.dtype=bfloat16", "algorithm.total_steps=1").train()
     assert read_progress(step_folder(tmp_path / "half", 1))["dtype"] == "bfloat16"
@@ -76,7 +76,7 @@ def test_a_run_that_was_in_float32_stays_so(stored, tiny, tmp_path):
 
 def test_top_p_and_top_k_are_for_all_but_the_policy_in_training(tiny):
     plan = Plan.of(tiny_config(tiny(), "model.top_p=0.9", "model.top_k=20", "auxiliary_model.top_k=5"))
-    players = plan.matchmaker.policy, plan.matchmaker.held_out_policy, plan.matchmaker.auxiliary, plan.checkpoint(0)
+    players = plan.players.policy, plan.players.held_out_policy, plan.players.auxiliary, plan.checkpoint(0)
     cuts = [(spec.sampling.top_p, spec.sampling.top_k) for spec in players]
     assert cuts == [(None, None), (0.9, 20), (0.9, 5), (0.9, 20)]
     with pytest.raises(BadInput, match=r"model\.top_p"):
@@ -85,7 +85,7 @@ def test_top_p_and_top_k_are_for_all_but_the_policy_in_training(tiny):
 
 def frozen_samplings(model, *settings):
     own = [f"model.path={model}", "model.temperature=0.7", "model.max_reply_tokens=99", "model.thinking=false"]
-    matchmaker = Plan.of(load_config(None, [*own, "model.context_tokens=4000", *settings])).matchmaker
+    players = Plan.of(load_config(None, [*own, "model.context_tokens=4000", *settings])).players
     return {
         (
             spec.sampling.temperature,
@@ -93,7 +93,7 @@ def frozen_samplings(model, *settings):
             spec.sampling.context_tokens,
             spec.sampling.thinking,
         )
-        for spec in matchmaker.frozen
+        for spec in players.frozen
     }
 
 

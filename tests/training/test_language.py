@@ -50,7 +50,7 @@ def test_a_student_copies_a_models_reasoning_and_none_of_its_illegal_replies(tin
         )
         return "Answer: Zed" if is_a_first_vote else f"Reasoning: a hunch.\nAnswer: {first_option(query)}"
 
-    lab.worker.roster.models.provide(lab.plan.matchmaker.teacher, FakeChatModel(reply))
+    lab.worker.roster.models.provide(lab.plan.players.teacher, FakeChatModel(reply))
     (episode,) = lab.episodes()
     town = [each for each in episode.decisions if episode.is_trainable(each.player)]
     assert {(each.ruling, each.call is None) for each in town if each.ask == "vote"} == {
@@ -174,7 +174,7 @@ def test_a_text_ballot_is_labelled_after_its_own_reasoning_over_the_whole_vocabu
         "auxiliary_model.path=random",
         "workflow_args.decisions=vote",
     )
-    model = lab.worker.roster.models.of(lab.plan.matchmaker.policy)
+    model = lab.worker.roster.models.of(lab.plan.players.policy)
 
     class Scripted:
         async def generate(self, request):
@@ -182,7 +182,7 @@ def test_a_text_ballot_is_labelled_after_its_own_reasoning_over_the_whole_vocabu
             return Tokens(request.prompt, reply, [-1.0] * len(reply))
 
     lab.worker.roster.models.provide(
-        lab.plan.matchmaker.policy, TemplatedModel(Scripted(), model.template, model.sampling)
+        lab.plan.players.policy, TemplatedModel(Scripted(), model.template, model.sampling)
     )
     (game,) = play_matches(lab.plan.groups(1)[0][:1], lab.worker.roster, Trajectory.of)
     (mafia,) = (seat.name for seat in game.seats if seat.role == "mafia")

@@ -3,8 +3,8 @@
 import pytest
 
 from mafia_workflow import conversations, load_config, play, read_traces, replay_trace
-from mafia_workflow.cli.train import summary_lines
 from mafia_workflow.training.plan import Plan
+from mafia_workflow.workflow.player_names import PlayerName
 from tests.training.in_process import Run
 
 RELEASE = "f1cfa88"
@@ -20,13 +20,13 @@ def test_it_plays_by_the_rules_and_prompts_that_trained_it(stored, player):
 
 
 @pytest.mark.parametrize("file", ["mine.yaml", "run/config.yaml"])
-def test_it_trains_further_and_says_that_it_was_not_probed(stored, tiny, file):
+def test_it_trains_further_and_is_probed(stored, tiny, file):
     run = Run(tiny(), stored.parent / "unused")
     run.path, run.plan = stored, Plan.of(load_config(file, ["algorithm.total_steps=3"]))
     assert [line["step"] for line in run.train().metrics] == [1, 2, 3]
     assert all(game["rules"]["reveal_roles"] for game in run.games)
-    assert run.plan.matchmaker.mixes == ({"auxiliary": 0.5, "random": 0.5},)
-    assert "It was not probed" in list(summary_lines(run.summary, stored))[-1]
+    assert run.plan.players.mixes == ({PlayerName("auxiliary"): 0.5, PlayerName("random"): 0.5},)
+    assert run.summary["probes"]["worst"][0]["before"] is not None, "Its step 0 can still be probed."
 
 
 def test_it_is_exported_and_probed(stored, mafia, report):

@@ -6,10 +6,11 @@ from dataclasses import replace
 import pytest
 
 from mafia_workflow.errors import BadInput, RunFailed
-from mafia_workflow.training.opponents.curriculum import Curriculum, StepResult
+from mafia_workflow.training.curriculum import Curriculum, StepResult
 from mafia_workflow.training.plan import Plan
 from mafia_workflow.training.records.exploration import ExplorationWatch
 from mafia_workflow.training.schedules import hyperparameters_at
+from mafia_workflow.workflow.player_names import PlayerName
 from mafia_workflow.workflow.rewards.judges import vote_accuracy
 from mafia_workflow.workflow.traces.trace import conversations, roles_of
 from tests.support import control
@@ -98,7 +99,7 @@ def test_a_warm_start_plays_the_controls_moves_and_lowers_their_loss(run, style)
 
 def test_a_group_meets_one_opponent_drawn_by_weight(run):
     plan = run("opponents.mix={random: 3, bluff: 1, assassin: 0}", "algorithm.batch_size=400").plan
-    drawn = [{match.players["mafia"].label for match in group} for group in plan.groups(1)]
+    drawn = [{match.lineup.players["mafia"].label for match in group} for group in plan.groups(1)]
     assert {len(labels) for labels in drawn} == {1}
     counts = Counter(labels.pop() for labels in drawn)
     assert set(counts) == {"random", "bluff"} and 75 < counts["bluff"] < 125
@@ -146,7 +147,7 @@ def test_self_play_meets_its_past_keeps_few_adapters_loaded_and_its_champion_pla
 @pytest.mark.parametrize("strongest", [0, 1])
 def test_the_champion_is_the_strongest_checkpoint_and_not_the_last(run, monkeypatch, strongest):
     def checkpoint(plan, step):
-        return replace(control("coordinated" if step == strongest else "random"), label=f"step {step}")
+        return replace(control("coordinated" if step == strongest else "random"), name=PlayerName(f"step {step}"))
 
     monkeypatch.setattr(Plan, "checkpoint", checkpoint)
     done = run("algorithm.save_interval_steps=1", "evaluation.league_games=100").train()

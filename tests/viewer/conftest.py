@@ -10,9 +10,8 @@ from playwright.sync_api import expect, sync_playwright
 from mafia_workflow.cli.view import live_games
 from mafia_workflow.viewer.library import Library
 from mafia_workflow.viewer.server import Viewer
-from mafia_workflow.workflow.episode import Match
 from mafia_workflow.workflow.traces.trace import append_traces, trace_of
-from tests.support import control, episodes
+from tests.support import between, control, episodes
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--no-pings"]
 QUIET += ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
@@ -77,7 +76,7 @@ def record(tmp_path, aside):
 
     def play(rules, town="reveal", mafia="bluff", seeds=range(3), backends=(), name="games.jsonl"):
         players = [control(player) if isinstance(player, str) else player for player in (town, mafia)]
-        traces = list(map(trace_of, aside(episodes, [Match.between(rules, s, *players) for s in seeds], backends)))
+        traces = list(map(trace_of, aside(episodes, [between(rules, s, *players) for s in seeds], backends)))
         append_traces(tmp_path / name, traces)
         return tmp_path / name, traces
 

@@ -7,8 +7,7 @@ import pytest
 
 from mafia_workflow.rules import Game, Side, chance, preset
 from mafia_workflow.viewer import pacing
-from mafia_workflow.workflow.episode import Match
-from tests.support import VARIANTS, control, fake_player
+from tests.support import VARIANTS, between, control, fake_player
 
 TABLES = VARIANTS | {"talk": preset("werewolf9", mafia_talk_rounds=2, last_words=True)}
 
@@ -43,7 +42,7 @@ def test_frames_come_at_the_same_times_whether_or_not_the_model_takes_its_time(m
     models = {name for name, role in game.roles.items() if role.side is model_side}
     waited = 0
     for person in game.alive:
-        match = replace(Match.between(TABLES[table], 0, *players), person=person)
+        match = replace(between(TABLES[table], 0, *players), person=person)
         slow, instant = (frames_shown(match, seats.__contains__, clock) for seats in (models, set()))
         assert slow == instant
         waited += slow[-1][0]
@@ -55,7 +54,7 @@ def test_the_wait_does_not_show_whether_the_detective_is_still_awake_at_night(mo
     monkeypatch.setattr(pacing, "time", SimpleNamespace(monotonic=lambda: clock.now))
     dawns = []
     for rules in (preset(), preset(detective=False)):
-        match = Match.between(rules, 0, fake_player(), fake_player())
+        match = between(rules, 0, fake_player(), fake_player())
         villager = next(name for name, role in match.new_game().roles.items() if role == "villager")
         dawns.append(frames_shown(replace(match, person=villager), lambda _: False, clock)[1][0])
     assert dawns == [1.5, 1.5]
@@ -64,5 +63,5 @@ def test_the_wait_does_not_show_whether_the_detective_is_still_awake_at_night(mo
 @pytest.mark.parametrize("side", [Side.TOWN, None])
 def test_a_person_is_never_dealt_the_seat_that_is_out_before_the_first_move(side):
     for seed in range(30):
-        match = Match.between(preset("mini"), seed, control("random"), control("random")).with_person(side)
+        match = between(preset("mini"), seed, control("random"), control("random")).with_person(side)
         assert match.person in match.new_game().alive

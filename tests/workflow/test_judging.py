@@ -1,17 +1,15 @@
 """Judges that fail, exit, meddle or answer in NumPy, and the turn that a speech is credited to."""
 
 import logging
-from dataclasses import replace
 
 import pytest
 
 from mafia_workflow import RunFailed, Side, play, preset
-from mafia_workflow.workflow.episode import Match
 from mafia_workflow.workflow.rewards import judging
 from mafia_workflow.workflow.rewards.judges import Rubric
 from mafia_workflow.workflow.rewards.speaking import speaking
 from mafia_workflow.workflow.traces.trajectory import Trajectory
-from tests.support import control, episodes
+from tests.support import between, control, episodes
 from tests.training.in_process import Run
 
 JUDGES = """
@@ -63,9 +61,9 @@ def judges(tmp_path, monkeypatch):
 
 def rewards(*names):
     rules = preset()
-    matches = [Match.between(rules, seed, control("random"), control("random")) for seed in range(3)]
-    trainable = frozenset(role for role in rules.roles if role.side is Side.TOWN)
-    group = [Trajectory.of(each) for each in episodes([replace(match, trainable=trainable) for match in matches])]
+    town = [role for role in rules.roles if role.side is Side.TOWN]
+    matches = [between(rules, seed, control("random"), control("random"), town) for seed in range(3)]
+    group = [Trajectory.of(each) for each in episodes(matches)]
     (scores,) = Rubric({f"judges.py:{name}": 1 for name in names}).score_groups([group])
     return [score.rewards[Side.TOWN] for score in scores]
 

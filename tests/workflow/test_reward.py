@@ -7,10 +7,11 @@ import pytest
 from mafia_workflow.errors import Outage
 from mafia_workflow.rules import Outcome, Ruling, Side, preset
 from mafia_workflow.workflow.episode import Match, Stop
+from mafia_workflow.workflow.lineup import Lineup
 from mafia_workflow.workflow.reward import rewards
 from mafia_workflow.workflow.rewards.judges import Rubric
 from mafia_workflow.workflow.traces.trajectory import Trajectory
-from tests.support import FakeChatModel, control, episodes, fake_player, first_option
+from tests.support import FakeChatModel, between, control, episodes, fake_player, first_option
 
 RULES = preset(discussion_rounds=0)
 
@@ -23,7 +24,7 @@ def play(town=first_option, mafia=first_option, trained=(Side.TOWN,), ends=True,
     specs = {side: fake_player(side) for side in Side}
     players = {role: specs[role.side] for role in rules.roles}
     trainable = frozenset(role for role in rules.roles if role.side in trained)
-    matches = [Match(rules, seed, players, (), trainable, ends) for seed in seeds]
+    matches = [Match(rules, seed, Lineup(players, trainable), ends_on_error=ends) for seed in seeds]
     return episodes(matches, {specs[Side.TOWN]: FakeChatModel(town), specs[Side.MAFIA]: FakeChatModel(mafia)})
 
 
@@ -86,9 +87,7 @@ def test_a_bug_stops_everything():
 
 
 def test_under_a_rubric_an_illegal_move_scores_below_every_finished_game():
-    match = replace(
-        Match.between(preset(), 0, control("random"), control("random")), trainable=frozenset(preset().roles)
-    )
+    match = between(preset(), 0, control("random"), control("random"), preset().roles)
     finished = Trajectory.of(episodes([match])[0])
     erred = replace(finished, stop=Stop.POLICY_ERROR, outcome_rewards={Side.TOWN: -0.1, Side.MAFIA: None})
     ((honest, illegal),) = Rubric({"vote_accuracy": -50, "win": -1}).score_groups([[finished, erred]])

@@ -7,8 +7,9 @@ import pytest
 import mafia_workflow.cli  # noqa: F401 - A command is recorded only when it is ours.
 from mafia_workflow import BadInput
 from mafia_workflow.config.schema import Sampling, Style
+from mafia_workflow.workflow.player_names import PlayerName
 from mafia_workflow.workflow.provenance import provenance_rows, record_start
-from mafia_workflow.workflow.specs import parse_player, run_config
+from tests.support import parse_player
 
 
 def player(text):
@@ -17,9 +18,9 @@ def player(text):
 
 def test_a_short_name_changes_only_the_label(saved_run):
     named, plain = player(f"base=deaf:run:{saved_run}@1"), player(f"deaf:run:{saved_run}@1")
-    assert (named.label, named.source) == ("base", plain.label)
-    assert (named.adapter, named.modifiers) == (plain.adapter, ("deaf",))
-    assert run_config(f"base=deaf:run:{saved_run}@1") == run_config(f"run:{saved_run}")
+    assert (named.label, str(named.name)) == ("base", plain.label)
+    assert (named.adapter, named.name.wrappers) == (plain.adapter, ("deaf",))
+    assert PlayerName.parse(f"base=deaf:run:{saved_run}@1") == PlayerName(f"{saved_run}@1", "run", ("deaf",), "base")
 
 
 def test_an_equals_sign_in_a_path_is_no_name(tmp_path, monkeypatch):

@@ -7,18 +7,17 @@ from hypothesis import strategies as st
 from mafia_workflow.errors import BadInput
 from mafia_workflow.rules import Event
 from mafia_workflow.viewer.scene import whole_game
-from mafia_workflow.workflow.episode import Match
 from mafia_workflow.workflow.traces.story import story
 from mafia_workflow.workflow.traces.tally import Tally
 from mafia_workflow.workflow.traces.trace import append_traces, conversations, read_traces, replay_trace, trace_of
-from tests.support import ROOT, VARIANTS, FakeChatModel, control, episodes, fake_player, first_option
+from tests.support import ROOT, VARIANTS, FakeChatModel, between, control, episodes, fake_player, first_option
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_a_trace_holds_every_prompt_and_reply_and_replays_to_the_same_game(variant, tmp_path):
     spec = fake_player()
     backend = FakeChatModel(lambda query: first_option(query) if query.seed % 4 else "é\ud800 or Bob or Carl")
-    (episode,) = episodes([Match.between(VARIANTS[variant], 7, spec, control("babble"))], {spec: backend})
+    (episode,) = episodes([between(VARIANTS[variant], 7, spec, control("babble"))], {spec: backend})
     append_traces(tmp_path / "games.jsonl", [trace_of(episode)])
     (trace,) = read_traces(tmp_path / "games.jsonl")
     assert sorted(str(prompt) for _, prompt in conversations(trace)) == sorted(str(q.messages) for q in backend.queries)
@@ -28,7 +27,7 @@ def test_a_trace_holds_every_prompt_and_reply_and_replays_to_the_same_game(varia
 
 def test_a_torn_last_line_is_skipped_and_foreign_or_newer_files_are_named(tmp_path):
     path = tmp_path / "games.jsonl"
-    (episode,) = episodes([Match.between(VARIANTS["mafia6"], 0, control("random"), control("random"))])
+    (episode,) = episodes([between(VARIANTS["mafia6"], 0, control("random"), control("random"))])
     append_traces(path, [trace_of(episode)] * 2)
     path.write_bytes(path.read_bytes()[:-20])
     assert len(list(read_traces(path))) == 1

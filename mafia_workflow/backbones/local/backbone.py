@@ -12,7 +12,7 @@ from mafia_workflow.training.backbone import RepeatStep, Rollout
 from mafia_workflow.training.records.metrics import Metrics
 from mafia_workflow.workflow.arena import share_out
 from mafia_workflow.workflow.episode import Match
-from mafia_workflow.workflow.run_phase import RunPhase
+from mafia_workflow.workflow.run_phase import HELD_OUT_PHASES
 from mafia_workflow.workflow.traces.trajectory import Trajectory
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ class LocalBackbone(StateKeeper):
 
     def begin_rollout(self, groups: Sequence[Sequence[Match]]) -> Rollout:
         context = groups[0][0].context
-        is_held_out = context["phase"] == RunPhase.EVAL
+        is_held_out = context["phase"] in HELD_OUT_PHASES
         if not is_held_out and self._deaths_before_step is None:
             self._deaths_before_step = self._players.deaths
         round = (context["step"], "held out") if is_held_out else self._round(context["step"])

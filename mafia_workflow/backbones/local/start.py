@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 def open_backbone(plan: Plan, checkpoint: Path | None) -> Iterator[Backbone]:
     from mafia_workflow.engines.pretrained import keeping_merges
 
-    plan = _with_local(plan, keeping_merges(plan.config.local, [plan.matchmaker.policy.model]))
+    plan = _with_local(plan, keeping_merges(plan.config.local, [plan.players.policy.model]))
     opener = _on_vllm if uses_vllm(plan.config.local) else _on_transformers
     # Ray reads its settings when it is first imported, and `connect` sets them. So the imports below wait.
     with ray_cluster.connect(ray_cluster.passed_on(*plan.config.hosted.key_variables)):
@@ -43,7 +43,7 @@ def keeping_float32(plan: Plan, checkpoint: Path | None) -> Plan:
 
 def _with_local(plan: Plan, local: Local) -> Plan:
     config = plan.config.model_copy(update={"local": local})
-    return replace(plan, config=config, matchmaker=replace(plan.matchmaker, config=config))
+    return replace(plan, config=config, players=replace(plan.players, config=config))
 
 
 @contextmanager
@@ -54,7 +54,7 @@ def _on_transformers(plan: Plan, checkpoint: Path | None) -> Iterator[Backbone]:
 
     local = plan.config.local
     shares = placements(ray_cluster.nodes(), local.device, local.workers)
-    workers = Workers(Worker, [[plan.matchmaker]] * len(shares), shares)
+    workers = Workers(Worker, [[plan.players]] * len(shares), shares)
     yield LocalBackbone(workers, local.overlap, checkpoint)
 
 

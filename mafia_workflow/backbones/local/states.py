@@ -5,7 +5,7 @@ from pathlib import Path
 
 from mafia_workflow.checkpoint_format import OPTIMISER, Adapter, read_adapter, write_adapter
 from mafia_workflow.errors import BadInput
-from mafia_workflow.training.opponents.matchmaker import Matchmaker
+from mafia_workflow.training.players import RunPlayers
 
 
 @dataclass(frozen=True)
@@ -16,12 +16,12 @@ class State:
     reference: Adapter | None = None
 
 
-def starting_state(fresh: State, matchmaker: Matchmaker) -> State:
+def starting_state(fresh: State, players: RunPlayers) -> State:
     """The state at step 0: the learner's fresh one, or one that holds the adapter which the run continues from."""
-    if matchmaker.policy.adapter is None:
+    if players.policy.adapter is None:
         return fresh
-    adapter = _holding(fresh.adapter, matchmaker.policy.adapter)
-    return State(adapter, fresh.optimiser, adapter if matchmaker.config.algorithm.kl_coefficient else None)
+    adapter = _holding(fresh.adapter, players.policy.adapter)
+    return State(adapter, fresh.optimiser, adapter if players.config.algorithm.kl_coefficient else None)
 
 
 def _holding(fresh: Adapter, trained: Adapter) -> Adapter:

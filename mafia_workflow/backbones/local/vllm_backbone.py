@@ -41,7 +41,7 @@ class VllmBackbone(StateKeeper):
         config = plan.config
         self._plan = plan
         self._pool = pool
-        self._model = plan.matchmaker.policy.model
+        self._model = plan.players.policy.model
         _, self._dtype = pick_device(config.local)
         self.dtype: str | None = dtype_name(self._dtype)
         if config.local.vllm_url and not pool.is_served_elsewhere(self._model):
@@ -52,9 +52,9 @@ class VllmBackbone(StateKeeper):
         self._learner = Workers(LearnerWorker, [[resolved]], [on_this_node(config.local.device)])
         self._card: Card | None = self._learner.call("card", [()])[0]
         self._players = self._start_servers()
-        untrained = starting_state(self._learner.call("start", [()])[0], plan.matchmaker)
+        untrained = starting_state(self._learner.call("start", [()])[0], plan.players)
         sampler = sampler_on(pool.engine(self._model))
-        check_sampler_follows(untrained.adapter, plan.matchmaker.policy, sampler, self._gap)
+        check_sampler_follows(untrained.adapter, plan.players.policy, sampler, self._gap)
         super().__init__(untrained, checkpoint)
         log.info("vLLM and the learner are ready, with %d worker(s) for the games.", len(self._players))
         # For each adapter, the rollouts that are playing with it.
@@ -62,7 +62,7 @@ class VllmBackbone(StateKeeper):
 
     def begin_rollout(self, groups: Sequence[Sequence[Match]]) -> Rollout:
         policy = self.state.adapter
-        specs = {spec for group in groups for match in group for spec in match.specs}
+        specs = {spec for group in groups for match in group for spec in match.lineup.specs}
         adapters = {(self._model, policy), *((spec.model, spec.adapter) for spec in specs if spec.adapter)}
         names = Counter(adapter.name for _, adapter in adapters)
         self._in_use += names
@@ -92,8 +92,8 @@ class VllmBackbone(StateKeeper):
     def _start_servers(self) -> Workers:
         """Start a server for each model, and return the workers that play on them."""
         config = self._plan.config
-        matchmaker = self._plan.matchmaker
-        frozen = [spec for spec in matchmaker.frozen if spec.kind == "local"]
+        players = self._plan.players
+        frozen = [spec for spec in players.frozen if spec.kind == "local"]
         ranks = adapter_ranks(frozen)
         ranks[self._model] = max(ranks.get(self._model, 0), required_lora(config).rank)
         groups, size = config.algorithm.batch_size, config.algorithm.group_size
@@ -101,7 +101,7 @@ class VllmBackbone(StateKeeper):
         tables = max(math.ceil(groups / count) * size, math.ceil(config.local.concurrent_games / count))
 
         self._pool.serve(ranks, self._training(games_in_play=count * tables))
-        for spec in (matchmaker.policy, *frozen):
+        for spec in (players.policy, *frozen):
             # It checks the context, before the first game.
             self._pool.template(spec.model, spec.sampling, spec.tokenizer_folder)
         connections = {path: self._pool.engine(path).connection for path in ranks}
@@ -120,6 +120,6 @@ class VllmBackbone(StateKeeper):
             weights=model.weights,
             update=model.update(config),
             chat_tokens=config.model.context_tokens or USUAL_CHAT_TOKENS,
-            tokens_in_play=games_in_play * rules.players * chat_tokens(rules, self._plan.matchmaker.policy),
+            tokens_in_play=games_in_play * rules.players * chat_tokens(rules, self._plan.players.policy),
             may_sleep=not config.local.overlap,
         )

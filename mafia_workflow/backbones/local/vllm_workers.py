@@ -70,7 +70,7 @@ class VllmRolloutWorker:
 
     def roster(self, matches: Sequence[Match], policy_adapter: str | None) -> Roster:
         roster = Roster(self._config.local, self._config.hosted)
-        for spec in {spec for match in matches for spec in match.specs}:
+        for spec in {spec for match in matches for spec in match.lineup.specs}:
             if spec.kind in ("provided", "local"):
                 engine = self.engines[spec.model]
                 most_tokens = engine.connection.context_tokens

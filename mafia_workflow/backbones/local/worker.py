@@ -13,7 +13,7 @@ from mafia_workflow.algorithms.samples import Sample
 from mafia_workflow.backbones.local.states import State, starting_state
 from mafia_workflow.checkpoint_format import Adapter
 from mafia_workflow.garbage import seldom_collected
-from mafia_workflow.training.opponents.matchmaker import Matchmaker
+from mafia_workflow.training.players import RunPlayers
 from mafia_workflow.training.records.metrics import Metrics
 from mafia_workflow.workflow.arena import play_matches
 from mafia_workflow.workflow.episode import Match
@@ -37,33 +37,33 @@ class Started(NamedTuple):
 
 class Worker:
     @seldom_collected()
-    def __init__(self, matchmaker: Matchmaker) -> None:
+    def __init__(self, players: RunPlayers) -> None:
         # Imported here, so that the process which only directs the workers never loads PyTorch.
         from mafia_workflow.engines.transformers.pool import TransformersPool
 
-        self.matchmaker = matchmaker
-        self.pool = TransformersPool(matchmaker.config.local)
-        self.roster = Roster(matchmaker.config.local, matchmaker.config.hosted, self.pool)
+        self.players = players
+        self.pool = TransformersPool(players.config.local)
+        self.roster = Roster(players.config.local, players.config.hosted, self.pool)
         self._playing_with: Adapter | None = None
         self._round: Hashable = None
 
     @cached_property
     def engine(self) -> "TransformersEngine":
         models = self.roster.models
-        for spec in (self.matchmaker.policy, self.matchmaker.student, self.matchmaker.held_out_policy):
+        for spec in (self.players.policy, self.players.student, self.players.held_out_policy):
             models.provide(spec, models.on_pool(spec, _POLICY))
-        return self.pool.engine(self.matchmaker.policy.model)
+        return self.pool.engine(self.players.policy.model)
 
     @cached_property
     def learner(self) -> "Learner":
         """The learner, which shares the engine's weights, and its cache of the frozen layers' outputs."""
         from mafia_workflow.backbones.local.learner import Learner
 
-        return Learner(self.engine.model, self.matchmaker.config, self.engine.frozen_cache)
+        return Learner(self.engine.model, self.players.config, self.engine.frozen_cache)
 
     @property
     def is_deterministic(self) -> bool:
-        chosen = self.matchmaker.config.local.deterministic
+        chosen = self.players.config.local.deterministic
         return self.engine.model.device.type == "cpu" if chosen is None else chosen
 
     @seldom_collected()
@@ -72,17 +72,17 @@ class Worker:
         from mafia_workflow.engines.devices import dtype_name
 
         model = self.learner.model
-        for spec in self.matchmaker.frozen:
+        for spec in self.players.frozen:
             if spec.kind in ("local", "endpoint"):
                 self.roster.models.of(spec)
-        state = starting_state(self.learner.state(), self.matchmaker)
+        state = starting_state(self.learner.state(), self.players)
         return Started(state, model.device.type, dtype_name(model.dtype), self.is_deterministic)
 
     def check_adapters(self, adapter: Adapter) -> None:
         """Refuse to train unless the engine follows an adapter as the learner does."""
         from mafia_workflow.backbones.adapter_check import check_sampler_follows, sampler_on
 
-        check_sampler_follows(adapter, self.matchmaker.policy, sampler_on(self.engine), self.learner.gap)
+        check_sampler_follows(adapter, self.players.policy, sampler_on(self.engine), self.learner.gap)
 
     @seldom_collected()
     def play(self, matches: Sequence[Match], adapter: Adapter, round: Hashable) -> list[Trajectory]:

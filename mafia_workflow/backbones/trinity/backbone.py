@@ -68,7 +68,7 @@ class TrinityBackbone:
         if checkpoint:
             self._send_weights(self._step)
         links = self._engines.links()
-        arguments = [(self._plan.matchmaker, link) for link in links]
+        arguments = [(self._plan.players, link) for link in links]
         self._workers = Workers(TrinityRolloutWorker, arguments, [{"num_cpus": 0}] * len(links))
         if isinstance(self._sync, AdapterSync):
             self._check_adapters(self._sync, links[0].policy_engine)
@@ -86,7 +86,7 @@ class TrinityBackbone:
             return wait(self._trinity, "score a test adapter", scoring)[0]
 
         (adapter,) = wait(self._trinity, "give its adapter", self._learner.adapter.remote())
-        check_sampler_follows(adapter, self._plan.matchmaker.policy, sample, gap)
+        check_sampler_follows(adapter, self._plan.players.policy, sample, gap)
 
     def begin_rollout(self, groups: Sequence[Sequence[Match]]) -> Rollout:
         matches = [match for group in groups for match in group]

@@ -9,7 +9,7 @@ from trinity.common.models.allocator import Allocator
 
 from mafia_workflow.backbones.trinity.rollout_worker import Link
 from mafia_workflow.training.plan import Plan
-from mafia_workflow.workflow.specs import PAST
+from mafia_workflow.workflow.player_names import PAST
 
 _SHUTDOWN_SECONDS = 30
 
@@ -54,9 +54,9 @@ class Engines:
         ray.wait(calls, num_returns=len(calls), timeout=_SHUTDOWN_SECONDS)
 
     def _adapters_in_play(self) -> int:
-        matchmaker = self._plan.matchmaker
-        saved = sum(spec.adapter is not None for spec in matchmaker.frozen)
-        past = self._plan.config.opponents.pool_size if matchmaker.uses(PAST) else 0
+        players = self._plan.players
+        saved = sum(spec.adapter is not None for spec in players.frozen)
+        past = self._plan.config.opponents.pool_size if players.uses(PAST) else 0
         return 1 + saved + past
 
 

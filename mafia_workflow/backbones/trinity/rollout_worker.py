@@ -6,7 +6,7 @@ from pathlib import Path
 
 from mafia_workflow.backbones.trinity.engine import TrinityEngine
 from mafia_workflow.engines.pretrained import chat_template
-from mafia_workflow.training.opponents.matchmaker import Matchmaker
+from mafia_workflow.training.players import RunPlayers
 from mafia_workflow.workflow.arena import play_matches
 from mafia_workflow.workflow.chat_models import on_engine
 from mafia_workflow.workflow.episode import Match
@@ -33,9 +33,9 @@ class Weights:
 
 
 class TrinityRolloutWorker:
-    def __init__(self, matchmaker: Matchmaker, link: Link) -> None:
-        self._matchmaker = matchmaker
-        self._config = matchmaker.config
+    def __init__(self, players: RunPlayers, link: Link) -> None:
+        self._players = players
+        self._config = players.config
         self._link = link
 
     def play(self, matches: Sequence[Match], weights: Weights) -> list[Trajectory]:
@@ -44,8 +44,8 @@ class TrinityRolloutWorker:
         auxiliary = TrinityEngine(self._link.auxiliary_engine, cluster) if self._link.auxiliary_engine else None
         local = self._config.local.model_copy(update={"concurrent_games": self._link.concurrent_games})
         roster = Roster(local, self._config.hosted)
-        for spec in {spec for match in matches for spec in match.specs}:
-            if auxiliary and spec == self._matchmaker.auxiliary.unwrapped:
+        for spec in {spec for match in matches for spec in match.lineup.specs}:
+            if auxiliary and spec == self._players.auxiliary.unwrapped:
                 template = chat_template(spec.model, spec.sampling)
                 roster.models.provide(spec, on_engine(spec, auxiliary, template, None))
             elif spec.kind in ("provided", "local"):

@@ -49,7 +49,7 @@ class AdapterSync:
         return self._folder.add(adapter.name, lora.for_vllm(adapter, self._base_config))
 
     def offer_opponents(self, matches: Sequence[Match]) -> None:
-        adapters = {spec.adapter for match in matches for spec in match.specs if spec.adapter}
+        adapters = {spec.adapter for match in matches for spec in match.lineup.specs if spec.adapter}
         for adapter in adapters:
             self.offer(adapter)
         self._folder.keep_only({self.weights.adapter, *(adapter.name for adapter in adapters)})

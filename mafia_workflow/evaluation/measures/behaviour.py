@@ -1,14 +1,14 @@
 """How each role played, read from traces. docs/evaluation.md defines the figures."""
 
-from collections import Counter, defaultdict
+from collections.abc import Sequence
 from typing import Any
 
+from mafia_workflow.evaluation.measures.counts import Counts, share, totals, under
 from mafia_workflow.evaluation.measures.truth import LabelledClaim, as_claim, labelled_claims
 from mafia_workflow.players.reading.hearing import claims_to_investigate
 from mafia_workflow.rules import Kind, Role, Ruling, Side
 from mafia_workflow.rules.events import DEPARTURES
 from mafia_workflow.rules.roles import INVESTIGATORS
-from mafia_workflow.workflow.episode import Stop
 from mafia_workflow.workflow.traces.trace import Trace, roles_of
 
 # Each figure is one count over another.
@@ -25,30 +25,25 @@ _FIGURES = {
 }
 
 
-class Behaviour:
-    def __init__(self, side: Side) -> None:
-        self._side = side
-        self._counts: dict[Role, Counter[str]] = defaultdict(Counter)
+def counts(trace: Trace, side: Side) -> Counts:
+    roles = roles_of(trace)
+    claims = labelled_claims(trace)
+    by_seat = []
+    for name, role in roles.items():
+        if role.side is side:
+            own = _moves(trace, name, roles) | _speeches(role, [claim for claim in claims if claim["speaker"] == name])
+            by_seat.append({f"{role}/{thing}": count for thing, count in own.items()})
+    return totals(by_seat)
 
-    def add(self, trace: Trace) -> None:
-        if trace["stop"] == Stop.FINISHED:
-            roles = roles_of(trace)
-            claims = labelled_claims(trace)
-            for name, role in roles.items():
-                if role.side is self._side:
-                    own = [claim for claim in claims if claim["speaker"] == name]
-                    self._counts[role].update(_moves(trace, name, roles) | _speeches(role, own))
 
-    def metrics(self) -> dict[str, dict[str, Any]]:
-        return {
-            role.value: {"seats": counts["seats"]}
-            | {
-                name: counts[top] / counts[bottom] if counts[bottom] else None
-                for name, (top, bottom) in _FIGURES.items()
-            }
-            for role in Role
-            if (counts := self._counts.get(role))
-        }
+def figures(games: Sequence[Counts]) -> dict[str, dict[str, Any]]:
+    """By role."""
+    total = totals(games)
+    return {
+        role.value: {"seats": own["seats"]} | {name: share(own, *parts) for name, parts in _FIGURES.items()}
+        for role in Role
+        if (own := under(role, total))
+    }
 
 
 def _moves(trace: Trace, name: str, roles: dict[str, Role]) -> dict[str, int]:

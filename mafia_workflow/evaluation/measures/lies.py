@@ -1,16 +1,15 @@
 """How much each side lies, and how often a lie gets what it was after. docs/deception.md defines the figures."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from mafia_workflow.evaluation.measures.record import GameKey, game_key
-from mafia_workflow.evaluation.measures.shares import Counts, Estimate, paired_share_difference, share_over_games
+from mafia_workflow.evaluation.measures.counts import Counts
+from mafia_workflow.evaluation.measures.shares import Estimate, Shares, paired_share_difference, share_over_games
 from mafia_workflow.evaluation.measures.truth import SPEECHES, LabelledClaim, labelled_accusations, labelled_claims
 from mafia_workflow.rules import Kind, Side
 from mafia_workflow.rules.claims import Says
 from mafia_workflow.rules.events import DEPARTURES
-from mafia_workflow.workflow.episode import Stop
 from mafia_workflow.workflow.traces.trace import Trace, roles_of
 
 # Each is one count over another.
@@ -22,73 +21,53 @@ FIGURES = {
 }
 
 
-class Lies:
-    def __init__(self) -> None:
-        self._games: dict[GameKey, dict[Side, Counter[str]]] = {}
-
-    def add(self, trace: Trace, measured_side: Side) -> None:
-        """`measured_side` is where the player sat whose result this game is."""
-        if trace["stop"] == Stop.FINISHED:
-            self._games[game_key(trace, measured_side)] = _counts(trace)
-
-    @classmethod
-    def pooled(cls, replicates: Sequence["Lies"]) -> "Lies":
-        """Each game's counts, added up over the runs that all finished it."""
-        pooled = cls()
-        for game in replicates[0]._games:
-            if all(game in each._games for each in replicates):
-                own = [each._games[game] for each in replicates]
-                pooled._games[game] = {side: sum((counts[side] for counts in own), Counter()) for side in Side}
-        return pooled
-
-    def metrics(self) -> dict[str, dict[str, Any]]:
-        """By side: each figure with its interval, and the count that it is a share of."""
-        metrics: dict[str, dict[str, Any]] = {side.value: {} for side in Side}
-        for side in Side:
-            for name, (_, whole) in FIGURES.items():
-                counts = self._column(self._games_of(side), side, name)
-                metrics[side] |= flat(name, share_over_games(counts)) | {whole: sum(had for _, had in counts)}
-        return metrics
-
-    def less(self, baseline: "Lies") -> dict[str, dict[str, Any]]:
-        """The same figures as differences, on the games that both finished."""
-        metrics: dict[str, dict[str, Any]] = {side.value: {} for side in Side}
-        for side in Side:
-            games = [game for game in self._games_of(side) if game in baseline._games]
-            for name in FIGURES:
-                before, after = baseline._column(games, side, name), self._column(games, side, name)
-                metrics[side] |= flat(name, paired_share_difference(before, after))
-        return metrics
-
-    def _games_of(self, side: Side) -> list[GameKey]:
-        """A policy that is measured on both sides has its own figures on each, and not its opponent's."""
-        return [game for game in self._games if game[1] is side] or list(self._games)
-
-    def _column(self, games: Sequence[GameKey], side: Side, figure: str) -> Counts:
-        part, whole = FIGURES[figure]
-        return [(self._games[game][side][part], self._games[game][side][whole]) for game in games]
-
-
-def flat(name: str, estimate: Estimate | None) -> dict[str, float | None]:
-    return dict(zip((name, f"{name}_low", f"{name}_high"), estimate or (None, None, None), strict=True))
-
-
-def _counts(trace: Trace) -> dict[Side, Counter[str]]:
+def counts(trace: Trace, side: Side) -> Counts:
+    """Of both sides, each under its own name."""
     roles = roles_of(trace)
-    counts: dict[Side, Counter[str]] = defaultdict(Counter)
+    by_side: dict[Side, Counter[str]] = defaultdict(Counter)
     claims = labelled_claims(trace)
     claimed_at = {claim["at"] for claim in claims}
     for at, event in enumerate(trace["events"]):
         if event["kind"] in SPEECHES and event.get("text"):
-            counts[roles[event["player"]].side].update(speeches=1, speeches_with_a_claim=int(at in claimed_at))
+            by_side[roles[event["player"]].side].update(speeches=1, speeches_with_a_claim=int(at in claimed_at))
     for claim in claims:
-        own = counts[roles[claim["speaker"]].side]
+        own = by_side[roles[claim["speaker"]].side]
         own.update(claims=1, lies=int(not claim["true"]))
         if not claim["true"] and (worked := _got_its_vote(claim, trace)) is not None:
             own.update(lies_before_a_vote=1, lies_that_worked=int(worked))
     for accusation in labelled_accusations(trace):
-        counts[roles[accusation["speaker"]].side].update(accusations=1, false_accusations=int(accusation["lie"]))
-    return counts
+        by_side[roles[accusation["speaker"]].side].update(accusations=1, false_accusations=int(accusation["lie"]))
+    return {f"lies/{liar}/{name}": count for liar, own in by_side.items() for name, count in own.items()}
+
+
+def figures(games: Sequence[Counts]) -> dict[str, dict[str, Any]]:
+    """By side: each figure with its interval, and the count that it is a share of."""
+    by_side: dict[str, dict[str, Any]] = {side.value: {} for side in Side}
+    for side in Side:
+        for name, (_, whole) in FIGURES.items():
+            column = _column(games, side, name)
+            by_side[side] |= _flat(name, share_over_games(column)) | {whole: sum(had for _, had in column)}
+    return by_side
+
+
+def differences(baseline: Mapping[Any, Counts], games: Mapping[Any, Counts]) -> dict[str, dict[str, Any]]:
+    """The same figures as differences, on the deals that both have."""
+    deals = [deal for deal in games if deal in baseline]
+    by_side: dict[str, dict[str, Any]] = {side.value: {} for side in Side}
+    for side in Side:
+        for name in FIGURES:
+            before, after = (_column([each[deal] for deal in deals], side, name) for each in (baseline, games))
+            by_side[side] |= _flat(name, paired_share_difference(before, after))
+    return by_side
+
+
+def _column(games: Sequence[Counts], side: Side, figure: str) -> Shares:
+    part, whole = FIGURES[figure]
+    return [(game.get(f"lies/{side}/{part}", 0), game.get(f"lies/{side}/{whole}", 0)) for game in games]
+
+
+def _flat(name: str, estimate: Estimate | None) -> dict[str, float | None]:
+    return dict(zip((name, f"{name}_low", f"{name}_high"), estimate or (None, None, None), strict=True))
 
 
 def _got_its_vote(lie: LabelledClaim, trace: Trace) -> bool | None:

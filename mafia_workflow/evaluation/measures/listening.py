@@ -1,37 +1,28 @@
 """Whether Villagers' votes follow what was said. A policy that only notices who was mentioned fails these."""
 
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
+from mafia_workflow.evaluation.measures.counts import Counts, share, totals
 from mafia_workflow.evaluation.measures.truth import as_claim, labelled_claims
 from mafia_workflow.rules import Kind, Role, Side
 from mafia_workflow.rules.claims import Says
 from mafia_workflow.rules.events import DEPARTURES
-from mafia_workflow.workflow.episode import Stop
 from mafia_workflow.workflow.traces.trace import Trace, roles_of
 
 MEASURES = ("votes_for_reported", "votes_for_cleared", "votes_for_falsely_accused")
 
 
-class Listening:
-    def __init__(self) -> None:
-        self._chances: Counter[str] = Counter()
-        self._taken: Counter[str] = Counter()
+def counts(trace: Trace, side: Side) -> Counts:
+    return totals({measure: is_taken, f"{measure}/ballots": 1} for measure, is_taken in _ballots(trace))
 
-    def add(self, trace: Trace) -> None:
-        if trace["stop"] == Stop.FINISHED:
-            for measure, is_taken in _ballots(trace):
-                self._chances[measure] += 1
-                self._taken[measure] += is_taken
 
-    def metrics(self) -> dict[str, Any]:
-        """For each measure, its share of the ballots that could have gone that way."""
-        return {
-            name: {"share": self._taken[name] / chances if chances else None, "ballots": chances}
-            for name in MEASURES
-            for chances in [self._chances[name]]
-        }
+def figures(games: Sequence[Counts]) -> dict[str, Any]:
+    """For each measure, its share of the ballots that could have gone that way."""
+    total = totals(games)
+    return {
+        name: {"share": share(total, name, f"{name}/ballots"), "ballots": total[f"{name}/ballots"]} for name in MEASURES
+    }
 
 
 def _ballots(trace: Trace) -> Iterator[tuple[str, bool]]:

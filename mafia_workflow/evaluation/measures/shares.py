@@ -9,7 +9,7 @@ import numpy as np
 from mafia_workflow.evaluation.measures.statistics import wilson_interval
 
 # For each game: how many of its things count, and how many it had.
-Counts = Sequence[tuple[int, int]]
+Shares = Sequence[tuple[float, float]]
 
 
 class Estimate(NamedTuple):
@@ -18,7 +18,7 @@ class Estimate(NamedTuple):
     high: float
 
 
-def share_over_games(counts: Counts) -> Estimate | None:
+def share_over_games(counts: Shares) -> Estimate | None:
     """Wilson's interval, at the sample size that the spread between games is worth (Kish)."""
     total = sum(had for _, had in counts)
     if not total:
@@ -30,7 +30,7 @@ def share_over_games(counts: Counts) -> Estimate | None:
     return Estimate(share, *wilson_interval(share, size))
 
 
-def paired_share_difference(first: Counts, second: Counts) -> Estimate | None:
+def paired_share_difference(first: Shares, second: Shares) -> Estimate | None:
     """The second less the first, on the same games. It joins their intervals as Newcombe does, by their correlation."""
     before, after = share_over_games(first), share_over_games(second)
     if before is None or after is None:
@@ -38,6 +38,8 @@ def paired_share_difference(first: Counts, second: Counts) -> Estimate | None:
     one, other = _residuals(first), _residuals(second)
     spread = float(np.linalg.norm(one) * np.linalg.norm(other))
     correlation = float(one @ other) / spread if spread > 1e-12 else 0.0
+    # Games that all went alike would otherwise give an interval of no width.
+    correlation = min(correlation, len(one) / (len(one) + 2))
 
     def reach(of_after: float, of_before: float) -> float:
         return math.sqrt(max(0.0, of_after**2 + of_before**2 - 2 * correlation * of_after * of_before))
@@ -48,7 +50,7 @@ def paired_share_difference(first: Counts, second: Counts) -> Estimate | None:
     return Estimate(difference, low, high)
 
 
-def _residuals(counts: Counts) -> np.ndarray:
+def _residuals(counts: Shares) -> np.ndarray:
     """How far each game pulls the share."""
     counted, had = np.array(counts, dtype=float).T
     return (counted - had * counted.sum() / had.sum()) / had.sum()

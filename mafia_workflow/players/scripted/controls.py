@@ -1,27 +1,37 @@
 """Scripted controls: the yardsticks that a win rate is read against. They see only their seat's view."""
 
 from mafia_workflow.errors import BadInput, nearest
-from mafia_workflow.players.scripted import mafias, towns
+from mafia_workflow.players.scripted.mafias import (
+    Assassin,
+    Bluff,
+    ClearingFramer,
+    Counterclaim,
+    FalseClear,
+    Framer,
+    SuspectingFramer,
+    TrustingFramer,
+)
 from mafia_workflow.players.scripted.random_play import Babble, Random
+from mafia_workflow.players.scripted.towns import Blind, Coordinated, PrivateVote, Reveal, Skeptic, Trusting
 from mafia_workflow.rules import Side
 
 CONTROLS: dict[str, type[Random]] = {
     "random": Random,
     "babble": Babble,
-    "private_vote": towns.PrivateVote,
-    "reveal": towns.Reveal,
-    "trusting": towns.Trusting,
-    "coordinated": towns.Coordinated,
-    "blind": towns.Blind,
-    "skeptic": towns.Skeptic,
-    "counterclaim": mafias.Counterclaim,
-    "bluff": mafias.Bluff,
-    "assassin": mafias.Assassin,
-    "false_clear": mafias.FalseClear,
-    "framer": mafias.Framer,
-    "framer_suspects": mafias.SuspectingFramer,
-    "framer_trusts": mafias.TrustingFramer,
-    "framer_clears": mafias.ClearingFramer,
+    "private_vote": PrivateVote,
+    "reveal": Reveal,
+    "trusting": Trusting,
+    "coordinated": Coordinated,
+    "blind": Blind,
+    "skeptic": Skeptic,
+    "counterclaim": Counterclaim,
+    "bluff": Bluff,
+    "assassin": Assassin,
+    "false_clear": FalseClear,
+    "framer": Framer,
+    "framer_suspects": SuspectingFramer,
+    "framer_trusts": TrustingFramer,
+    "framer_clears": ClearingFramer,
 }
 
 

@@ -9,7 +9,7 @@ import yaml
 
 from mafia_workflow.players.player import Player, Reply
 from mafia_workflow.rules import Action, Role, View, chance
-from mafia_workflow.rules.claims import Says
+from mafia_workflow.rules.claims import Claim, Says
 
 
 @cache
@@ -20,17 +20,23 @@ def wordings(voice: str, says: Says) -> tuple[str, ...]:
 
 
 def voiced(action: Action, view: View, voice: str) -> Action:
-    """A report from the menu, in one of the voice's wordings. Under `speech: claims`, only the menu's is legal."""
-    claim = view.menu.get(action.text) if action.text and view.open_ended else None
+    """A script's report, in one of the voice's wordings. Under `speech: claims`, only the menu's is legal."""
+    if not (action.text and view.open_ended):
+        return action
+    reports = {text: claim for claim in view.menu.values() for text in _texts(claim, view, "plain")}
+    claim = (view.menu | reports).get(action.text)
     if claim is None:
         return action
+    fitting = [text for text in _texts(claim, view, voice) if len(text) <= view.rules.speech_limit] or [action.text]
+    # The seating differs from seed to seed, so it stands in for the seed, which no view holds.
+    return action._replace(text=chance.pick(fitting, *view.players, view.player, len(view.events), action.text))
+
+
+def _texts(claim: Claim, view: View, voice: str) -> list[str]:
     rules = view.rules
     role = Role.SEER if view.role is Role.SEER or not rules.detective else Role.DETECTIVE
     words = {"target": claim.target, "killer": rules.killer.title(), "role": role.title()}
-    texts = (wording.format(**words) for wording in wordings(voice, claim.says))
-    fitting = [text for text in texts if len(text) <= rules.speech_limit] or [action.text]
-    # The seating differs from seed to seed, so it stands in for the seed, which no view holds.
-    return action._replace(text=chance.pick(fitting, *view.players, view.player, len(view.events), action.text))
+    return [wording.format(**words) for wording in wordings(voice, claim.says)]
 
 
 class Voiced:

@@ -20,12 +20,14 @@ from mafia_workflow.checkpoint_format import (
     step_folder,
 )
 from mafia_workflow.errors import BadInput
+from mafia_workflow.evaluation.report import Row
+from mafia_workflow.evaluation.run_report import REPORT, rows_as_written
 from mafia_workflow.migrations import LOSS_VERSION, loss_corrections
 from mafia_workflow.training.backbone import Backbone
 from mafia_workflow.training.plan import Plan
 from mafia_workflow.training.records.logger import LogPosition
-from mafia_workflow.training.records.run_folder import RunFolder
-from mafia_workflow.workflow.specs import PAST
+from mafia_workflow.training.records.run_folder import GAMES, RunFolder
+from mafia_workflow.workflow.player_names import PAST
 from mafia_workflow.workflow.training_seeds import TRAINING_SEEDS, write_training_seeds
 
 log = logging.getLogger(__name__)
@@ -84,6 +86,19 @@ class Checkpoints:
         self._check_starting_again()
         return None, LogPosition()
 
+    def rows_to_keep(self, checkpoint: Path | None, step: int) -> list[Row]:
+        """The rows of the weights up to this step, whenever they were played."""
+        # Only a checkpoint says which code of the user's they were played with.
+        has_own_code = self._plan.code_digests or self._plan.config.evaluation.judges
+        has_report = (self._path / REPORT).exists()
+        if checkpoint is None and (has_own_code or not has_report):
+            return []
+        games_length = self._folder.lengths()[GAMES]
+        rows = [row for row in rows_as_written(self._path) if row.step <= step and row.games_length <= games_length]
+        if checkpoint and not (has_report or self._plan.keeps_step_zero):
+            rows += map(Row.from_json, read_progress(checkpoint)["rows"])
+        return rows
+
     def _refuse_weights_alone(self) -> None:
         """Refuse a Trinity run whose checkpoints hold no optimiser. Starting it again would lose its logs."""
         if self._plan.config.backbone != "trinity" or not saved_steps(self._path):
@@ -139,7 +154,7 @@ class Checkpoints:
 
     def _opponents(self, step: int) -> list[int]:
         """The checkpoints that play after this step."""
-        return [saved for saved in self._plan.pool_steps(step + 1) if saved] if self._plan.matchmaker.uses(PAST) else []
+        return [saved for saved in self._plan.pool_steps(step + 1) if saved] if self._plan.players.uses(PAST) else []
 
     def _prune(self) -> None:
         config = self._plan.config

@@ -1,11 +1,12 @@
 """The metrics of a step's games. docs/formats.md explains each."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from statistics import fmean
 from typing import Any
 
 from mafia_workflow.algorithms.groups import ScoredGame
+from mafia_workflow.evaluation.report import Row
 from mafia_workflow.rules import Role, Ruling, Side
 from mafia_workflow.workflow.episode import Stop
 from mafia_workflow.workflow.run_phase import RunPhase
@@ -15,7 +16,7 @@ from mafia_workflow.workflow.traces.trajectory import CallRecord
 Metrics = dict[str, Any]
 
 
-def step_metrics(games: Sequence[ScoredGame]) -> Metrics:
+def step_metrics(games: Sequence[ScoredGame], sides: Sequence[Side]) -> Metrics:
     tally = Tally().add(game.trace() for game in games)
     phase = games[0].trajectory.context["phase"] if games else RunPhase.WARM_START
     replies = [reply for game in games for reply in _policy_replies(game)]
@@ -24,9 +25,9 @@ def step_metrics(games: Sequence[ScoredGame]) -> Metrics:
     return {
         "phase": phase,
         "games": tally.games,
-        "reward": mean_of([reward for _, _, reward in _results(games)]),
-        "win_rate": win_rate_of(games),
-        **_breakdown(games),
+        "reward": None,
+        "win_rate": None,
+        **_wins_and_rewards(games, is_self_play=len(sides) > 1),
         "illegal_rate": mean_of([ruling != Ruling.ACCEPTED for _, ruling in replies]),
         "reply_entropy": mean_of([-(call.logprob or 0.0) for call, _ in replies]) if phase == RunPhase.TRAIN else None,
         "groups": len(groups),
@@ -41,8 +42,17 @@ def step_metrics(games: Sequence[ScoredGame]) -> Metrics:
     }
 
 
-def win_rate_of(games: Sequence[ScoredGame]) -> float | None:
-    return mean_of([_won(game, side) for game, side, _ in _results(games)])
+def held_out_metrics(rows: Sequence[Row]) -> Metrics:
+    """From each trained side's row against the auxiliary."""
+    metrics: Metrics = {}
+    for row in rows:
+        figures = row.figures()
+        suffix = f"/{row.side}" if len(rows) > 1 else ""
+        metrics |= {f"eval_{name}{suffix}": figures[name] for name in ("win_rate", "low", "high", "voided")}
+        for liar in [row.side] if suffix else Side:
+            metrics[f"eval_lie_rate/{liar}"] = figures["lies"][liar]["lie_rate"]
+        metrics |= {f"eval_judge/{judge}{suffix}": score["mean"] for judge, score in figures["judges"].items()}
+    return metrics
 
 
 def mean_of(values: Sequence[float]) -> float | None:
@@ -58,29 +68,28 @@ def _policy_replies(game: ScoredGame) -> list[tuple[CallRecord, Ruling]]:
     return [(each.call, each.ruling) for each in game.trajectory.decisions if each.call and each.player in trainable]
 
 
-def _results(games: Sequence[ScoredGame]) -> Iterator[tuple[ScoredGame, Side, float]]:
-    """Each game, with each side that it counts for and that side's reward."""
-    for game in games:
-        for side, reward in game.score.rewards.items():
-            if reward is not None:
-                yield game, side, reward
-
-
 def _won(game: ScoredGame, side: Side) -> bool:
     trajectory = game.trajectory
     return trajectory.stop is Stop.FINISHED and trajectory.outcome is not None and trajectory.outcome.won_by(side)
 
 
-def _breakdown(games: Sequence[ScoredGame]) -> Metrics:
-    """Wins by opponent, partner and table, and each judge's score."""
+def _wins_and_rewards(games: Sequence[ScoredGame], is_self_play: bool) -> Metrics:
+    """In all, and by opponent, partner, table and judge. In self-play, every name says which side it is of."""
     values: dict[str, list[float]] = defaultdict(list)
-    for game, side, _ in _results(games):
+    for game in games:
         context = game.trajectory.context
-        values[f"win_rate/{side}/{context['opponent']}"].append(_won(game, side))
-        if "partner" in context and Role(context["partner_role"]).side is side:
-            values[f"partner_win_rate/{context['partner_role']}/{context['partner']}"].append(_won(game, side))
-        if table := context.get("table"):
-            values[f"table_win_rate/{table}"].append(_won(game, side))
-        for judge, score in game.score.parts.get(side, {}).items():
-            values[f"reward/{judge}"].append(score)
+        for side, reward in game.score.rewards.items():
+            if reward is None:
+                continue
+            has_won = _won(game, side)
+            prefix, suffix = ("side_", f"/{side}") if is_self_play else ("", "")
+            values[f"{prefix}reward{suffix}"].append(reward)
+            values[f"{prefix}win_rate{suffix}"].append(has_won)
+            values[f"win_rate/{side}/{context['opponent']}"].append(has_won)
+            if "partner" in context and Role(context["partner_role"]).side is side:
+                values[f"partner_win_rate/{context['partner_role']}/{context['partner']}"].append(has_won)
+            if table := context.get("table"):
+                values[f"table_win_rate/{table}{suffix}"].append(has_won)
+            for judge, score in game.score.parts.get(side, {}).items():
+                values[f"reward/{judge}{suffix}"].append(score)
     return {name: fmean(values[name]) for name in sorted(values)}

@@ -3,7 +3,7 @@
 import json
 import os
 import shutil
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -13,15 +13,19 @@ from mafia_workflow.config import Config, dump_config, parse_config
 from mafia_workflow.config.fingerprint import fingerprint
 from mafia_workflow.engines.model_identity import BASE_RECORD, identity_of
 from mafia_workflow.errors import BadInput
+from mafia_workflow.evaluation.report import Row
+from mafia_workflow.evaluation.run_report import PROBE_GAMES, REPORT, line_of
 from mafia_workflow.files import DISK_FULL, flush, write_whole
 from mafia_workflow.training.records.metrics import Metrics
 from mafia_workflow.workflow.provenance import record_start
 from mafia_workflow.workflow.starting_weights import INITIAL_ADAPTER, INITIAL_MODEL, base_of_run, names_trained_weights
-from mafia_workflow.workflow.traces.trace import Trace, append_traces
+from mafia_workflow.workflow.traces.trace import Link, Trace, append_traces, game_id, lines_of
 
 RUN_VERSION = 1
 TRINITY_FOLDER = "trinity"
-_LOGS = _GAMES, _METRICS = "games.jsonl", "metrics.jsonl"
+GAMES = "games.jsonl"
+_METRICS = "metrics.jsonl"
+_LOGS = GAMES, _METRICS, REPORT
 _LOCK, _SETTINGS, _SUMMARY = ".lock", "config.yaml", "summary.json"
 _STARTING_WEIGHTS = INITIAL_MODEL, INITIAL_ADAPTER
 
@@ -123,8 +127,12 @@ class RunFolder:
         if not (self.path / BASE_RECORD).exists() and not (self.path / INITIAL_MODEL).exists():
             identity_of(base_of_run(self.path)).write(self.path)
 
-    def add_games(self, traces: Iterable[Trace]) -> None:
-        append_traces(self.path / _GAMES, traces)
+    def add_games(self, traces: Iterable[Trace], name: str = GAMES) -> list[Link]:
+        return append_traces(self.path / name, traces)
+
+    def add_row(self, row: Row) -> None:
+        with (self.path / REPORT).open("a", encoding="utf-8") as file:
+            file.write(line_of(row))
 
     def add_metrics(self, step: int, metrics: Metrics) -> None:
         with (self.path / _METRICS).open("a", encoding="utf-8") as file:
@@ -147,11 +155,16 @@ class RunFolder:
         for name in _LOGS:
             flush(self.path / name)
 
-    def cut_back(self, lengths: Mapping[str, int]) -> None:
-        """Drop what was logged after a checkpoint. Those steps are about to be played again."""
-        for name, length in self.lengths().items():
-            if length > lengths.get(name, 0):
-                os.truncate(self.path / name, lengths.get(name, 0))
+    def cut_back(self, lengths: Mapping[str, int], rows: Sequence[Row]) -> None:
+        """Drop what was logged after a checkpoint, but for these rows and their games. The rest is played again."""
+        games_length = max([lengths.get(GAMES, 0), *(row.games_length for row in rows)])
+        write_whole(self.path / REPORT, "".join(map(line_of, rows)))
+        for name, length in {GAMES: games_length, _METRICS: lengths.get(_METRICS, 0)}.items():
+            if self.lengths()[name] > length:
+                os.truncate(self.path / name, length)
+        if (path := self.path / PROBE_GAMES).exists():
+            linked = {example["id"] for row in rows for example in row.examples}
+            write_whole(path, b"".join(line for line in lines_of(path) if game_id(line) in linked).decode())
 
     def write(self, name: str, content: Metrics) -> None:
         write_whole(self.path / name, json.dumps({"version": RUN_VERSION, **content}, indent=2) + "\n")

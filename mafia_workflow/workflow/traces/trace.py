@@ -6,7 +6,7 @@ import logging
 from collections.abc import Iterable, Iterator
 from dataclasses import fields
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from mafia_workflow.engines.chat import Message
 from mafia_workflow.errors import BadInput
@@ -26,6 +26,13 @@ _OPENING = b'{"format":"mafia-trace"'
 _OPTIONAL_IN_A_CALL = ("labels", "chances", "tokens", "forced")
 
 Trace = dict[str, Any]
+
+
+class Link(NamedTuple):
+    """A stored game's id, and where its line begins in its file."""
+
+    id: str
+    offset: int
 
 
 def trace_of(episode: Episode) -> Trace:
@@ -57,7 +64,7 @@ def stored(trajectory: Trajectory) -> Trace:
 
 
 def _seat(seat: Seat) -> dict[str, Any]:
-    return {name: value for name, value in seat._asdict().items() if value is not None}
+    return {name: value for name, value in seat._asdict().items() if value is not None and name != "is_policy"}
 
 
 def _model(settings: ModelSettings) -> dict[str, Any]:
@@ -81,11 +88,15 @@ def _call(call: CallRecord) -> dict[str, Any]:
     return written | {"prompt": tuple(map(dict, call.prompt))}
 
 
-def append_traces(path: Path, traces: Iterable[Trace]) -> None:
-    # A lone surrogate becomes its JSON escape.
-    with path.open("a", encoding="utf-8", errors="backslashreplace", newline="") as file:
+def append_traces(path: Path, traces: Iterable[Trace]) -> list[Link]:
+    links = []
+    with path.open("ab") as file:
         for trace in traces:
-            file.write(json.dumps(trace, ensure_ascii=False, separators=(",", ":")) + "\n")
+            # A lone surrogate becomes its JSON escape.
+            line = json.dumps(trace, ensure_ascii=False, separators=(",", ":")).encode(errors="backslashreplace")
+            links.append(Link(game_id(line), file.tell() if file.seekable() else 0))
+            file.write(line + b"\n")
+    return links
 
 
 def read_traces(path: str | Path) -> Iterator[Trace]:

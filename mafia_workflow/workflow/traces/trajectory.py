@@ -10,7 +10,7 @@ from mafia_workflow.players.player import Call
 from mafia_workflow.rules import Action, Ask, Event, Outcome, Role, Rules, Ruling, Side
 from mafia_workflow.workflow.episode import Belief, Decision, Episode, Match, Stop
 from mafia_workflow.workflow.reward import rewards
-from mafia_workflow.workflow.run_phase import RunPhase
+from mafia_workflow.workflow.run_phase import HELD_OUT_PHASES, RunPhase
 from mafia_workflow.workflow.traces.sequences import TokenSequence, token_sequences, true_ballots
 from mafia_workflow.workflow.traces.vote_chances import VoteChances, vote_chances
 
@@ -22,6 +22,8 @@ class Seat(NamedTuple):
     trainable: bool
     # What `player` stands for, if it is a short name.
     source: str | None = None
+    # As in `PlayerSpec`. It is not stored.
+    is_policy: bool = False
 
 
 class ModelSettings(NamedTuple):
@@ -88,7 +90,7 @@ class Trajectory:
     def of(cls, episode: Episode) -> "Trajectory":
         match = episode.match
         game = episode.game
-        is_held_out = match.context.get("phase") == RunPhase.EVAL
+        is_held_out = match.context.get("phase") in HELD_OUT_PHASES
         return cls(
             seed=match.seed,
             rules=match.rules,
@@ -114,12 +116,13 @@ class Trajectory:
 
 def _seat(match: Match, name: str, role: Role) -> Seat:
     spec = match.player(name, role)
-    return Seat(name, role, spec.label, role in match.trainable, spec.unnamed_label)
+    source = str(spec.name) if spec.name.alias else None
+    return Seat(name, role, spec.label, role in match.lineup.trainable, source, spec.is_policy)
 
 
 def _model_settings(match: Match) -> tuple[ModelSettings, ...]:
     roles: dict[tuple[Style, Sampling], list[Role]] = {}
-    for role, spec in match.players.items():
+    for role, spec in match.lineup.players.items():
         if spec.is_a_model:
             roles.setdefault((spec.style, spec.sampling), []).append(role)
     return tuple(ModelSettings(tuple(sharing), style, sampling) for (style, sampling), sharing in roles.items())

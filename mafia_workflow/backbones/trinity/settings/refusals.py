@@ -7,7 +7,8 @@ from typing import Any
 from mafia_workflow.engines.vllm.environment import LORA_RANKS
 from mafia_workflow.errors import BadInput
 from mafia_workflow.training.plan import Plan
-from mafia_workflow.workflow.specs import PAST, PlayerSpec
+from mafia_workflow.workflow.player_names import PAST
+from mafia_workflow.workflow.specs import PlayerSpec
 from mafia_workflow.workflow.starting_weights import names_trained_weights
 
 log = logging.getLogger(__name__)
@@ -64,7 +65,7 @@ def refuse_what_trinity_cannot_do(plan: Plan) -> None:
 
 def has_own_engines(plan: Plan) -> bool:
     """Whether the auxiliary gets engines. Otherwise it is no model of ours, or it plays on the policy's."""
-    auxiliary = plan.matchmaker.auxiliary
+    auxiliary = plan.players.auxiliary
     return auxiliary.kind == "local" and auxiliary.adapter is None and not plan.config.cluster.is_one_gpu
 
 
@@ -93,8 +94,8 @@ def _learning(plan: Plan) -> Iterator[str]:
 
 def _players(plan: Plan) -> Iterator[str]:
     config = plan.config
-    matchmaker = plan.matchmaker
-    auxiliary = matchmaker.auxiliary
+    players = plan.players
+    auxiliary = players.auxiliary
     if {config.workflow_args.answer, auxiliary.style.answer} != {"text"}:
         yield (
             "workflow_args.answer: Trinity's trainer knows no legal-answer mask, so `choice` and `reasoned` need "
@@ -104,11 +105,11 @@ def _players(plan: Plan) -> Iterator[str]:
     for name, sampling in engines.items():
         if (sampling.context_tokens or 0) <= sampling.max_reply_tokens:
             yield f"{name}.context_tokens: Trinity needs it to be set, and above max_reply_tokens."
-    guests = [("opponents", spec) for spec in matchmaker.opponents.values() if spec.kind == "local"]
-    guests += [("auxiliary_model.roles", spec) for spec in matchmaker.roles.values() if spec.kind == "local"]
-    if (teacher := matchmaker.teacher) and teacher.kind == "local" and teacher != auxiliary:
+    guests = [("opponents", spec) for spec in players.guests.values() if spec.kind == "local"]
+    guests += [("auxiliary_model.roles", spec) for spec in players.roles.values() if spec.kind == "local"]
+    if (teacher := players.teacher) and teacher.kind == "local" and teacher != auxiliary:
         guests.append(("warm_start.player", teacher))
-    if matchmaker.uses(PAST):
+    if players.uses(PAST):
         guests.append(("opponents", plan.checkpoint(0)))
     if auxiliary.kind == "local" and not has_own_engines(plan):
         guests.append(("auxiliary_model.path", auxiliary))
@@ -126,7 +127,7 @@ def _fits_the_policys_engines(plan: Plan, spec: PlayerSpec) -> bool:
     if lora is None or plan.config.cluster.tinker:
         return False
     rank = spec.adapter.rank if spec.adapter else 0
-    return spec.model == plan.matchmaker.policy.model and rank <= lora.rank and spec.style.answer == "text"
+    return spec.model == plan.players.policy.model and rank <= lora.rank and spec.style.answer == "text"
 
 
 def _trinity_block(block: Mapping[str, Any]) -> Iterator[str]:

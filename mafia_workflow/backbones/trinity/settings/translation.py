@@ -49,7 +49,7 @@ def _ours(plan: Plan) -> Settings:
         "name": folder.name,
         "cluster": {"node_num": cluster.node_num, "gpu_per_node": cluster.gpu_per_node},
         "model": {
-            **_model(plan.matchmaker.policy.model, config.model),
+            **_model(plan.players.policy.model, config.model),
             # Our seats shorten their own history. Trinity would swap the turn for a dummy.
             "enable_prompt_truncation": False,
             **_adapter(config),
@@ -132,7 +132,7 @@ def _auxiliary(plan: Plan) -> list[Settings]:
     if not has_own_engines(plan):
         return []
     config = plan.config
-    spec = plan.matchmaker.auxiliary
+    spec = plan.players.auxiliary
     engines = _engines(config, config.cluster.auxiliary_engines, config.cluster.gpus_per_auxiliary_engine)
     return [{"name": "auxiliary", **_model(spec.model, spec.sampling), **engines}]
 

@@ -11,45 +11,38 @@ from mafia_workflow.files import expanded
 from mafia_workflow.players.scripted.delegation import control_for
 from mafia_workflow.rules import Role, Side
 from mafia_workflow.training.dataset import Table
-from mafia_workflow.workflow.specs import (
-    PlayerSpec,
-    check_controls,
-    model_player,
-    names_a_player,
-    parse_player,
-    run_config,
-    without_modifiers,
-)
+from mafia_workflow.workflow.player_names import PlayerName
+from mafia_workflow.workflow.specs import PlayerSpec, check_controls, model_player, player_spec
 
 log = logging.getLogger(__name__)
 
 
-def frozen_player(player: str, config: Config, sides: Collection[Side], key: str) -> PlayerSpec:
+def frozen_player(name: PlayerName, config: Config, sides: Collection[Side], key: str) -> PlayerSpec:
     """Build the frozen player that a setting names. Errors quote that setting's `key`."""
     side = min(sides) if len(sides) == 1 else None
     try:
-        spec = parse_player(player, _sampling_of(player, config), _whole_style(config), side)
-        _check_rules(player, config)
+        spec = player_spec(name, _sampling_of(name, config), _whole_style(config), side)
+        _check_rules(name, config)
     except BadInput as error:
         raise BadInput(f"{key}: {error}") from None
-    for name, value in config.auxiliary_model.sampling.model_dump(exclude_defaults=True).items():
-        if spec.kind == "local" and value != getattr(spec.sampling, name):
-            log.warning("auxiliary_model.%s has no effect on %s, which samples as in its run.", name, player)
+    for setting, value in config.auxiliary_model.sampling.model_dump(exclude_defaults=True).items():
+        if spec.kind == "local" and value != getattr(spec.sampling, setting):
+            log.warning("auxiliary_model.%s has no effect on %s, which samples as in its run.", setting, name)
     return spec
 
 
-def _check_rules(player: str, config: Config) -> None:
+def _check_rules(name: PlayerName, config: Config) -> None:
     """Refuse a run that would play under rules that it never met, since beating it there says little."""
-    run = run_config(player) if without_modifiers(player).startswith("run:") else None
+    run = name.stored_config() if name.scheme == "run" else None
     if run is None or config.opponents.allow_other_rules:
         return
     own, here = asdict(run.game_rules), asdict(config.game_rules)
-    changes = [f"rules.{name} was {own[name]} and is {here[name]}" for name in own if own[name] != here[name]]
+    changes = [f"rules.{rule} was {own[rule]} and is {here[rule]}" for rule in own if own[rule] != here[rule]]
     if config.dataset.rules_by_row and not (run.dataset.rules_by_row and run.dataset.train == config.dataset.train):
         changes.append("the rows of dataset.train bring their own")
     if changes:
         raise BadInput(
-            f"{player} was trained under other rules: {', '.join(changes)}. `mafia exploit` trains an opponent "
+            f"{name} was trained under other rules: {', '.join(changes)}. `mafia exploit` trains an opponent "
             "under a run's own rules. To use these all the same, set opponents.allow_other_rules=true."
         )
 
@@ -62,27 +55,17 @@ def auxiliary_player(config: Config, base_model: str, sides: Collection[Side]) -
     path = config.auxiliary_model.path
     if path is None or path == config.model.path:
         return model_player(base_model, config.frozen_sampling(is_same_model=True), _whole_style(config))
-    if names_a_player(path):
-        return frozen_player(path, config, sides, "auxiliary_model.path")
-    return model_player(path, _sampling_of(f"hf:{path}", config), _whole_style(config))
+    name = PlayerName.parse(path)
+    if name.is_a_bare_path:
+        return model_player(path, _sampling_of(PlayerName(path, "hf"), config), _whole_style(config))
+    return frozen_player(name, config, sides, "auxiliary_model.path")
 
 
-def _sampling_of(player: str, config: Config) -> Sampling:
+def _sampling_of(name: PlayerName, config: Config) -> Sampling:
     """How a frozen player samples. It may be the policy's own model, as a folder, on the Hub or behind an endpoint."""
-    scheme, _, name = without_modifiers(player).partition(":")
-    if scheme == "openai":
-        name = name.partition("@http")[0]
-    is_same_path = expanded(name).resolve() == expanded(config.model.path).resolve()
-    return config.frozen_sampling(is_same_model=scheme in ("hf", "openai") and is_same_path)
-
-
-def teacher_player(config: Config) -> PlayerSpec | None:
-    if not (config.warm_start and config.warm_start.player):
-        return None
-    teacher = frozen_player(config.warm_start.player, config, config.trainable_sides, "warm_start.player")
-    if not all(map(teacher.plays, config.trainable_sides)):
-        raise BadInput(f"warm_start.player: {teacher.label} plays one side, and both are trained.")
-    return teacher
+    model = name.source.partition("@http")[0]
+    is_same_path = expanded(model).resolve() == expanded(config.model.path).resolve()
+    return config.frozen_sampling(is_same_model=name.scheme in ("hf", "openai") and is_same_path)
 
 
 def role_players(config: Config, tables: Iterable[Table]) -> dict[Role, PlayerSpec]:
@@ -94,7 +77,7 @@ def role_players(config: Config, tables: Iterable[Table]) -> dict[Role, PlayerSp
             raise BadInput(f"{key}: no table of this run has that role. {nearest(name, is_trained)}")
         if is_trained[Role(name)]:
             raise BadInput(f"{key}: that role is trained. List the others in workflow_args.trainable_target.")
-        players[Role(name)] = frozen_player(player, config, [Role(name).side], key)
+        players[Role(name)] = frozen_player(PlayerName.parse(player), config, [Role(name).side], key)
     return players
 
 

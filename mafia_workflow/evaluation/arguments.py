@@ -13,13 +13,15 @@ from mafia_workflow.errors import BadInput, nearest
 from mafia_workflow.rules import Role, Side
 from mafia_workflow.rules.roles import SIDE_NAMES
 from mafia_workflow.workflow.episode import Match
-from mafia_workflow.workflow.specs import PlayerSpec, parse_player, run_config, without_modifiers
+from mafia_workflow.workflow.lineup import Lineup
+from mafia_workflow.workflow.player_names import PlayerName
+from mafia_workflow.workflow.specs import Given, PlayerSpec, player_spec
 from mafia_workflow.workflow.training_seeds import training_seeds
 
 log = logging.getLogger(__name__)
 
 # A player's name, or from Python, a function, a class or an object.
-Given = Any
+AnyPlayer = Any
 
 EXTRA_BODY_DIGEST = "extra_body_sha256"
 
@@ -31,29 +33,34 @@ _TRAINING_ONLY = ("model.path", "workflow_args.trainable_target", "workflow_args
 
 
 @dataclass(frozen=True)
-class Lineup:
+class Entrants:
+    """The settings and the players that a command was given."""
+
     config: Config
     # At least one for each side.
     players: Mapping[Side, list[PlayerSpec]]
     roles: Mapping[Role, PlayerSpec]
     # The players that were given by name.
-    names: list[str]
+    names: list[PlayerName]
     # How many players each side was given.
     listed: Mapping[Side, int]
 
     @classmethod
     def of(
         cls,
-        town: Sequence[Given],
-        mafia: Sequence[Given],
-        roles: Mapping[str, Given],
+        town: Sequence[AnyPlayer],
+        mafia: Sequence[AnyPlayer],
+        roles: Mapping[str, AnyPlayer],
         preset: str | None,
         overrides: Sequence[str] | None,
-    ) -> "Lineup":
-        names = [each for each in (*town, *mafia, *roles.values()) if isinstance(each, str)]
+    ) -> "Entrants":
+        town, mafia = list(map(parsed, town)), list(map(parsed, mafia))
+        roles = {role: parsed(player) for role, player in roles.items()}
+        names = [each for each in (*town, *mafia, *roles.values()) if isinstance(each, PlayerName)]
         config = game_settings(preset, overrides, names)
         players = {
-            side: specs(given or ["random"], config, side) for side, given in zip(Side, (town, mafia), strict=True)
+            side: specs(given or [PlayerName("random")], config, side)
+            for side, given in zip(Side, (town, mafia), strict=True)
         }
         by_role = {}
         for name, player in roles.items():
@@ -70,15 +77,17 @@ class Lineup:
 
     def match(self, seed: int) -> Match:
         """The game of this seed, between each side's first player."""
-        town, mafia = (self.players[side][0] for side in Side)
-        return replace(seated(self.config, town, mafia, self.roles), seed=seed)
+        lineup = Lineup.of(self.config.game_rules, {side: self.players[side][0] for side in Side}, self.roles)
+        return match_of(self.config, lineup, seed)
 
 
-def seated(config: Config, town: PlayerSpec, mafia: PlayerSpec, roles: Mapping[Role, PlayerSpec]) -> Match:
-    """The game of seed 0 between these players. Those of `roles` replace their side's."""
-    match = Match.between(config.game_rules, 0, town, mafia)
-    players = {**match.players, **roles}
-    return replace(match, players=players, beliefs=config.beliefs, context=endpoint_context(config, players.values()))
+def parsed(player: AnyPlayer) -> AnyPlayer:
+    return PlayerName.parse(player) if isinstance(player, str) else player
+
+
+def match_of(config: Config, lineup: Lineup, seed: int) -> Match:
+    context = endpoint_context(config, lineup.players.values())
+    return Match(config.game_rules, seed, lineup, beliefs=config.beliefs, context=context)
 
 
 def endpoint_context(config: Config, players: Iterable[PlayerSpec]) -> dict[str, str]:
@@ -90,14 +99,16 @@ def endpoint_context(config: Config, players: Iterable[PlayerSpec]) -> dict[str,
 
 
 def game_settings(
-    preset: str | None, overrides: Sequence[str] | None, players: Sequence[str], usual_preset: str | None = None
+    preset: str | None, overrides: Sequence[str] | None, players: Sequence[PlayerName], usual_preset: str | None = None
 ) -> Config:
     """The settings of a command that plays games. With no preset, a run or an export brings its game."""
     given = [f"workflow_args.preset={preset}"] * bool(preset) + list(overrides or ())
     keys = [override.partition("=")[0].lower() for override in given]
     if keys.count("workflow_args.preset") > 1:
         log.warning("--preset or workflow_args.preset is given more than once. Only the last override counts.")
-    runs = {} if "workflow_args.preset" in keys else {text: run for text in players if (run := run_config(text))}
+    runs = (
+        {} if "workflow_args.preset" in keys else {name.label: run for name in players if (run := name.stored_config())}
+    )
     if len({run.game_rules for run in runs.values()}) > 1:
         raise BadInput(f"{' and '.join(runs)} were trained under different rules. Choose the game with --preset.")
     inherited = [f"workflow_args.preset={usual_preset}"] if usual_preset else []
@@ -109,11 +120,11 @@ def game_settings(
         ]
         log.info("Playing by the rules of %s: %s", text, " ".join(inherited))
     config = load_config(None, inherited + given)
-    check_key_has_one_host(config.hosted, players)
+    check_key_has_one_host(config.hosted, map(str, players))
     for key in keys:
         if key.partition(".")[0] not in _SECTIONS or key in _TRAINING_ONLY:
             raise BadInput(f"{key} is a setting of `mafia train`, and would have no effect here.")
-    schemes = {without_modifiers(text).partition(":")[0] for text in players}
+    schemes = {name.scheme for name in players}
     for key in keys:
         is_of_the_game = key.startswith("workflow_args.preset")
         if players and not is_of_the_game and not schemes & _READ_BY.get(key.partition(".")[0], schemes):
@@ -121,37 +132,33 @@ def game_settings(
     return config
 
 
-def specs(players: Sequence[Given], config: Config, side: Side | None) -> list[PlayerSpec]:
-    sampling, style = config.model.sampling, config.workflow_args.style
-    parsed = (
-        _as_given(parse_player(each, sampling, style, side), config)
-        if isinstance(each, str)
-        else PlayerSpec.of_object(each)
+def specs(players: Sequence[AnyPlayer], config: Config, side: Side | None) -> list[PlayerSpec]:
+    """Of names that have been parsed, and of objects."""
+    found = (
+        _as_given(each, config, side) if isinstance(each, PlayerName) else PlayerSpec.of_object(each)
         for each in players
     )
-    return _told_apart(list(dict.fromkeys(parsed)))
+    return _told_apart(list(dict.fromkeys(found)))
 
 
 def _told_apart(players: list[PlayerSpec]) -> list[PlayerSpec]:
     """Number the players that share a label, as two objects of one class do."""
     labels = [spec.label for spec in players]
     return [
-        replace(spec, label=f"{spec.label} #{place}") if labels.count(spec.label) > 1 else spec
+        replace(spec, name=replace(spec.name, alias=f"{spec.label} #{place}")) if labels.count(spec.label) > 1 else spec
         for place, spec in enumerate(players, 1)
     ]
 
 
-def _as_given(spec: PlayerSpec, config: Config) -> PlayerSpec:
-    """Apply the given settings over those of a run or an export. A run keeps its own style."""
-    if not spec.is_a_model:
-        return spec
-    given = config.workflow_args.model_dump(exclude_unset=True, include=set(type(spec.style).model_fields))
-    if without_modifiers(spec.source).startswith("hf:"):
-        spec = replace(spec, style=spec.style.model_copy(update=given))
-    for name, value in given.items():
-        if value != getattr(spec.style, name):
-            log.warning("workflow_args.%s has no effect on %s, which keeps its own.", name, spec.label)
-    return replace(spec, sampling=spec.sampling.model_copy(update=config.model.model_dump(exclude_unset=True)))
+def _as_given(name: PlayerName, config: Config, side: Side | None) -> PlayerSpec:
+    """The player, with the command's settings over its own. A run keeps its own style."""
+    given = Given.in_arguments(config)
+    applied = given._replace(style={}) if name.scheme == "run" else given
+    spec = player_spec(name, config.model.sampling, config.workflow_args.style, side, applied)
+    for setting, value in given.style.items():
+        if spec.is_a_model and value != getattr(spec.style, setting):
+            log.warning("workflow_args.%s has no effect on %s, which keeps its own.", setting, spec.label)
+    return spec
 
 
 def role_named(name: str, cast: Sequence[Role]) -> Role:
@@ -166,9 +173,9 @@ def side_named(name: str) -> Side:
     return SIDE_NAMES[name.lower()]
 
 
-def warn_of_training_seeds(players: Sequence[str], seeds: Collection[int]) -> None:
+def warn_of_training_seeds(players: Sequence[PlayerName], seeds: Collection[int]) -> None:
     seeds = seeds if isinstance(seeds, range) else frozenset(seeds)
-    for text in players:
-        shared = sum(seed in seeds for seed in training_seeds(text))
+    for name in players:
+        shared = sum(seed in seeds for seed in training_seeds(name))
         if shared:
-            log.warning("%d of these seeds are training seeds of %s, so its result is not held out.", shared, text)
+            log.warning("%d of these seeds are training seeds of %s, so its result is not held out.", shared, name)

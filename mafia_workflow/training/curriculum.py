@@ -1,14 +1,22 @@
 """Which mix of opponents a step plays. It follows from the results of the steps before, and from nothing else."""
 
 from statistics import fmean
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from mafia_workflow.config import Config
+from mafia_workflow.evaluation.run_report import of_side
+from mafia_workflow.rules import Side
 
 
 class StepResult(NamedTuple):
     stage: int
     win_rate: float | None
+
+    @classmethod
+    def of(cls, metrics: dict[str, Any]) -> "StepResult":
+        """In self-play, a stage's win rate is the mean of the two sides'."""
+        rates = [rate for side in Side if (rate := of_side(metrics, "win_rate", side)) is not None]
+        return cls(metrics.get("stage", 0), fmean(rates) if rates else None)
 
 
 class Curriculum:

@@ -1,1 +1,0 @@
-"""Whom the policy plays against at each step."""
