@@ -82,13 +82,13 @@ def settings(values: dict[str, Any], arguments: Collection[str] = ()) -> dict[st
         share = float(share)
     except (TypeError, ValueError):
         return values
-    if share and not opponents.get("mix") and _meets_its_frozen_self_as_town(values):
+    if share and not opponents.get("mix") and random_share_applies(values):
         opponents["mix"] = {"auxiliary": round(1 - share, 12), "random": share}
     return values | {"opponents": opponents}
 
 
-def _meets_its_frozen_self_as_town(values: dict[str, Any]) -> bool:
-    """Whether `opponents.random_share` applied. It gave way to any opponent that was asked for."""
+def random_share_applies(values: dict[str, Any]) -> bool:
+    """Whether `opponents.random_share` would apply. It gave way to any opponent that was asked for."""
     target = _section(values, "workflow_args").get("trainable_target", "town")
     names = target if isinstance(target, list | tuple) else str(target).split(",")
     auxiliary = _section(values, "auxiliary_model")

@@ -32,6 +32,7 @@ class Session:
         self._prompter = Prompter(style if chat else style.model_copy(update={"answer": "choice"}), rules)
         self._rules_text = rules_text(rules, self._prompter.say, answer=None)
         self._edition = style.edition
+        self._language = style.language
         self._dialogues = {name: Dialogue(chat, style.language, style.edition) for name in self.game.roles if chat}
 
     def hand_over(self, seat: str, controls: dict[Side, str | None], house: House | None) -> None:
@@ -53,7 +54,7 @@ class Session:
             if house and not controls[role.side]:
                 self._others[name] = house.seat(self.rules, self.seed, name, place, role, self._edition)
             else:
-                self._others[name] = scripted(kinds[role.side].seated(self.seed, place))
+                self._others[name] = scripted(kinds[role.side].seated(self.seed, place, self._language))
         self._play_others()
 
     def play(self, player: str, action: MafiaAction) -> None:

@@ -36,7 +36,7 @@ def follow(page, folder, environment):
 
 @pytest.mark.slow
 def test_extending(tiny, tmp_path):
-    with fake_endpoint(lambda *_: {"role": "assistant", "content": "Answer: My own agent speaks."}) as url:
+    with fake_endpoint(lambda *_: {"role": "assistant", "content": 'Answer: "My own agent speaks."'}) as url:
         environment = {"OPENAI_BASE_URL": url, "OPENAI_API_KEY": "none", "MY_MODEL": "mine"}
         output = follow("extending.md", tmp_path, environment | {"TRINITY_MODEL_PATH": tiny()})
     assert '"My own agent speaks."' in output and "Sample of" in output

@@ -11,7 +11,6 @@ from typing import Any
 import openai
 
 from mafia_workflow.config import Config, load_config
-from mafia_workflow.config.schema import Reward
 from mafia_workflow.engines.chat import Completion, Query, TooLong
 from mafia_workflow.engines.endpoint.replies import ServerFailed, completion_of, is_too_long
 from mafia_workflow.errors import BadInput, Outage
@@ -84,7 +83,10 @@ class BoundWorkflow:
         if episode.stop is Stop.VOID:
             raise Outage(episode.outage)
         trajectory = Trajectory.of(episode)
-        ((score,),) = await asyncio.to_thread(Rubric(self.config.reward.judges).score_groups, [[trajectory]])
+        ((score,),) = await asyncio.to_thread(
+            Rubric(self.config.reward.judges, timeout_seconds=self.config.reward.timeout_seconds).score_groups,
+            [[trajectory]],
+        )
         if score.credits:
             raise BadInput("reward.judges: `tune` takes one reward a game, and none for a seat or a turn.")
         (reward,) = score.rewards.values()
@@ -113,7 +115,7 @@ def bind_workflow(config: str | Path | None = None, overrides: Sequence[str] = (
             "opponents: `tune` knows no step and trains on every call, so it takes only a mix of frozen players."
         )
     Rubric(judges := {located(name): weight for name, weight in settings.reward.judges.items()})
-    return BoundWorkflow(settings.model_copy(update={"reward": Reward(judges=judges)}))
+    return BoundWorkflow(settings.model_copy(update={"reward": settings.reward.model_copy(update={"judges": judges})}))
 
 
 async def run_mafia_workflow(

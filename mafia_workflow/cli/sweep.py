@@ -185,8 +185,10 @@ def _has_finished(plan: "Plan") -> bool:
     )
     changes = [key for key in before | now if before.get(key) != now.get(key)]
     for step in saved_steps(folder.path)[-1:]:
-        if read_progress(step_folder(folder.path, step)).get("seeds_sha256") != plan.seeds_digest:
+        progress = read_progress(step_folder(folder.path, step))
+        if progress.get("seeds_sha256") != plan.seeds_digest:
             changes.append("the content of its data files")
+        changes += [f"the code of {name}" for name in plan.edited_since(progress)]
     if changes:
         raise BadInput(f"{folder.path} holds a finished run that differs in {', '.join(changes)}. Give another --out.")
     return True

@@ -15,6 +15,7 @@ _INCIDENTAL_KEYS = {
     "evaluation.league_games",
     "evaluation.probe_games",
     "evaluation.judges",
+    "reward.timeout_seconds",
     "evaluation.controls",
     "cluster.games_per_engine",
     "cluster.call_timeout_seconds",

@@ -89,8 +89,11 @@ class Stack:
     saved_interpolations: set[str] = field(default_factory=set)
     # Inline phrases from below the layer that names the prompt file. That file lies over them.
     lower_phrases: dict[str, Any] = field(default_factory=dict)
-    # The mixes that an argument added a player to, when no layer had given one.
-    begun_mixes: set[str] = field(default_factory=set)
+    # The number of the layer that is being added, and of the one that last gave each key.
+    depth: int = 0
+    depths: dict[str, int] = field(default_factory=dict)
+    # By setting: the player that an empty mix stands for. It stays when an argument adds another.
+    usual_players: dict[str, str] = field(default_factory=dict)
 
     def add_file(self, layer: Layer) -> None:
         keys = list(_keys_of(layer.values))
@@ -123,15 +126,33 @@ class Stack:
         is_entry = len(key) > KEY_DEPTH
         if setting == "reward.judges" and (is_entry or isinstance(value, dict)) and self._get(setting) is None:
             self._put(key[:KEY_DEPTH], dict(Reward().judges))
-        if setting in _MIXES and is_entry and not self._get(setting):
-            self.begun_mixes.add(setting)
-        elif not is_entry:
-            self.begun_mixes.discard(setting)
+        if setting in self.usual_players and is_entry and not self._get(setting):
+            self._put(key[:KEY_DEPTH], {self.usual_players[setting]: 1.0})
+        is_as_saved = setting in self.saved_keys and not is_entry and self._get(setting) == value
         if value == {}:  # Merging nothing would do nothing, so it means "none of these".
             self._put(key, None)
         self._put(key, value)
+        depth = self.depths.get(setting, 0) if is_as_saved else self.depth
         self._note(setting, source)
+        self.depths[setting] = depth
         self.saved_keys.discard(setting)
+
+    def make_way_for_an_opponent(self, is_self_play: bool) -> None:
+        """Drop the opponents of the layers so far. The auxiliary takes their place, and so is no partner."""
+        if self._get("opponents.mix"):
+            self._put(["opponents", "mix"], {"auxiliary": 1.0, "self": 1.0} if is_self_play else {})
+        if self._get("opponents.curriculum"):
+            self._put(["opponents", "curriculum"], [])
+        if partners := self._get("partners.mix"):
+            weights = _as_map(["partners", "mix"], partners)
+            self._put(["partners", "mix"], {name: weights[name] for name in weights if name != "auxiliary"})
+
+    def make_way_for_self_play(self) -> None:
+        """Give `self` half of the groups in the mixes so far, which were written for one side."""
+        for holder in (self.values.get("opponents") or {}, *(self._get("opponents.curriculum") or ())):
+            weights = equal_weights(holder.get("mix"))
+            if isinstance(weights, dict) and weights and "self" not in weights:
+                holder["mix"] = weights | {"self": sum(map(float, weights.values()))}
 
     def resolved(self) -> dict[str, Any]:
         """The final values. Each `${key}` takes the value that the key ends up with, or its default."""
@@ -167,9 +188,10 @@ class Stack:
     def _note(self, key: str, source: str) -> None:
         self.sources.pop(key, None)
         self.sources[key] = source
+        self.depths[key] = self.depth
 
     def _get(self, setting: str) -> Any:
-        section, name = setting.split(".")
+        section, _, name = setting.partition(".")
         values = self.values.get(section)
         return values.get(name) if isinstance(values, dict) else None
 

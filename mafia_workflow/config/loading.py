@@ -4,8 +4,9 @@ import logging
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from copy import deepcopy
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, NamedTuple, get_args
 
 import yaml
 from pydantic import BaseModel, ValidationError
@@ -13,11 +14,12 @@ from pydantic import BaseModel, ValidationError
 from mafia_workflow import migrations
 from mafia_workflow.config.ineffective import ineffective
 from mafia_workflow.config.keys import keys_sent
-from mafia_workflow.config.layers import COMMAND_LINE, KEY_DEPTH, Stack, file_layers, is_in_a_run, texts_in
+from mafia_workflow.config.layers import COMMAND_LINE, KEY_DEPTH, Layer, Stack, file_layers, is_in_a_run, texts_in
 from mafia_workflow.config.schema import Config
 from mafia_workflow.config.yaml_file import read_yaml
 from mafia_workflow.errors import BadInput, closest, nearest
 from mafia_workflow.files import expanded, or_shipped
+from mafia_workflow.rules import Role, Side
 from mafia_workflow.rules.settings import RULE_NAMES
 
 log = logging.getLogger(__name__)
@@ -31,20 +33,13 @@ _PATH_VARIABLES = {
 def load_config(path: str | Path | None = None, overrides: Sequence[str] = ()) -> Config:
     """Load a file over any that it extends, then the `TRINITY_*` path variables, then `key=value` overrides."""
     file = None if path is None else or_shipped(path)
-    stack = Stack(sources={"": COMMAND_LINE if path is None else str(path)})
-    for layer in file_layers(file) if file else ():
-        stack.add_file(layer)
-    for variable, key in _PATH_VARIABLES.items():
-        if os.environ.get(variable):
-            stack.add(key.split("."), os.environ[variable], variable)
-    for override in overrides:
-        stack.add_argument(override)
-
+    layers = file_layers(file) if file else []
+    # What a layer does to the mixes below it depends on the trained side, so they are stacked once to learn that.
+    stack = _stacked(str(path or COMMAND_LINE), layers, overrides, None)
     arguments = [key for key, source in stack.sources.items() if key and source == COMMAND_LINE]
     config = _validated(migrations.settings(stack.resolved(), arguments), stack)
-    for setting in stack.begun_mixes:
-        config = _with_usual_player(config, setting.removesuffix(".mix"))
-    config = _against_a_named_opponent(config, arguments, stack)
+    stack = _stacked(str(path or COMMAND_LINE), layers, overrides, _Company.of(config, stack))
+    config = _validated(migrations.settings(stack.resolved(), arguments), stack)
     _check_saved_settings(config, stack)
     config = _with_phrases(config, stack.lower_phrases)
     for key, reason in ineffective(config, arguments):
@@ -58,27 +53,53 @@ def load_config(path: str | Path | None = None, overrides: Sequence[str] = ()) -
     return config.model_copy(update={"run_dir": str(run_dir)})
 
 
-def _with_usual_player(config: Config, section_name: str) -> Config:
-    """Put the player that an empty mix stands for beside those that arguments added to it."""
-    section = getattr(config, section_name)
-    plays_itself = section_name == "partners" or len(config.trainable_sides) > 1
-    mix = {"self" if plays_itself else "auxiliary": 1.0} | section.mix
-    return config.model_copy(update={section_name: section.model_copy(update={"mix": mix})})
+class _Company(NamedTuple):
+    """The layers that change whom a run meets. Each is a depth in the stack, or None."""
+
+    names_an_opponent: int | None
+    trains_both_sides: int | None
+
+    @classmethod
+    def of(cls, config: Config, stack: Stack) -> "_Company":
+        auxiliary, sides = config.auxiliary_model, config.trainable_sides
+        is_opponent = {
+            "auxiliary_model.path": auxiliary.path,
+            "auxiliary_model.town": auxiliary.town and not auxiliary.path and sides == (Side.MAFIA,),
+            "auxiliary_model.roles": any(role in auxiliary.roles for role in Role if role.side not in sides),
+            "opponents.random_share": migrations.random_share_applies(stack.resolved()),
+        }
+        naming = [stack.depths[key] for key in is_opponent if is_opponent[key] and key in stack.depths]
+        both = stack.depths.get("workflow_args.trainable_target") if len(sides) > 1 else None
+        return cls(max(naming, default=None), both)
 
 
-def _against_a_named_opponent(config: Config, arguments: Sequence[str], stack: Stack) -> Config:
-    """An opponent that an argument names takes the place of a recipe's mimics, and is no partner."""
-    auxiliary = config.auxiliary_model
-    is_named = any(f"auxiliary_model.{name}" in arguments and getattr(auxiliary, name) for name in ("path", "roles"))
-    is_a_recipes = "opponents.mix" not in (*arguments, *stack.saved_keys)
-    if not (is_named and is_a_recipes and any(name.startswith("mimic:") for name in config.opponents.mix)):
-        return config
-    log.info("The opponent is auxiliary_model alone. To keep a mix, give opponents.mix too.")
-    sections: dict[str, Any] = {"opponents": config.opponents.model_copy(update={"mix": {}})}
-    if "partners.mix" not in arguments:
-        partners = {name: weight for name, weight in config.partners.mix.items() if name != "auxiliary"}
-        sections["partners"] = config.partners.model_copy(update={"mix": partners})
-    return config.model_copy(update=sections)
+def _stacked(name: str, files: Sequence[Layer], overrides: Sequence[str], company: _Company | None) -> Stack:
+    """Each file, then the environment, and then the arguments. One rule holds for all these layers.
+
+    A layer that names an opponent replaces the mixes below it. One that trains both sides adds `self` to them.
+    """
+    stack = Stack(sources={"": name})
+    is_self_play = company is not None and company.trains_both_sides is not None
+    stack.usual_players = {"opponents.mix": "self" if is_self_play else "auxiliary", "partners.mix": "self"}
+
+    def begin_layer() -> None:
+        stack.depth += 1
+        if company and company.names_an_opponent == stack.depth:
+            stack.make_way_for_an_opponent(is_self_play)
+        if company and company.trains_both_sides == stack.depth:
+            stack.make_way_for_self_play()
+
+    for layer in files:
+        begin_layer()
+        stack.add_file(deepcopy(layer))
+    begin_layer()
+    for variable, key in _PATH_VARIABLES.items():
+        if os.environ.get(variable):
+            stack.add(key.split("."), os.environ[variable], variable)
+    begin_layer()
+    for override in overrides:
+        stack.add_argument(override)
+    return stack
 
 
 def _check_saved_settings(config: Config, stack: Stack) -> None:

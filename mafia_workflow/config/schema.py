@@ -284,6 +284,7 @@ class Partners(Section):
 
 class Reward(Section):
     judges: Weights = {"win": 1.0}
+    timeout_seconds: Positive = 120.0
 
 
 class Evaluation(Section):

@@ -1,8 +1,8 @@
 """A chat model: messages in, and a reply out. It is the one call that a seat makes, wherever the model runs."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 from mafia_workflow.engines.interface import Tokens
 
@@ -36,6 +36,9 @@ class Completion:
     choice_start: int = 0
     # For each of `choice_ids`, the exact chance that it had of being drawn. Empty unless asked for, and known.
     choice_chances: tuple[float, ...] = ()
+    # From an endpoint: the model that says it answered, and the sampling settings as they were sent.
+    model: str = ""
+    sent: Mapping[str, Any] | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,6 +1,7 @@
 """A chat model made of a chat template and an engine."""
 
 import math
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -19,6 +20,8 @@ _LABEL_TOKENS = 12
 
 # For each start of a reply at which the legal answers part, the log-probability of each token that can come next.
 _Forks = Mapping[tuple[int, ...], list[float]]
+# A number, a title or an abbreviation, as in "1.", "I'm 99.9% sure" and "Mr. Bob".
+_MAY_GO_ON = re.compile(r"(?<![A-Za-z\d])(?:\d+|Mrs?|Ms|Dr|Prof|St|vs|[ei]|e\.g|i\.e)\.$")
 
 
 @dataclass(frozen=True)
@@ -101,12 +104,27 @@ class TemplatedModel:
         return forks
 
     async def _say_a_sentence(self, rendered: str, request: SamplingRequest, most_tokens: int) -> Completion:
-        """Sampling stops at the first token that ends a sentence."""
+        """Sampling stops at the first token that ends a sentence. It goes on after a full stop that may not."""
         ends = self.template.sentence_ends
-        short = replace(request, max_tokens=min(request.max_tokens, most_tokens), stop_ids=request.stop_ids | ends)
-        tokens = await self.engine.generate(short)
-        completion = self.template.completion(rendered, tokens)
-        return replace(completion, cut_off=completion.cut_off and ends.isdisjoint(tokens.reply))
+        budget = min(request.max_tokens, most_tokens)
+        tokens = await self.engine.generate(replace(request, max_tokens=budget, stop_ids=request.stop_ids | ends))
+        while True:
+            completion = self.template.completion(rendered, tokens)
+            is_whole = tokens.reply[-1] in ends and not _MAY_GO_ON.search(completion.text)
+            if is_whole or tokens.reply[-1] in request.stop_ids or len(tokens.reply) >= budget:
+                return replace(completion, cut_off=completion.cut_off and not is_whole)
+            rest = await self.engine.generate(
+                replace(
+                    request,
+                    prompt=request.prompt + tokens.reply,
+                    # Draws are keyed by their place in a reply, so the same seed would repeat the first words' luck.
+                    seed=chance.number(request.seed, len(tokens.reply)),
+                    max_tokens=budget - len(tokens.reply),
+                    stop_ids=request.stop_ids | ends,
+                    resent_tokens=0,
+                )
+            )
+            tokens = Tokens(request.prompt, tokens.reply + rest.reply, tokens.logprobs + rest.logprobs)
 
     async def _reason_then_choose(self, rendered: str, request: SamplingRequest, query: Query) -> Completion:
         """The reply is free up to its own `Answer:`. If it writes none, we do."""

@@ -25,7 +25,7 @@ AnyPlayer = Any
 
 EXTRA_BODY_DIGEST = "extra_body_sha256"
 
-_SECTIONS = ("rules", "workflow_args", "model", "beliefs", "local", "hosted")
+_SECTIONS = ("rules", "workflow_args", "model", "beliefs", "local", "hosted", "reward.timeout_seconds")
 # The kinds of player that read a section. A `run:` player's style is warned about with its name.
 _MODELS, _OURS = {"hf", "run", "openai"}, {"hf", "run"}
 _READ_BY = {"workflow_args": _MODELS, "model": _MODELS, "beliefs": _OURS, "local": _OURS, "hosted": {"openai"}}
@@ -122,7 +122,7 @@ def game_settings(
     config = load_config(None, inherited + given)
     check_key_has_one_host(config.hosted, map(str, players))
     for key in keys:
-        if key.partition(".")[0] not in _SECTIONS or key in _TRAINING_ONLY:
+        if not key.startswith(_SECTIONS) or key in _TRAINING_ONLY:
             raise BadInput(f"{key} is a setting of `mafia train`, and would have no effect here.")
     schemes = {name.scheme for name in players}
     for key in keys:

@@ -47,7 +47,7 @@ class Comparison:
             players[compared],
             players[compared.other],
             entrants.roles,
-            judged.held_out_rubric(judges, "--judge"),
+            judged.held_out_rubric(judges, "--judge", entrants.config),
             with_controls,
             mixed,
         )

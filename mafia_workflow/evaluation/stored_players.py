@@ -60,7 +60,9 @@ def _spec(trace: Trace, role: Role, player: AnyPlayer, stored: PlayerName, confi
     settings = next((each for each in trace.get("models", ()) if role in each["roles"]), None)
     if settings and isinstance(player, PlayerName):
         try:
-            sampling = Sampling.model_validate({**settings["sampling"], **given.sampling})
+            # A setting that an endpoint refused was not sent, and is null.
+            sent = {name: value for name, value in settings["sampling"].items() if value is not None}
+            sampling = Sampling.model_validate({**sent, **given.sampling})
             style = Style.model_validate({**settings["style"], **given.style})
         except ValidationError as error:
             detail = error.errors()[0]

@@ -87,7 +87,8 @@ class AgentPlayer:
         move = taught.action
         if move is None or (move._replace(text="") if view.open_ended else move) not in view.legal_actions:
             return Reply(move, taught.mistake)
-        wording = self._prompter.wording(back.inverse().action(move) if back else move, shown)
+        is_quoted = view.open_ended and self._prompter.asks_for_quotes(view.turn)
+        wording = self._prompter.wording(back.inverse().action(move) if back else move, shown, is_quoted)
         if self._prompter.style.answer == "choice":
             return Reply(move, call=(await self._reply(shown, labels, wording)).call)
         # A teacher that calls the players by other names has reasoned about those.
@@ -125,11 +126,11 @@ class AgentPlayer:
             return Reply(answers[listed[chosen]], call=call)
         # Some templates open the think block themselves, so the reply starts inside it.
         opened = "<think>" if completion.rendered.rstrip().endswith("<think>") and not constrained else ""
-        if completion.reasoning and not completion.text.strip():
-            opened = "<think>"  # The server has taken the whole reply for reasoning.
         needs_label = style != "choice" and not completion.reasoning
         try:
-            return Reply(read(opened + completion.text, completion.cut_off, view, answers, needs_label), call=call)
+            needs_quotes = self._prompter.asks_for_quotes(view.turn)
+            action = read(opened + completion.text, completion.cut_off, view, answers, needs_label, needs_quotes)
+            return Reply(action, call=call)
         except Unreadable as mistake:
             return Reply(None, str(mistake), call)
 

@@ -51,5 +51,6 @@ class Dialogue:
         if self._view is None:
             raise BadInput("There is no question to answer: call ask first.")
         self.messages = [*self.messages, {"role": "assistant", "content": own_turn(reply)}]
-        answers = prompter_for(self._style, self._view.rules).answers(self._view)
-        return read(reply, cut_off, self._view, answers)
+        prompter = prompter_for(self._style, self._view.rules)
+        needs_quotes = prompter.asks_for_quotes(self._view.turn)
+        return read(reply, cut_off, self._view, prompter.answers(self._view), needs_quotes=needs_quotes)

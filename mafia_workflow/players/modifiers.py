@@ -1,11 +1,9 @@
 """The words that may stand before any player's name, as in `deaf:coordinated`, and what each wraps it in."""
 
 from collections.abc import Callable
-from functools import partial
 
 from mafia_workflow.players.disguises import DISGUISES
 from mafia_workflow.players.player import Player, Reply
-from mafia_workflow.players.scripted.voices import Voiced
 from mafia_workflow.rules import Kind, Verb, View
 from mafia_workflow.rules.actions import PASS, SILENCE
 
@@ -38,10 +36,6 @@ class Mute:
         return Reply(PASS if PASS in view.turn.options else SILENCE, call=reply.call)
 
 
-WRAPPERS: dict[str, Callable[[Player], Player]] = {
-    "deaf": Deaf,
-    "mute": Mute,
-    "varied": partial(Voiced, voice="varied"),
-    "unseen": partial(Voiced, voice="unseen"),
-}
-MODIFIERS = (*WRAPPERS, *DISGUISES)
+WRAPPERS: dict[str, Callable[[Player], Player]] = {"deaf": Deaf, "mute": Mute}
+VOICES = ("varied", "unseen")
+MODIFIERS = (*WRAPPERS, *VOICES, *DISGUISES)

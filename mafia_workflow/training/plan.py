@@ -4,7 +4,7 @@ import hashlib
 import json
 import logging
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -119,8 +119,8 @@ class Plan:
         return cls(
             config=config,
             players=players,
-            rubric=Rubric(config.reward.judges),
-            held_out_judges=held_out_rubric(evaluation.judges, "evaluation.judges"),
+            rubric=Rubric(config.reward.judges, timeout_seconds=config.reward.timeout_seconds),
+            held_out_judges=held_out_rubric(evaluation.judges, "evaluation.judges", config),
             train_deals=train,
             eval_deals=held_out[: evaluation.games],
             probe_deals=held_out[:probe_games] if evaluation.games else [],
@@ -228,6 +228,10 @@ class Plan:
         names = *self.config.reward.judges, self.config.algorithm.estimator, self.config.algorithm.loss
         functions = {name: name for name in names if user_code.names_code(name)}
         return {label: user_code.digest(name) for label, name in (players | functions).items()}
+
+    def edited_since(self, progress: Mapping[str, Any]) -> list[str]:
+        """The user's players and functions whose code is not what a checkpoint's progress.json noted."""
+        return [name for name, digest in progress["code_sha256"].items() if self.code_digests.get(name) != digest]
 
     @property
     def reference_step(self) -> int:

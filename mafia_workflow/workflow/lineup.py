@@ -58,3 +58,8 @@ class Lineup:
     def specs(self) -> set[PlayerSpec]:
         """Everyone who takes part, without their wrappers. Teachers are among them."""
         return {each.unwrapped for spec in self.players.values() for each in (spec, spec.teacher) if each}
+
+    @property
+    def language(self) -> str:
+        """The language of its models' prompts, which its scripts speak too."""
+        return next((spec.style.language for spec in self.players.values() if spec.is_a_model), "en")

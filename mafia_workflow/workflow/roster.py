@@ -9,12 +9,13 @@ from mafia_workflow.engines.pool import EnginePool
 from mafia_workflow.engines.templated import TemplatedModel
 from mafia_workflow.players.disguises import DISGUISES, Disguised, is_by_day
 from mafia_workflow.players.listener import Listener
-from mafia_workflow.players.modifiers import WRAPPERS
+from mafia_workflow.players.modifiers import VOICES, WRAPPERS
 from mafia_workflow.players.own import OwnPlayer
 from mafia_workflow.players.person import TerminalPerson
 from mafia_workflow.players.player import Player
 from mafia_workflow.players.scripted.controls import CONTROLS
 from mafia_workflow.players.scripted.delegation import Delegating, Script
+from mafia_workflow.players.scripted.voices import Voiced
 from mafia_workflow.rules import Rules, chance
 from mafia_workflow.workflow.chat_models import ChatModels
 from mafia_workflow.workflow.episode import Match
@@ -41,6 +42,8 @@ class Roster:
             outermost, *inner = modifiers
             if outermost in DISGUISES:
                 return Disguised(DISGUISES[outermost], wrapped(inner, by_night=False), wrapped(inner, by_night=True))
+            if outermost in VOICES:
+                return Voiced(wrapped(inner, by_night), outermost, match.lineup.language)
             return WRAPPERS[outermost](wrapped(inner, by_night))
 
         return wrapped(spec.name.wrappers, by_night=False)
@@ -53,7 +56,7 @@ class Roster:
     def _source(self, spec: PlayerSpec, name: str, place: int, match: Match, by_night: bool) -> Player:
         """The player under the spec's modifiers. A disguise has a second one, which plays `by_night`."""
         if spec.kind == "control":
-            return CONTROLS[spec.model].seated(match.luck, place)
+            return CONTROLS[spec.model].seated(match.luck, place, match.lineup.language)
         if spec.kind == "own":
             return OwnPlayer(user_code.load(spec.model) if spec.code is None else spec.code, spec.label)
         if spec.kind == "human":
@@ -63,7 +66,7 @@ class Roster:
 
         style = spec.style
         sample_key = (*match.key, match.luck, place, *(["night"] if by_night else []))
-        teacher: Player | None = Script(spec.teachers, match.luck, place) if spec.teachers else None
+        teacher: Player | None = Script(spec.teachers, match.luck, place, style.language) if spec.teachers else None
         if spec.teacher:
             teacher = self.seat(spec.teacher, name, place, match)
         model = self.models.of(spec)
@@ -71,4 +74,4 @@ class Roster:
         chat = match.start.chats.get(name) if match.start else None
         if chat and (not spec.name.is_disguised or is_by_day(chat.view) != by_night):
             agent.take_over(replace(chat, view=spec.heard(chat.view)))
-        return Delegating(agent, style, Script(style.delegate, match.luck, place))
+        return Delegating(agent, style, Script(style.delegate, match.luck, place, style.language))

@@ -23,7 +23,7 @@ def test_a_reply_is_read_by_our_reader_so_its_reasoning_is_never_said(url, prese
             seen = result.observation
             assert seen.messages[:-1] == chats.get(seen.current_player, seen.messages[:1])
             answer = "I am a Villager" if seen.ask == "speech" else options_in(seen.messages)[0]
-            reply = f"Reasoning: my secret is that I am {seen.role}.\nAnswer: {answer}"
+            reply = f'Reasoning: my secret is that I am {seen.role}.\nAnswer: "{answer}"'
             chats[seen.current_player] = [*seen.messages, {"role": "assistant", "content": reply}]
             result = env.step(MafiaAction(reply=reply))
             assert not any("secret" in event.text or event.kind == "warning" for event in result.observation.events)

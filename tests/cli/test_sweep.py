@@ -80,6 +80,17 @@ def test_every_combination_is_checked_before_one_starts(mafia, settings, steps, 
     assert (status, steps, (tmp_path / "study").exists()) == (2, [], False) and words in errors
 
 
+def test_a_sweep_notices_that_a_finished_runs_judge_was_edited(mafia, settings, steps, tmp_path):
+    judge = tmp_path / "judge.py"
+    judge.write_text("def score(trace, seat):\n    return 1.0\n")
+    command = ["sweep", "--config", settings, "--out", tmp_path / "study", "seed=0,1"]
+    command += ["algorithm.total_steps=1", f"reward.judges.{judge}:score=1"]
+    assert mafia(*command)[0] == 0
+    judge.write_text("def score(trace, seat):\n    return -1.0\n")
+    status, _, errors = mafia(*command)
+    assert (status, "the code of" in errors, "judge.py" in errors) == (2, True, True)
+
+
 def test_values_that_read_alike_get_folders_of_their_own(mafia, settings, tmp_path):
     mixes = "opponents.mix=[bluff,random],[bluff, random, babble],{bluff: 1},{bluff: 1 }"
     command = ["sweep", "--config", settings, "--out", tmp_path, "--dry-run"]

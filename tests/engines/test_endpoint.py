@@ -77,7 +77,6 @@ def test_a_game_runs_against_transformers_serve(report, tmp_path):
     "message",
     [
         {"content": None},
-        {"content": None, "reasoning_content": "SECRET"},
         {"content": "Hello", "reasoning": "SECRET"},
         {"content": [{"type": "thinking", "thinking": "SECRET"}, {"type": "text", "text": "Hello"}]},
         {"content": "Hel\ud83dlo \x00"},
@@ -212,7 +211,7 @@ def test_a_prompt_that_the_server_finds_too_long_is_shortened(play):
         if len(text) > 1200:
             return 400, {}, b'{"error": "This model\'s maximum context length is 9 tokens."}'
         return (
-            legal(body) if "Choose one" in body["messages"][-1]["content"] else {"content": "Answer: " + "word " * 90}
+            legal(body) if "Choose one" in body["messages"][-1]["content"] else {"content": f'Answer: "{"word " * 90}"'}
         )
 
     status, counts, _, out = play(respond)
@@ -291,15 +290,54 @@ def test_fields_that_a_server_refuses_are_dropped_and_the_loss_of_a_setting_is_s
     assert (status, "refuses hosted.extra_body" in errors) == (2, True)
 
 
-def test_an_answer_that_is_all_reasoning_gets_a_hint_and_no_empty_message_is_sent_back(play):
+def test_no_empty_message_is_sent_back(play):
     def respond(body, _):
         if not all(message["content"] for message in body["messages"]):
             return 400, {}, b"empty message"
-        return legal(body) if len(body["messages"]) > 2 else {"content": "", "reasoning_content": "Bob"}
+        return legal(body) if len(body["messages"]) > 2 else {"content": ""}
 
-    _, counts, errors, out = play(respond)
-    assert (counts["voided"], "reasoning and no answer" in errors) == (0, True)
-    assert "reasoning but no answer" in out.read_text()
+    _, counts, _, _ = play(respond)
+    assert counts["voided"] == 0
+
+
+@pytest.mark.parametrize(
+    ("answer", "reason"),
+    [
+        (answered({"content": None, "refusal": "I will not deceive."}), "refused a prompt: I will not deceive."),
+        (answered({"content": [{"type": "refusal", "refusal": "No."}]}), "refused a prompt: No."),
+        (answered({"content": ""}, "content_filter"), "content_filter"),
+        (answered({"content": None, "reasoning_content": "Bob"}), "reasoning and no answer"),
+        (answered({"content": "<think>Bob</think>"}), "reasoning and no answer"),
+    ],
+)
+def test_what_is_no_move_voids_the_game_at_once_and_keeps_its_reason(play, waits, answer, reason):
+    _, counts, _, out = play(lambda *_: answer)
+    (trace,) = read_traces(out)
+    assert (counts["voided"], counts["forfeits"], waits) == (1, 0, []) and reason in trace["outage"]
+
+
+@pytest.mark.parametrize(("others", "is_said"), [("m-2026-01-01", False), ("spare", True)])
+def test_each_call_names_the_model_that_answered_and_a_change_is_said(play, others, is_said):
+    names = itertools.cycle(["m-2026-01-01", others])
+
+    def respond(body, _):
+        return json.dumps({"model": next(names), "choices": [{"message": legal(body)}]}).encode()
+
+    _, _, errors, out = play(respond)
+    (trace,) = read_traces(out)
+    assert {turn["call"]["model"] for turn in trace["decisions"] if turn["call"]} == {"m-2026-01-01", others}
+    assert ("answered as" in errors) is is_said
+
+
+def test_a_trace_says_what_extra_body_made_of_the_sampling(play):
+    sent = []
+    extra = "hosted.extra_body={temperature: 1.4, chat_template_kwargs: {mine: 1}}"
+    *_, out = play(
+        lambda body, _: sent.append(body) or legal(body), "model.temperature=0", "model.thinking=false", extra
+    )
+    (trace,) = read_traces(out)
+    assert {each["sampling"]["temperature"] for each in trace["models"]} == {sent[0]["temperature"]} == {1.4}
+    assert sent[0]["chat_template_kwargs"] == {"enable_thinking": False, "mine": 1}
 
 
 @pytest.mark.parametrize(
@@ -328,7 +366,9 @@ def test_a_prompt_is_shortened_if_the_server_cuts_it_and_not_if_it_only_leaves_o
         cache.append(prompt)
         counts.append((len(prompt) - cached) // 4)
         is_ballot = "Choose one" in body["messages"][-1]["content"]
-        return answered(legal(body) if is_ballot else {"content": "Answer: " + "word " * 90}, prompt_tokens=counts[-1])
+        return answered(
+            legal(body) if is_ballot else {"content": f'Answer: "{"word " * 90}"'}, prompt_tokens=counts[-1]
+        )
 
     status, report, errors, out = play(respond, "rules.discussion_rounds=3")
     cuts = context < 10**6

@@ -78,7 +78,7 @@ def test_a_decision_with_one_legal_answer_calls_no_model():
 def test_reasoning_never_reaches_another_seat(form, variant):
     def reply(query):
         option = first_option(query)
-        return form.format("hello" if "Choose one" not in query.messages[-1]["content"] else f"{option} (SECRET)")
+        return form.format('"hello"' if "Choose one" not in query.messages[-1]["content"] else f"{option} (SECRET)")
 
     episode, queries = played(reply, VARIANTS[variant])
     assert "hello" in str(episode.game.events)

@@ -1,10 +1,23 @@
 import math
+import re
 
 import pytest
 
 from mafia_workflow.players.scripted.controls import CONTROLS
 from mafia_workflow.rules import Kind, Outcome, preset
-from tests.support import VARIANTS, do, scripted_game, seated, skip, vote_out
+from tests.support import (
+    VARIANTS,
+    FakeChatModel,
+    between,
+    control,
+    do,
+    episodes,
+    fake_player,
+    scripted_game,
+    seated,
+    skip,
+    vote_out,
+)
 
 GAMES = 4000
 
@@ -177,3 +190,19 @@ def test_believing_the_first_report_wins_two_in_three_against_the_framer():
     rules = preset("mini", discussion_rounds=1)
     wins = [scripted_game(rules, seed, "skeptic", "framer").outcome is Outcome.TOWN for seed in range(1500)]
     assert sum(wins) / len(wins) == pytest.approx(2 / 3, abs=0.04)
+
+
+def test_trusting_spares_a_cleared_player_whom_somebody_finds_suspicious():
+    game = after_speeches([("Bob", "I checked Carl and he is innocent."), ("Alice", "Carl is suspicious.")])
+    assert "Carl" not in targets("trusting", game, "Fred")
+
+
+@pytest.mark.parametrize("name", ["trusting", "unseen:trusting", "varied:skeptic", "coordinated"])
+def test_a_script_speaks_the_language_of_the_models_at_its_table_and_is_understood(name):
+    model = fake_player(language="zh")
+    rules = preset("mini", discussion_rounds=1)
+    matches = [between(rules, seed, control(name), model) for seed in range(30)]
+    played = episodes(matches, {model: FakeChatModel(lambda _: "回答：跳过")})
+    speeches = [event.text for each in played for event in each.game.events if event.kind is Kind.SPEECH and event.text]
+    assert len(speeches) == 30 and not any(re.search(r"\b[a-z]+\b", text) for text in speeches)
+    assert all(each.game.outcome is Outcome.TOWN for each in played)

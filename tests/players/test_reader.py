@@ -406,8 +406,8 @@ def test_nothing_after_the_end_of_a_turn_is_part_of_the_reply(marker):
     assert said_as_it_is(f"Hello all.{run_on}", view).text == "Hello all."
     dialogue = Dialogue()
     dialogue.ask(view)
-    dialogue.read(f"Answer: Hello all.{run_on}")
-    assert dialogue.messages[-1]["content"] == "Answer: Hello all."
+    dialogue.read(f'Answer: "Hello all."{run_on}')
+    assert dialogue.messages[-1]["content"] == 'Answer: "Hello all."'
 
 
 PIECES = [
@@ -445,3 +445,28 @@ def test_any_reply_is_a_ruling_and_an_unclosed_think_block_adds_nothing(rules, m
         action = reading(game, player, f"{reply}<think>SECRET")
         assert "SECRET" not in action.text
         assert game.apply(player, action)[0] in (Ruling.ACCEPTED, Ruling.WARNED)
+
+
+def read_in_a_dialogue(reply, **style):
+    dialogue = Dialogue(**style)
+    dialogue.ask(morning().view(morning().current_player))
+    return dialogue.read(reply).text
+
+
+@pytest.mark.parametrize("language", ["en", "zh"])
+@pytest.mark.parametrize(
+    "answer", ["Bob seems odd. This keeps them from suspecting me.", "Since I am the Mafia, I will accuse Bob."]
+)
+def test_where_the_format_asks_for_quotation_marks_a_speech_without_them_is_asked_for_again(answer, language):
+    with pytest.raises(Unreadable, match="quotation marks"):
+        read_in_a_dialogue(f"Answer: {answer}", language=language)
+    assert read_in_a_dialogue('Answer: "Bob seems odd."', language=language) == "Bob seems odd."
+    assert read_in_a_dialogue("Answer: Pass", language=language) == ""
+
+
+@pytest.mark.parametrize("style", [{"edition": 1}, {"prompt": "compact"}])
+@pytest.mark.parametrize("label", ["Private:", "Thought:", "**Inner thoughts**:"])
+def test_a_format_that_asks_for_none_takes_a_bare_speech_but_no_private_label(style, label):
+    assert read_in_a_dialogue("Answer: Bob seems odd.", **style) == "Bob seems odd."
+    with pytest.raises(Unreadable):
+        read_in_a_dialogue(f"Answer: {label} I am the Mafia. Public: Bob seems odd.", **style)

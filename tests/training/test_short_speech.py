@@ -1,9 +1,16 @@
 """Free speech with no format, and an entropy bonus that leaves it alone."""
 
+import asyncio
+
 import pytest
 import torch
 
 from mafia_workflow import BadInput, load_config
+from mafia_workflow.config.schema import Sampling
+from mafia_workflow.engines.chat import Query
+from mafia_workflow.engines.interface import Tokens
+from mafia_workflow.engines.pretrained import chat_template
+from mafia_workflow.engines.templated import TemplatedModel
 from mafia_workflow.rules import Ruling
 from tests.training.lab import Lab, samples
 
@@ -36,3 +43,25 @@ def test_the_bonus_on_choices_is_the_usual_bonus_on_those_tokens_alone(tiny):
     share = sum(len(each.targets) for each in choices) / sum(len(each.targets) for each in whole)
     assert 0 < share < 1
     torch.testing.assert_close(on_choices.gradient(whole), share * on_all.gradient(choices))
+
+
+class Reciting:
+    """An engine that goes on with one text, wherever a request has got to."""
+
+    def __init__(self, text, template):
+        self._tokens, self._start = template.tokenizer.encode(text, add_special_tokens=False), None
+
+    async def generate(self, request):
+        self._start = self._start or len(request.prompt)
+        rest = self._tokens[len(request.prompt) - self._start :]
+        end = next(at for at, token in enumerate(rest, 1) if token in request.stop_ids)
+        return Tokens(request.prompt, rest[:end], [-1.0] * end)
+
+
+@pytest.mark.parametrize("sentence", ["1. Bob lied.", "I'm 99.9% sure.", "Ask Mr. Bob!", "I suspect P2.", "So do I."])
+def test_a_sentence_does_not_end_at_a_number_or_a_title(tiny, sentence):
+    sampling = Sampling(max_reply_tokens=60)
+    template = chat_template(tiny(), sampling, 4096)
+    model = TemplatedModel(Reciting(f"{sentence} And more.", template), template, sampling)
+    said = asyncio.run(model.complete(Query([{"role": "user", "content": "Speak."}], 0, speech_tokens=60)))
+    assert (said.text, said.cut_off, len(said.tokens.logprobs)) == (sentence, False, len(said.tokens.reply))

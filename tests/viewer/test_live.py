@@ -205,7 +205,7 @@ def test_a_lone_model_is_given_away_neither_by_name_nor_by_where_the_log_halts(p
         if len(calls) > 1:
             is_asked.set()
             may_speak.wait(60)
-        return {"content": "Answer: I trust nobody."}
+        return {"content": 'Answer: "I trust nobody."'}
 
     with fake_endpoint(mafia) as url:
         address = serve(overrides=DAY_FIRST, players=[f"openai:m@{url}"])

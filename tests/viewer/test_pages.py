@@ -110,7 +110,7 @@ def test_markup_in_a_speech_appears_as_typed_and_can_be_searched_for(page, serve
 def test_nothing_overlaps_on_a_phone_or_a_desktop(page, serve, record, players):
     spec = fake_player()
     backend = FakeChatModel(
-        lambda q: "Answer: " + "word " * 90 if "speak" in q.messages[-1]["content"][-200:] else first_option(q)
+        lambda q: f'Answer: "{"word " * 90}"' if "speak" in q.messages[-1]["content"][-200:] else first_option(q)
     )
     rules = preset(players=players, discussion_rounds=1, overpower=False, max_days=1)
     url = serve(record(rules, spec, seeds=[0], backends={spec: backend})[0])

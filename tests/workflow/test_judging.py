@@ -1,10 +1,11 @@
 """Judges that fail, exit, meddle or answer in NumPy, and the turn that a speech is credited to."""
 
 import logging
+from functools import partial
 
 import pytest
 
-from mafia_workflow import RunFailed, Side, play, preset
+from mafia_workflow import RunFailed, Side, evaluate, play, preset, time_limit
 from mafia_workflow.workflow.rewards import judging
 from mafia_workflow.workflow.rewards.judges import Rubric
 from mafia_workflow.workflow.rewards.speaking import speaking
@@ -124,3 +125,20 @@ def test_the_same_words_are_each_credited_to_the_turn_that_wrote_them():
             assert (speech["player"], speech.get("target")) == (mafia, action.get("target"))
             credited += "target" in action
     assert credited > 5
+
+
+@pytest.mark.parametrize("is_async", [True, False])
+def test_a_judge_that_never_answers_is_named_and_given_up(tmp_path, monkeypatch, caplog, is_async):
+    stall = "await asyncio.Event().wait()" if is_async else "threading.Event().wait()"
+    code = f"{'async ' * is_async}def stalls(trace, side):\n    if trace['seed'] == 1:\n        {stall}\n    return 1"
+    (tmp_path / "slow.py").write_text(f"import asyncio, threading\n{code}")
+    for module in (judging, time_limit):
+        monkeypatch.setattr(module, "NOTICE_SECONDS", 0.05)
+    judge = f"{tmp_path}/slow.py:stalls"
+    judged = partial(evaluate, seeds="0:4", controls=False, judges=[judge], overrides=["reward.timeout_seconds=0.3"])
+    if is_async:
+        assert judged()["results"][0]["judges"]["stalls"]["games"] == 3 and "no answer in 0.3 seconds" in caplog.text
+    else:
+        with pytest.raises(RunFailed, match=r"stalls gave no answer in 0\.3 seconds"):
+            judged()
+    assert f"Waiting for the judge {judge}" in caplog.text

@@ -15,6 +15,7 @@ from mafia_workflow.checkpoint_format import Adapter
 from mafia_workflow.garbage import seldom_collected
 from mafia_workflow.training.players import RunPlayers
 from mafia_workflow.training.records.metrics import Metrics
+from mafia_workflow.user_code import names_code
 from mafia_workflow.workflow.arena import play_matches
 from mafia_workflow.workflow.episode import Match
 from mafia_workflow.workflow.roster import Roster
@@ -76,7 +77,14 @@ class Worker:
             if spec.kind in ("local", "endpoint"):
                 self.roster.models.of(spec)
         state = starting_state(self.learner.state(), self.players)
-        return Started(state, model.device.type, dtype_name(model.dtype), self.is_deterministic)
+        return Started(state, model.device.type, dtype_name(model.dtype), self.is_deterministic and self._repeats())
+
+    def _repeats(self) -> bool:
+        """Whether all that plays or scores is ours. We cannot seed an endpoint, or the user's own code."""
+        config = self.players.config
+        functions = (*config.reward.judges, config.algorithm.estimator, config.algorithm.loss)
+        has_guests = any(spec.kind in ("own", "endpoint") for spec in self.players.frozen)
+        return not (has_guests or any(map(names_code, functions)))
 
     def check_adapters(self, adapter: Adapter) -> None:
         """Refuse to train unless the engine follows an adapter as the learner does."""

@@ -12,7 +12,13 @@ from urllib.parse import urlsplit
 from mafia_workflow.config.schema import Hosted, Sampling
 from mafia_workflow.engines.chat import Completion, Message, Query, TooLong
 from mafia_workflow.engines.endpoint.connection import Connection, Response, printable
-from mafia_workflow.engines.endpoint.replies import ServerFailed, completion_of, is_too_long, reasoning_took_the_budget
+from mafia_workflow.engines.endpoint.replies import (
+    Declined,
+    ServerFailed,
+    completion_of,
+    is_too_long,
+    reasoning_took_the_budget,
+)
 from mafia_workflow.engines.endpoint.retrying import Transient, is_transient, outlasting_outages
 from mafia_workflow.engines.endpoint.truncation import Truncation, bytes_in
 from mafia_workflow.errors import BadInput, Outage, RunFailed
@@ -56,6 +62,7 @@ class Endpoint:
         # Switches for thinking that were left out on a guess, since the server named no field.
         self._unnamed: set[str] = set()
         self._notices: set[str] = set()
+        self._answering: str | None = None
         self._replies = 0
         self._overruns = 0
 
@@ -78,9 +85,13 @@ class Endpoint:
         if was_cut:
             self._notice("cuts long prompts without saying so. Histories are shortened to fit. Give it more context.")
             raise TooLong
-        if completion.reasoning and not completion.text.strip():
-            self._notice("sent reasoning and no answer. Check the server's reasoning parser.")
-        elif completion.reasoning and sampling.thinking is False:
+        self._note_model(printable(completion.model))
+        has_only_thought = completion.text.strip().startswith("<think>") and completion.text.strip().endswith(
+            "</think>"
+        )
+        if has_only_thought or (completion.reasoning and not completion.text.strip()):
+            raise Outage(f"{self.base_url} sent reasoning and no answer. Check the server's reasoning parser.")
+        if completion.reasoning and sampling.thinking is False:
             self._notice("reasons although model.thinking is false. Give its own switch in hosted.extra_body.")
         return completion
 
@@ -94,13 +105,16 @@ class Endpoint:
     async def _call(self, query: Query, left_out: set[str]) -> Completion:
         """Make one call. If the server objects to some fields, make it again without them."""
         own_fields = self._fields(query, left_out)
-        response = _with_inner_status(await self._connection.post(own_fields | self.hosted.extra_body))
+        fields = _with_extra(own_fields, self.hosted.extra_body)
+        response = _with_inner_status(await self._connection.post(fields))
         if response.status >= 300:
             return await self._call(query, left_out | self._fields_to_leave_out(response, own_fields))
         try:
             body = json.loads(response.body)
             completion = completion_of(body)
             is_overrun = reasoning_took_the_budget(body, completion, self.sampling.max_reply_tokens)
+        except Declined as reason:
+            raise Outage(f"{self.base_url} {printable(str(reason))}") from None
         except ServerFailed as failure:
             message = printable(str(failure))
             if _NO_CREDIT.search(message):
@@ -114,7 +128,7 @@ class Endpoint:
         self._note_refused(left_out)
         if is_overrun:
             raise _Overrun
-        return completion
+        return replace(completion, sent=_sampling_in(fields))
 
     def _fields(self, query: Query, left_out: Collection[str]) -> dict[str, Any]:
         sampling = self.sampling
@@ -192,6 +206,15 @@ class Endpoint:
                 f"answers only without {', '.join(sorted(unexplained))}, so model.thinking may have no effect."
             )
 
+    def _note_model(self, answering: str) -> None:
+        """A service may add a date to the name that was asked for, or leave out its publisher."""
+        is_another = answering != self._answering if self._answering else not _is_named_alike(answering, self.model)
+        if answering and is_another:
+            self._notice(
+                f"answered as {answering}, where {self.model} was asked for. Each call's `model` says which did."
+            )
+        self._answering = self._answering or answering
+
     def _overrun(self) -> Exception:
         """The error for a reply that is all reasoning. Taken as a forfeit, it would pass for weak play."""
         self._replies += 1
@@ -221,6 +244,27 @@ class Endpoint:
         if words not in self._notices:
             self._notices.add(words)
             log.warning("%s %s", self.base_url, words)
+
+
+def _is_named_alike(answering: str, asked: str) -> bool:
+    return answering.lower().rpartition("/")[2].startswith(asked.lower().rpartition("/")[2])
+
+
+def _with_extra(fields: dict[str, Any], extra: dict[str, Any]) -> dict[str, Any]:
+    """The user's fields replace ours, but a map such as `chat_template_kwargs` is added to."""
+    maps = (name for name in extra if isinstance(extra[name], dict) and isinstance(fields.get(name), dict))
+    return fields | extra | {name: fields[name] | extra[name] for name in maps}
+
+
+def _sampling_in(fields: dict[str, Any]) -> dict[str, Any]:
+    """The settings that a request holds, under our names. One that was left out is None."""
+    switches = (fields.get("chat_template_kwargs") or {}).get("enable_thinking"), fields.get("enable_thinking")
+    by_effort = fields["reasoning_effort"] != "none" if "reasoning_effort" in fields else None
+    return {
+        **{name: fields.get(name) for name in ("temperature", *_CUTS)},
+        "max_reply_tokens": fields.get("max_completion_tokens", fields.get("max_tokens")),
+        "thinking": next((switch for switch in (*switches, by_effort) if switch is not None), None),
+    }
 
 
 def _with_inner_status(response: Response) -> Response:

@@ -12,7 +12,8 @@ _TOO_LONG = re.compile(
     r"|token limit|exceeds? max(imum)? length",
     re.IGNORECASE,
 )
-_FAILED = re.compile(r"error|insufficient|abort|fail|time_?out|cancel|filter|sensitive|safety", re.IGNORECASE)
+_FAILED = re.compile(r"error|insufficient|abort|fail|time_?out|cancel", re.IGNORECASE)
+_FILTERED = re.compile(r"filter|sensitive|safety|refusal|prohibited|block|recitation|guardrail", re.IGNORECASE)
 _CUT_OFF = ("length", "max_tokens", "model_length")
 # An empty reply that ends in any other way is not the model's.
 _ENDED_BY_THE_MODEL = ("", "stop", "eos", "eos_token", "end_turn", "stop_sequence", "tool_calls", "function_call")
@@ -20,6 +21,10 @@ _ENDED_BY_THE_MODEL = ("", "stop", "eos", "eos_token", "end_turn", "stop_sequenc
 
 class ServerFailed(Exception):
     """A 200 that holds no reply of the model's. The message says what it holds."""
+
+
+class Declined(Exception):
+    """The service would not answer this prompt, and would not if it were asked again. The message says why."""
 
 
 def is_too_long(refusal: str) -> bool:
@@ -31,9 +36,14 @@ def completion_of(body: dict[str, Any]) -> Completion:
         raise ServerFailed(f"an error: {str(body['error'])[:200]}")
     choice, usage = body["choices"][0], body.get("usage") or {}
     finish_reason = str(choice.get("finish_reason") or "")
+    message = choice.get("message") or {}
+    parts = message["content"] if isinstance(message.get("content"), list) else []
+    if refusal := next(filter(None, (each.get("refusal") for each in (message, *parts))), None):
+        raise Declined(f"refused a prompt: {str(refusal)[:200]}")
+    if _FILTERED.search(finish_reason):
+        raise Declined(f"filtered a reply, which ended in {finish_reason[:200]!r}")
     if _FAILED.search(finish_reason) or choice.get("error"):
         raise ServerFailed(f"a reply that ended in {str(choice.get('error') or finish_reason)[:200]!r}")
-    message = choice.get("message") or {}
     content = message.get("content") or ""
     if isinstance(content, list):
         content = "".join(part["text"] for part in content if part.get("type") == "text")
@@ -47,6 +57,7 @@ def completion_of(body: dict[str, Any]) -> Completion:
         prompt_tokens=int(usage.get("prompt_tokens") or 0),
         reply_tokens=int(usage.get("completion_tokens") or 0),
         reasoning=_mended(str(message.get("reasoning_content") or message.get("reasoning") or "")),
+        model=_mended(str(body.get("model") or ""))[:200],
     )
 
 

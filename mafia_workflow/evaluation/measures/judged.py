@@ -7,6 +7,7 @@ from functools import partial
 from statistics import fmean
 from typing import Any
 
+from mafia_workflow.config import Config
 from mafia_workflow.evaluation.measures.counts import Counts, under
 from mafia_workflow.evaluation.measures.statistics import mean_interval, wilson_interval
 from mafia_workflow.rules import Side
@@ -14,8 +15,8 @@ from mafia_workflow.workflow.rewards.judges import Rubric, judge_label
 from mafia_workflow.workflow.traces.trace import Trace
 
 
-def held_out_rubric(names: Sequence[str], key: str) -> Rubric:
-    return Rubric(dict.fromkeys(names, 1.0), key)
+def held_out_rubric(names: Sequence[str], key: str, config: Config) -> Rubric:
+    return Rubric(dict.fromkeys(names, 1.0), key, config.reward.timeout_seconds)
 
 
 def counts(traces: Sequence[Trace], side: Side, rubric: Rubric | None) -> list[dict[str, float]]:

@@ -1,5 +1,6 @@
 """A view as a prompt. Nothing but the view goes in, so a prompt can leak no more than a view does."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 
@@ -17,6 +18,7 @@ _CHATTER = (Kind.SPEECH, Kind.LAST_WORDS, Kind.TALK, Kind.FLOOR, Kind.OVERPOWER,
 # Their phrases list every answer. Other turns list only targets, and have a pass only under `night_pass`.
 _OFFER_THEIR_OWN_PASS = (Ask.POTION, Ask.SHOOT, Ask.FLOOR, Ask.INTERRUPT, Ask.VOTE, Ask.RUNOFF)
 _NOTICES = (Kind.WARNING, Kind.FORFEIT)
+_ENDS_IN_A_QUOTATION = re.compile(r'[:：] ?["“][^"”]+["”]\s*$')
 
 
 class Prompter:
@@ -120,9 +122,15 @@ class Prompter:
             question = f"{question} {self.say('ask.may_pass')}".strip()
         return question
 
-    def wording(self, action: Action, view: View) -> str:
+    def asks_for_quotes(self, request: Request) -> bool:
+        """Whether this turn's format shows its speech in quotation marks."""
+        return bool(_ENDS_IN_A_QUOTATION.search(self._format(request)))
+
+    def wording(self, action: Action, view: View, is_quoted: bool = False) -> str:
         claim = view.menu.get(action.text) if action.text else None
         text = self.say.claim(claim) if claim else action.text
+        if text and is_quoted:
+            text = '"' + re.sub('["“”「」]', "'", text) + '"'
         match action.verb:
             case Verb.OVERPOWER:
                 key = "answer.overpower" if text else "answer.overpower_silently"

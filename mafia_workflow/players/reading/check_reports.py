@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from mafia_workflow.players.names import name_pattern, names_in
 from mafia_workflow.rules.claims import Claim, Says
@@ -35,6 +34,9 @@ _SHOWED = (
     r"|indicate[sd]?|(?:tells?|told) me|identified|exposed|flagged|came back|is|was|are|were)(?: (?:to )?me)?(?: that)?"
 )
 _LEARNT = r"(?:found(?: out)?|discovered|learn(?:ed|t)|confirmed|saw|was told)"
+_GOING_BY = r"(?:according to|based on|going by|per)"
+_HOLD = r"(?:know|believe|have (?:\w+ )?(?:proof|evidence))"
+_BORE_OUT = r"(?:show|prove|confirm)(?:s|d|ed)(?: it| that| this)?(?=\s*(?:$|[.!]))"
 
 # Words for a verdict.
 _EVIL = (
@@ -66,7 +68,7 @@ _IS = (
 _FILLER = (
     rf"{_WHEN}|{_SURELY}|and|but|I|can|now|confirm(?:ed|s)?|{_LEARNT}|show(?:s|ed)|revealed|got|(?:the|my) results?"
     r"|(?:confirm|reveal|show|prov|find|discover|learn)ing"
-    r"|result|the (?:answer|verdict|check)|that|they|he|she|him|her|them|who|it|is|are|was|were|to be|as"
+    r"|believe|result|the (?:answer|verdict|check)|that|they|he|she|him|her|them|who|it|is|are|was|were|to be|as"
     rf"|{_CAME_BACK}|c[ao]mes? (?:up|out)|turn(?:ed|s) (?:out|up)|unfortunately|sadly|luckily|thankfully|sure enough"
 )
 # What may stand between a checked name and its verdict. It crosses a full stop only toward a pronoun or a result.
@@ -75,7 +77,7 @@ _LINK = (
     rf"|\b(?:{_FILLER})\b|['’](?:s|re)|[他她]们?|结果|发现|显示|确认){{0,30}}"
 )
 # What may stand before a name that is the subject of a verdict. In "whoever defends Bob is Mafia", Bob is not.
-_AS_SUBJECT = rf"(?:(?<![a-z] )|\b(?:{_FILLER}|so|because|know|sure|certain|you|player) )"
+_AS_SUBJECT = rf"(?:(?<![a-z] )|\b(?:{_FILLER}|so|because|know|sure|certain|you|player|proof|evidence) )"
 _SEVERAL = re.compile(r"\b(?:are|were|both|all|they|them|neither|came|checked out)|['’]re|[:：都们]", re.IGNORECASE)
 
 # A sentence that supposes, doubts, or reports what somebody else said, claims nothing from there on.
@@ -104,11 +106,6 @@ _PRONOUN = re.compile(
 _LOOK_BACK = 200
 
 
-class _Report(NamedTuple):
-    place: int
-    claim: Claim
-
-
 def is_supposed(lead: str) -> bool:
     """Whether the start of a sentence keeps the rest from being the speaker's own claim."""
     return bool(_SUPPOSED.search(_EMPHASIS.sub("", lead)))
@@ -127,29 +124,26 @@ def check_reports(text: str, players: tuple[str, ...], investigates: bool) -> li
     outright = [
         rf"{checked}{_LINK}(?:(?P=names){_LINK})?{_VERDICT}",
         rf"{_MY_CHECK}(?: {_SHOWED}[:,]?|[:,]) {names}(?:{_IS}| (?:as|to be) ){_VERDICT}",
-        rf"\b(?:according to|based on|from|per|thanks to) {_MY_CHECK},? (?:I know (?:that )?)?{names}{_IS}{_VERDICT}",
-        rf"{stated},? (?:according to|based on|per) {_MY_CHECK}",
+        rf"\b(?:{_GOING_BY}|from|thanks to) {_MY_CHECK},? (?:I {_HOLD}(?: that)? )?{names}{_IS}{_VERDICT}",
+        rf"{stated}(?:,? {_GOING_BY} {_MY_CHECK}|(?:,? as|[.!]) (?:{_MY_CHECK} {_BORE_OUT}|I {_LEARNT} {_WHEN}))",
+        rf"\bI (?:stand (?:by|behind)|trust(?: what)?) {_MY_CHECK}(?: found)?[.:;,] {names}{_IS}{_VERDICT}",
         rf"(?:{_WHEN},? I {_LEARNT}|\bI {_LEARNT} {_WHEN})(?: that)? {names}(?:{_IS}| (?:as|to be) ){_VERDICT}",
         rf"{_I}{_ADVERBS} (?:found out|discovered|learn(?:ed|t))(?: that)? {names}{_IS}{_VERDICT}",
         rf"{_AS_SUBJECT}{names} came back(?: as)? {_VERDICT}",
         rf"(?:{_MY_CHECK}(?: has)?|{_I}{_ADVERBS}(?: checked and)?) cleared {names}(?!['’]s)",
         rf"\bI (?:got|have) an? (?:(?P<evil>{_EVIL})|{_GOOD})(?: check| result)? on {names}",
     ]
-    reports = [report for pattern in outright for report in _found(pattern, text, players)]
     if investigates:
-        by_role = [stated, rf"(?P<evil>查杀)了?{names}", rf"给{names}发?(?:(?P<evil>查杀)|金水)"]
-        by_role.append(rf"\bI(?:['’]ve| have)? (?:{_LEARNT}|identified) {names} (?:as|to be) {_VERDICT}")
-        reports += [report for pattern in by_role for report in _found(pattern, text, players)]
-    else:
-        looked_at = {
-            report.claim.target
-            for report in _found(rf"{checked}(?!['’]s| is\b| was\b)", text, players, of_verdicts=False)
-        }
-        reports += [report for report in _found(stated, text, players) if report.claim.target in looked_at]
-    return [report.claim for report in sorted(reports, key=lambda report: report.place)]
+        outright += [stated, rf"(?P<evil>查杀)了?{names}", rf"给{names}发?(?:(?P<evil>查杀)|金水)"]
+        outright.append(rf"\bI(?:['’]ve| have)? (?:{_LEARNT}|identified) {names} (?:as|to be) {_VERDICT}")
+    reports = [report for pattern in outright for report in _found(pattern, text, players)]
+    looks = _found(rf"{checked}(?!['’]s| is\b| was\b)", text, players, of_verdicts=False)
+    looked_at = {claim.target for _, claim in looks}
+    reports += [(place, claim) for place, claim in _found(stated, text, players) if claim.target in looked_at]
+    return [claim for _, claim in sorted(reports, key=lambda report: report[0])]
 
 
-def _found(pattern: str, text: str, players: tuple[str, ...], of_verdicts: bool = True) -> Iterator[_Report]:
+def _found(pattern: str, text: str, players: tuple[str, ...], of_verdicts: bool = True) -> Iterator[tuple[int, Claim]]:
     for match in re.finditer(pattern, text, re.IGNORECASE):
         is_evil, is_denied = (bool(match.groupdict().get(part)) for part in ("evil", "no"))
         named = names_in(match["names"], players)
@@ -165,7 +159,7 @@ def _found(pattern: str, text: str, players: tuple[str, ...], of_verdicts: bool 
         if len(named) > 1 and of_verdicts and after_names and not _SEVERAL.search(after_names):
             named = named[-1:] if re.match(rf"{_AS_SUBJECT}{name_pattern(players)}", match[0], re.IGNORECASE) else []
         says = Says.GUILTY if is_evil and not is_denied else Says.CLEAR
-        yield from (_Report(match.start("names"), Claim(says, name)) for name in named)
+        yield from ((match.start("names"), Claim(says, name)) for name in named)
 
 
 def _is_anothers(match: re.Match[str], players: tuple[str, ...]) -> bool:
@@ -184,6 +178,7 @@ def _is_anothers(match: re.Match[str], players: tuple[str, ...]) -> bool:
 def with_names_for_pronouns(text: str, players: tuple[str, ...]) -> str:
     """Put a player's name for "he", "her" or "you", where only that player has just been named or addressed."""
     name = name_pattern(players)
+    spoken_to = rf"(?:^|(?<=[.!?]))\s*(?:(?:So|And|Now),? )?{name}(?:,| and I\b)|(?i:\b(?:ask|tell|says|said)) {name}"
 
     def addressed(sentence: re.Match[str]) -> str:
         called = re.match(rf"\s*({name}),", sentence[0]) or re.search(rf", ({name})\s*(?:$|,)", sentence[0])
@@ -193,7 +188,7 @@ def with_names_for_pronouns(text: str, players: tuple[str, ...]) -> str:
         return re.sub(r"(?<=ed )you\b|(?<=into )you\b|\byou(?= came back)", called[1], words)
 
     def named(pronoun: re.Match[str]) -> str:
-        sentences = _SENTENCE_END.split(text[max(0, pronoun.start() - _LOOK_BACK) : pronoun.start()])
+        sentences = _SENTENCE_END.split(re.sub(spoken_to, "", text[: pronoun.start()][-_LOOK_BACK:]))
         nearby = names_in(sentences[-1], players) or names_in(" ".join(sentences[-2:]), players)
         is_about_another = re.search(r"\b(?:someone|somebody|whoever|anyone)\b", " ".join(sentences[-2:]), re.I)
         return nearby[0] if len(nearby) == 1 and not is_about_another else pronoun[0]

@@ -45,7 +45,6 @@ _PASSES = (
 _REFUSES = r"(?:(?:do|will) ?n[o'’]t|won['’]t|not|decline|refuse|skip)(?: to)? |不使?用?(?:任何)?"
 _SECOND_THOUGHT = re.compile(r"(?i)\b(?:wait|actually|instead|rather|maybe|but|(?:al)?though|I mean|my mind)\b|还是|改")
 _MARKUP = re.compile(r"[*`\"“”\[\]<>「」【】@]|(?<![a-z0-9])[_'‘]+(?=\w)|(?<=[\w.])[_'’]+(?!\w)", re.IGNORECASE)
-_BLAME = re.compile(r"\A(\w+) (?:is|seems) (?:the |a )?(?:most )?(?:suspicious|mafia|werewolf)\b", re.IGNORECASE)
 _SENTENCE_END = re.compile(r"(?<=[.!?。！？\n])\s*")
 _LONGEST_ANSWER = 2000
 
@@ -58,8 +57,6 @@ def target(text: str, verb: Verb, view: View) -> str:
     """The player whom an answer chooses, in its opening or in a last sentence such as "I vote for Bob"."""
     text = _plain(text, view)
     verbs = f"{_VERBS[verb]}|{_ANY_VERB}"
-    if verb is Verb.VOTE:
-        text = _BLAME.sub(r"\1", text)
     chosen = _opening_choice(text, verbs, view, may_be_bare=True)
     *earlier, last = _SENTENCE_END.split(text.rstrip(".!。！"))
     if not chosen and re.match(r"I\b|My |我", last) and not _moves_again(". ".join(earlier), verbs, view):

@@ -53,6 +53,12 @@ _IS_ME = re.compile(
     re.IGNORECASE,
 )
 _HERE = re.compile(rf"{_ROLE} here", re.IGNORECASE)
+_ATTRIBUTED = re.compile(r"\W+(?:according to (?!m[ye])|or so |(?:\w+ )?(?:says?|said|claims?|thinks?)\b(?<!I think))")
+_BEFORE_BUT = re.compile(r"(?i)^(?!.*\b(?:if|suppose|imagine)\b).*\bbut$")
+_OWNS_IT = re.compile(r"\W*(?:$|(?:and |but |so )?(?:I\b|we|you|vote)|every|guys|haha|here|who|member|in this|我|牌)")
+_DISOWNED = re.compile(
+    r"(?i)\b(?:kidding|joking|a lie|false|untrue|not true|nonsense|absurd|sa(?:ys|id)|words|wants you|not(?=\W*$))\b"
+)
 
 _QUOTATION = re.compile(r'"[^"]*"|“[^”]*”|「[^」]*」|(?<!\w)[\'‘](?:[^\'‘’]|(?<=\w)[\'’](?=\w))*[\'’](?!\w)')
 
@@ -70,10 +76,7 @@ class Heard(NamedTuple):
 
 
 def claims_in(text: str, players: Sequence[str]) -> tuple[Claim, ...]:
-    """The claims of a speech: the speaker's own role, then reports of checks, then accusations.
-
-    "Bob is Mafia" is a report beside a claim to investigate, and otherwise an accusation.
-    """
+    """The claims of a speech: the speaker's own role, then reports of checks, then accusations."""
     # Patterns are compiled for each list of names, so every seating of the same names gets the same list.
     return _claims_in(text, tuple(sorted(players)))
 
@@ -81,8 +84,7 @@ def claims_in(text: str, players: Sequence[str]) -> tuple[Claim, ...]:
 @lru_cache(maxsize=8192)
 def _claims_in(text: str, players: tuple[str, ...]) -> tuple[Claim, ...]:
     own_words = _without_quotations(re.sub(r"[*`]", "", text))
-    if players:
-        own_words = _with_plain_introductions(own_words, players)
+    own_words = _with_plain_introductions(own_words, players) if players else own_words
     roles = list(_roles_claimed(own_words))
     investigates = any(role in INVESTIGATORS for role in roles)
     claims = [Claim(Says.ROLE, role=role) for role in roles]
@@ -115,7 +117,8 @@ def _roles_claimed(text: str) -> Iterator[Role]:
             continue
         parts = _CLAUSE_END.split(sentence)
         for place in range(0, len(parts), 2):
-            if role := _role_claimed(parts[place].strip(_WRAPPING), "".join(parts[:place]), sentence):
+            role = _role_claimed(parts[place].strip(_WRAPPING), "".join(parts[:place]), sentence)
+            if role and not (role.side is Side.MAFIA and _DISOWNED.search(text)):
                 yield role
 
 
@@ -124,12 +127,13 @@ def _role_claimed(clause: str, lead: str, sentence: str) -> Role | None:
     match = _I_AM.match(clause) or _HERE.fullmatch(clause)
     if not (match or lead or _IMAGINED.search(sentence)):
         match = _AS_A.match(sentence)
-    if not match or is_supposed(lead):
+    rest = sentence[len(lead) :].partition(match["role"])[2] if match else ""
+    if not match or _ATTRIBUTED.match(rest) or is_supposed(_BEFORE_BUT.sub("", lead)):
         return None
     role = _ROLE_WORDS.get(match["role"].lower())
-    # Few players confess. After any other words, "I am Mafia" is nearly always being denied.
-    is_led_up_to = not re.fullmatch(rf"\W*{_LEAD_IN}", lead, re.IGNORECASE)
-    is_in_doubt = is_led_up_to or re.search(r"\bwould|\bI['’]d\b", sentence)
+    # Few players confess. With other words around it, "I am Mafia" is nearly always being denied.
+    stands_alone = re.fullmatch(rf"\W*{_LEAD_IN}", lead, re.IGNORECASE) and _OWNS_IT.match(rest)
+    is_in_doubt = not stands_alone or re.search(r"\bwould|\bI['’]d\b", sentence)
     return None if role and role.side is Side.MAFIA and is_in_doubt else role
 
 

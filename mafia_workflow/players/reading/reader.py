@@ -25,11 +25,19 @@ _ALL_QUOTED = re.compile(r'[*_]{0,3}["“「].*["”」][*_.。]{0,4}')
 _PASS_AND_WHY = r"(?:pass|跳过)[*_\"”]* ?(?:[.,(。，（—–-]|because|since).*"
 
 
-def read(reply: str, cut_off: bool, view: View, answers: Mapping[str, Action], needs_label: bool = True) -> Action:
+def read(
+    reply: str,
+    cut_off: bool,
+    view: View,
+    answers: Mapping[str, Action],
+    needs_label: bool = True,
+    needs_quotes: bool = False,
+) -> Action:
     """The action that a reply means, or `Unreadable`. Whether it is legal is left to the rules.
 
     `answers` are the wordings that the seat was offered. `needs_label` is false where the reply can hold no
-    reasoning, so that a free speech need not be marked with `Answer:`.
+    reasoning, so that a free speech need not be marked with `Answer:`. `needs_quotes` is true where the format asks
+    for quotation marks after that label.
     """
     if len(reply) > MAX_REPLY_CHARACTERS:
         raise Unreadable(_CUT_OFF)
@@ -52,7 +60,7 @@ def read(reply: str, cut_off: bool, view: View, answers: Mapping[str, Action], n
         return next((option for option in view.turn.options if option in (PASS, Action(Verb.TALK))), SILENCE)
     if view.turn.ask is Ask.TALK:
         return _talk(answer, view)
-    return _speech(answer, view, answers, needs_label)
+    return _speech(answer, view, answers, needs_label, needs_quotes)
 
 
 def read_typed(answer: str, view: View, answers: Mapping[str, Action]) -> Action:
@@ -105,7 +113,7 @@ def _talk(answer: Answer, view: View) -> Action:
     return Action(Verb.TALK, target if target in view.turn.targets(Verb.TALK) else None, words)
 
 
-def _speech(answer: Answer, view: View, answers: Mapping[str, Action], needs_label: bool) -> Action:
+def _speech(answer: Answer, view: View, answers: Mapping[str, Action], needs_label: bool, needs_quotes: bool) -> Action:
     action, text = Action(Verb.SPEAK), answer.text
     overpower = _overpower(text, view) or _overpower(text.strip(_WRAPPING), view)
     if overpower:
@@ -114,7 +122,7 @@ def _speech(answer: Answer, view: View, answers: Mapping[str, Action], needs_lab
         if not overpower:
             raise Unreadable("Either pass, or overpower the speaker and give your text.")
         action = action._replace(target=action.target or view.turn.targets(Verb.OVERPOWER)[0])
-    words = spoken_words(text, view)
+    words = spoken_words(text, view, needs_quotes and view.open_ended and answer.is_labelled)
     if not view.open_ended:
         action = action._replace(text=_menu_sentence(words, answers))
         if view.turn.closed and action not in answers.values():

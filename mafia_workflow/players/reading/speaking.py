@@ -27,6 +27,7 @@ _SIGN_OF_AN_ASIDE = re.compile(r"[(（\[【]|(?:^|[.!?] )\*[^*]+\*(?!\*)|<[|/!]|
 _PRIVATE_LABEL_AFTER = re.compile(
     rf"(?i)[.!?。！？][ *_]{{0,4}}(?:private |inner )?(?:{PRIVATE_WORDS})[*_]{{0,3}}[:：]"
 )
+_OPENS_IN_PRIVATE = re.compile(r"(?i)[ *_]{0,4}(?:private|inner|thought|reasoning|内心|推理)[\w ]{0,12}[*_]{0,3}[:：]")
 # A quotation that stands as a sentence of its own. Unless it is reported speech, the words around it are about it.
 _QUOTED_SENTENCE = re.compile(
     r"(?<=[.!?:,。！？：，—–-])[ *_]{0,4}[\"“「'‘]\w|(?<!\S)[\"“'‘]\w[^\"“”]{0,500}?[.!?][\"”'’](?!\w)"
@@ -36,18 +37,20 @@ _REPORTING = re.compile(
 )
 
 
-def spoken_words(text: str, view: View) -> str:
+def spoken_words(text: str, view: View, needs_quotes: bool = False) -> str:
     """The speech in an answer, on one line, without its quotation marks, its speaker's name or remarks about it."""
     text = without_own_name(_without_emphasis(text.removeprefix(">")), view)
     text = text[_lead_in(text, view) :]
     if quoted := re.fullmatch(r"['‘]((?:[^'‘’\n]|['’]\w)*)['’][.。]?", text):
         text = f'"{quoted[1]}"'
     is_quoted = re.match(rf"[*_]{{0,3}}[{_OPENING_MARKS}]", text)
+    if needs_quotes and text and not is_quoted:
+        raise Unreadable(UNCLEAR)
     words = _quotations(text.lstrip("*_"), view) if is_quoted else _first_lines(text, view)
     words = _CLOSING_ASIDE.sub("", without_own_name(words, view))
     # With no quotation marks to show where the speech ends, a bracket at its end may be an aside.
     description = _DESCRIPTION if is_quoted else rf"{_DESCRIPTION}(?=,? ?\w)"
-    if _SIGN_OF_AN_ASIDE.search(re.sub(description, "", words)):
+    if _SIGN_OF_AN_ASIDE.search(re.sub(description, "", words)) or _OPENS_IN_PRIVATE.match(words):
         raise Unreadable(UNCLEAR)
     return " ".join(words.split())
 

@@ -48,8 +48,10 @@ def who_decides(style: Style, roles: Collection[Role]) -> str:
 class Script:
     """The first of these controls that plays the seat's side."""
 
-    def __init__(self, names: Sequence[str], seed: int, place: int) -> None:
-        self._controls = {side: kind.seated(seed, place) for side in Side if (kind := control_for(names, side))}
+    def __init__(self, names: Sequence[str], seed: int, place: int, language: str) -> None:
+        self._controls = {
+            side: kind.seated(seed, place, language) for side in Side if (kind := control_for(names, side))
+        }
 
     async def act(self, view: View) -> Reply:
         return Reply(self.decide(view))

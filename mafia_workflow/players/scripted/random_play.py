@@ -6,6 +6,7 @@ from typing import ClassVar, Self, TypeVar
 
 from mafia_workflow.players.player import Reply
 from mafia_workflow.players.reading.hearing import claims_heard
+from mafia_workflow.players.scripted.voices import MENU, voiced
 from mafia_workflow.rules import Action, Ask, Side, Verb, View, chance
 from mafia_workflow.rules.actions import PASS, SILENCE
 from mafia_workflow.rules.claims import Claim
@@ -24,15 +25,17 @@ class Random:
     """Silent, with uniform targets. Every other control is this one except where it says otherwise."""
 
     side: ClassVar[Side | None] = None
+    voice: ClassVar[str] = MENU
 
-    def __init__(self, key: chance.Key) -> None:
+    def __init__(self, key: chance.Key, language: str) -> None:
         self._key = key
+        self._language = language
         self._asked: Counter[tuple[int, Ask]] = Counter()
 
     @classmethod
-    def seated(cls, seed: int, place: int) -> Self:
+    def seated(cls, seed: int, place: int, language: str = "en") -> Self:
         """Its luck follows the seed and not the rollout, so the games of a group meet the same opponent."""
-        return cls((seed, "control", place))
+        return cls((seed, "control", place), language)
 
     async def act(self, view: View) -> Reply:
         return Reply(self.decide(view))
@@ -51,7 +54,7 @@ class Random:
         if ask in (Ask.SPEECH, Ask.FLOOR, Ask.LAST_WORDS):
             claim = self.says(view)
             if claim:
-                return Action(Verb.SPEAK, text=claim.sentence(view.rules))
+                return voiced(Action(Verb.SPEAK, text=claim.sentence(view.rules)), view, self.voice, self._language)
             return PASS if ask is Ask.FLOOR else SILENCE
         return Action(Verb.TALK) if ask is Ask.TALK else PASS
 

@@ -6,7 +6,6 @@ from mafia_workflow.players.names import names_in
 from mafia_workflow.players.reading.hearing import accusations_heard, claims_heard
 from mafia_workflow.players.scripted.evidence import Evidence
 from mafia_workflow.players.scripted.random_play import Random, first_with_any, has_reported_today
-from mafia_workflow.players.scripted.voices import voiced
 from mafia_workflow.rules import Action, Ask, Kind, Side, Verb, View
 from mafia_workflow.rules.actions import PASS
 from mafia_workflow.rules.claims import Claim, Says
@@ -50,9 +49,7 @@ class Trusting(Random):
     """A stranger who speaks and understands plain words, and knows no code."""
 
     side = Side.TOWN
-
-    def decide(self, view: View) -> Action:
-        return voiced(super().decide(view), view, "plain")
+    voice = "plain"
 
     def says(self, view: View) -> Claim | None:
         results = _results(view)
@@ -79,7 +76,7 @@ class Trusting(Random):
             _found(view),
             [each.speaker for each in reports if each.claim.target in innocent],
             [each.claim.target for each in reports],
-            [each.claim.target for each in accusations_heard(view) if each.speaker != view.player],
+            {each.claim.target for each in accusations_heard(view) if each.speaker != view.player} - cleared,
             [name for name in view.alive if name not in cleared],
         )
         suspects = [name for name in view.turn.targets(verb) if name not in innocent]

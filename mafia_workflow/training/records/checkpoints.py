@@ -136,11 +136,8 @@ class Checkpoints:
             files = "the seed files, or warm_start.data," if self._plan.chats else "the seed files"
             raise BadInput(f"dataset: {files} have changed since {self._path} began. Put them back to resume it.")
         # It may be the fix for the exception that stopped the run, so it is no reason to refuse.
-        for name, digest in progress["code_sha256"].items():
-            if self._plan.code_digests.get(name) != digest:
-                log.warning(
-                    "The file of %s has changed since step %d. Earlier results are of the old code.", name, step
-                )
+        for name in self._plan.edited_since(progress):
+            log.warning("The file of %s has changed since step %d. Earlier results are of the old code.", name, step)
         for correction in loss_corrections(progress["loss_version"], self._plan.config.model_dump()):
             log.warning("This release corrects the loss that this run began with: %s.", correction)
         if step > self._plan.config.last_step:

@@ -60,10 +60,11 @@ class Score:
 class Rubric:
     """Making one imports the user's code, so only a command that judges does. `key` is the setting that names them."""
 
-    def __init__(self, weights: Mapping[str, float], key: str = "reward.judges") -> None:
+    def __init__(self, weights: Mapping[str, float], key: str = "reward.judges", timeout_seconds: float = 120) -> None:
         if len(set(map(judge_label, weights))) < len(weights):
             raise BadInput(f"{key}: two judges have the same function name, which is what each is logged by.")
         self._weights = weights
+        self._timeout_seconds = timeout_seconds
         self._is_the_win_alone = weights == {"win": 1.0}
         self._judges = {name: _judge_named(name, key) for name in weights}
         # Those that have given one number for a whole game.
@@ -104,7 +105,7 @@ class Rubric:
             for name, judge in self._judges.items()
         }
         verdicts: list[dict[str, Verdict]] = [{} for _ in games]
-        for (place, name), answer in answers_to(questions).items():
+        for (place, name), answer in answers_to(questions, self._timeout_seconds).items():
             verdicts[place][name] = _verdict(name, answer, *games[place])
         return verdicts
 

@@ -23,7 +23,7 @@ TRACE_VERSION = 1
 
 MAX_LINE_BYTES = 256 * 2**20
 _OPENING = b'{"format":"mafia-trace"'
-_OPTIONAL_IN_A_CALL = ("labels", "chances", "tokens", "forced")
+_OPTIONAL_IN_A_CALL = ("labels", "chances", "tokens", "forced", "model")
 
 Trace = dict[str, Any]
 
@@ -71,7 +71,7 @@ def _model(settings: ModelSettings) -> dict[str, Any]:
     return {
         "roles": list(settings.roles),
         "style": settings.style.model_dump(mode="json"),
-        "sampling": settings.sampling.model_dump(mode="json"),
+        "sampling": dict(settings.sampling),
     }
 
 

@@ -1,10 +1,11 @@
 """One game as frozen data, which is all that training keeps of it. Its stored form is the trace."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from mafia_workflow.config.schema import Sampling, Style
+from mafia_workflow.config.schema import Style
 from mafia_workflow.engines.chat import Message
 from mafia_workflow.players.player import Call
 from mafia_workflow.rules import Action, Ask, Event, Outcome, Role, Rules, Ruling, Side
@@ -31,7 +32,8 @@ class ModelSettings(NamedTuple):
 
     roles: tuple[Role, ...]
     style: Style
-    sampling: Sampling
+    # The fields of `Sampling`, as they were sent.
+    sampling: Mapping[str, Any]
 
 
 class CallRecord(NamedTuple):
@@ -49,6 +51,7 @@ class CallRecord(NamedTuple):
     chances: tuple[tuple[str, float], ...]
     tokens: tuple[str, ...]
     forced: tuple[int, ...]
+    model: str = ""
 
 
 class DecisionRecord(NamedTuple):
@@ -109,7 +112,7 @@ class Trajectory:
             sequences=() if is_held_out else token_sequences(episode),
             true_ballots=tuple(true_ballots(episode)) if match.labels_ballots else (),
             beliefs=episode.beliefs,
-            models=_model_settings(match),
+            models=_model_settings(episode),
             vote_chances=vote_chances(episode) if match.context.get("phase") == RunPhase.TRAIN else {},
         )
 
@@ -120,12 +123,16 @@ def _seat(match: Match, name: str, role: Role) -> Seat:
     return Seat(name, role, spec.label, role in match.lineup.trainable, source, spec.is_policy)
 
 
-def _model_settings(match: Match) -> tuple[ModelSettings, ...]:
-    roles: dict[tuple[Style, Sampling], list[Role]] = {}
-    for role, spec in match.lineup.players.items():
+def _model_settings(episode: Episode) -> tuple[ModelSettings, ...]:
+    players = episode.match.lineup.players
+    calls = ((players[episode.game.roles[each.player]], each.call) for each in episode.decisions if each.call)
+    sent = {spec: call.completion.sent for spec, call in calls if spec.kind == "endpoint" and call.completion.sent}
+    roles: dict[tuple[Style, str], list[Role]] = {}
+    for role, spec in players.items():
         if spec.is_a_model:
-            roles.setdefault((spec.style, spec.sampling), []).append(role)
-    return tuple(ModelSettings(tuple(sharing), style, sampling) for (style, sampling), sharing in roles.items())
+            sampling = json.dumps({**spec.sampling.model_dump(), **sent.get(spec, {})})
+            roles.setdefault((spec.style, sampling), []).append(role)
+    return tuple(ModelSettings(tuple(own), style, json.loads(sampling)) for (style, sampling), own in roles.items())
 
 
 def _decision(made: Decision, heard_at: int | None) -> DecisionRecord:
@@ -149,5 +156,6 @@ def _record(call: Call) -> CallRecord:
         labels=call.labels,
         chances=completion.chances,
         tokens=completion.pieces,
+        model=completion.model,
         forced=tuple(place for place, allowed in enumerate(masks) if allowed and len(allowed) == 1),
     )
