@@ -8,8 +8,9 @@ from pathlib import Path
 from mafia_workflow import telemetry
 from mafia_workflow.backbones.local import start as local
 from mafia_workflow.backbones.trinity import start as trinity
-from mafia_workflow.checkpoint_format import saved_steps
+from mafia_workflow.checkpoint_format import read_progress, saved_steps, step_folder
 from mafia_workflow.config import Config
+from mafia_workflow.config.fingerprint import fingerprint
 from mafia_workflow.errors import BadInput, RunFailed
 from mafia_workflow.evaluation.games import Games
 from mafia_workflow.evaluation.league import League
@@ -41,6 +42,29 @@ def train(config: Config) -> Metrics:
         raise BadInput("backbone: `debug` trains nothing. It is for `mafia train`.")
     check_installed(config)
     return run(Plan.of(config))
+
+
+def has_finished(plan: Plan) -> bool:
+    """Whether this very run is in its folder, and finished. It raises if anything else is in the way."""
+    folder = RunFolder(plan.config)
+    refusal = folder.refusal()
+    if refusal is None:
+        return False
+    if not (folder.path / "summary.json").exists():
+        raise BadInput(refusal)
+    before, now = (
+        fingerprint(config, with_schedule=False) | {"algorithm.total_steps": config.algorithm.total_steps}
+        for config in (folder.stored_config(), folder.config)
+    )
+    changes = [key for key in before | now if before.get(key) != now.get(key)]
+    for step in saved_steps(folder.path)[-1:]:
+        progress = read_progress(step_folder(folder.path, step))
+        if progress.get("seeds_sha256") != plan.seeds_digest:
+            changes.append("the content of its data files")
+        changes += [f"the code of {name}" for name in plan.edited_since(progress)]
+    if changes:
+        raise BadInput(f"{folder.path} holds a finished run that differs in {', '.join(changes)}. Give another --out.")
+    return True
 
 
 def check(config: Config, open_backbone: OpenBackbone | None = None) -> Metrics:

@@ -16,7 +16,6 @@ from mafia_workflow.errors import BadInput, RunFailed
 
 if TYPE_CHECKING:
     from mafia_workflow.config import Config
-    from mafia_workflow.training.plan import Plan
 
 log = logging.getLogger(__name__)
 
@@ -141,6 +140,7 @@ def _blamed(swept: str, error: Exception) -> BadInput:
 
 def _checked(combinations: Sequence[_Combination], loads_models: bool) -> list[bool]:
     """Raise the first problem of any combination. Returns whether each has finished already."""
+    from mafia_workflow.run import has_finished
     from mafia_workflow.training.plan import Plan
     from mafia_workflow.training.records.monitors import check_installed
 
@@ -157,7 +157,7 @@ def _checked(combinations: Sequence[_Combination], loads_models: bool) -> list[b
                 raise BadInput("backbone: `debug` trains nothing. It is for `mafia train`.")
             check_installed(config)
             plan = Plan.of(config)
-            is_finished.append(_has_finished(plan))
+            is_finished.append(has_finished(plan))
             if loads_models and not is_finished[-1]:
                 from mafia_workflow.check.readiness import check_readiness
 
@@ -165,33 +165,6 @@ def _checked(combinations: Sequence[_Combination], loads_models: bool) -> list[b
         except BadInput as error:
             raise _blamed(combination.swept, error) from None
     return is_finished
-
-
-def _has_finished(plan: "Plan") -> bool:
-    """Whether this very run is in its folder, and finished. It raises if anything else is in the way."""
-    from mafia_workflow.checkpoint_format import read_progress, saved_steps, step_folder
-    from mafia_workflow.config.fingerprint import fingerprint
-    from mafia_workflow.training.records.run_folder import RunFolder
-
-    folder = RunFolder(plan.config)
-    refusal = folder.refusal()
-    if refusal is None:
-        return False
-    if not (folder.path / "summary.json").exists():
-        raise BadInput(refusal)
-    before, now = (
-        fingerprint(config, with_schedule=False) | {"algorithm.total_steps": config.algorithm.total_steps}
-        for config in (folder.stored_config(), folder.config)
-    )
-    changes = [key for key in before | now if before.get(key) != now.get(key)]
-    for step in saved_steps(folder.path)[-1:]:
-        progress = read_progress(step_folder(folder.path, step))
-        if progress.get("seeds_sha256") != plan.seeds_digest:
-            changes.append("the content of its data files")
-        changes += [f"the code of {name}" for name in plan.edited_since(progress)]
-    if changes:
-        raise BadInput(f"{folder.path} holds a finished run that differs in {', '.join(changes)}. Give another --out.")
-    return True
 
 
 def _trained(config: "Config") -> bool:

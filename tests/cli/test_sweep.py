@@ -1,37 +1,10 @@
-"""`mafia sweep` and `mafia exploit`, on the real loop and worker without Ray."""
-
-import json
+"""`mafia sweep`, on the real loop and worker without Ray."""
 
 import pytest
-import yaml
 
 from mafia_workflow.cli.sweep import split_values
 from mafia_workflow.config import parse_config
 from mafia_workflow.errors import RunFailed
-from tests.support import ROOT
-from tests.without_ray import train_without_ray
-
-
-@pytest.fixture
-def settings(tiny, tmp_path):
-    content = {
-        "model": {"path": tiny()},
-        "dataset": {"train": f"{ROOT}/data/train.jsonl", "eval": f"{ROOT}/data/eval.jsonl"},
-        "workflow_args": {"preset": "mini", "prompt": "compact", "answer": "choice"},
-        "rules": {"speech": "claims", "discussion_rounds": 0},
-        "auxiliary_model": {"path": "random"},
-        "algorithm": {"batch_size": 2, "group_size": 2, "total_steps": 2},
-        "evaluation": {"games": 0, "probe_games": 0},
-        "monitors": [],
-        "local": {"cache_mb": 32},
-    }
-    (tmp_path / "tiny.yaml").write_text(yaml.safe_dump(content))
-    return tmp_path / "tiny.yaml"
-
-
-@pytest.fixture
-def steps(monkeypatch):
-    return train_without_ray(monkeypatch)
 
 
 @pytest.mark.parametrize(
@@ -97,29 +70,3 @@ def test_values_that_read_alike_get_folders_of_their_own(mafia, settings, tmp_pa
     assert "the same as with" in mafia(*command, mixes)[2]
     status, output, _ = mafia(*command, "workflow_args.phrases={ask.vote: 'Who?'},{ask.vote: 'Who!'}")
     assert status == 0 and len({line.split()[0] for line in output.splitlines() if "to train" in line}) == 2
-
-
-@pytest.mark.slow
-def test_an_exploiter_trains_under_its_targets_rules_and_other_rules_must_be_asked_for(
-    mafia, settings, steps, tmp_path
-):
-    target = tmp_path / "town"
-    own = [
-        "algorithm.total_steps=1",
-        "opponents.mix=[bluff]",
-        "partners.mix=[trusting]",
-        "algorithm.listening_coefficient=1",
-    ]
-    assert mafia("train", "--config", settings, f"run_dir={target}", *own)[0] == 0
-    assert "evaluation.games is 0" in mafia("exploit", target)[2]
-    status, _, errors = mafia("exploit", target, "evaluation.games=2", "rules.discussion_rounds=1")
-    assert (status, "rules.discussion_rounds was 0 and is 1" in errors) == (2, True)
-    status, output, errors = mafia("exploit", target, "evaluation.games=2")
-    assert status == 0, errors
-    games = [json.loads(line) for line in (tmp_path / "town-exploit/games.jsonl").read_text().splitlines()]
-    games = [game for game in games if game["context"].get("phase") in ("train", "eval")]
-    seats = {(seat["role"] == "mafia", seat["player"]) for game in games for seat in game["seats"]}
-    assert seats == {(True, "policy"), (False, f"run:{target}@1")}
-    assert {(game["rules"]["players"], game["rules"]["discussion_rounds"]) for game in games} == {(4, 0)}
-    last = [game["outcome"] == "mafia" for game in games[-2:]]
-    assert f"a fresh Mafia wins {sum(last) / 2:.1%} of 2 held-out games" in output
