@@ -9,9 +9,5 @@ workflow_args:
 model:
   path: Qwen/Qwen2.5-7B-Instruct
 
-# `trusting` follows reports and accusations, and noise does not move it.
-opponents:
-  mix: { auxiliary: 3, trusting: 1 }
-
 algorithm:
   kl_coefficient: 0.03

@@ -7,12 +7,16 @@ model:
   path: Qwen/Qwen3.5-4B
   thinking: false
 
-# A Mafia that talks as Town does, and partners who know no code, so that only real play wins.
+# Town meets scripts that play to win, and its own disguises. Liars are few at first, or it would learn to trust nobody.
 opponents:
-  mix: { "mimic:self": 3, "impostor:self": 1 }
+  curriculum:
+    - mix: { "mimic:self": 4, random: 2, assassin: 2, bluff: 1 }
+      until_win_rate: 0.6
+  mix: { "mimic:self": 3, "impostor:self": 1, random: 1, assassin: 2, bluff: 0.5, counterclaim: 1, framer: 0.5 }
 
+# A frozen model knows no private code. A script would not do: it hears only what our patterns recognise.
 partners:
-  mix: { self: 7, trusting: 3 }
+  mix: { self: 7, auxiliary: 3 }
 
 lora:
   rank: 16

@@ -24,12 +24,16 @@ model:
   max_reply_tokens: 384
   context_tokens: 8192
 
-# A Mafia that talks as Town does, and partners who know no code, so that only real play wins.
+# Town meets scripts that play to win, and its own disguises. Liars are few at first, or it would learn to trust nobody.
 opponents:
-  mix: { "mimic:self": 3, "impostor:self": 1 }
+  curriculum:
+    - mix: { "mimic:self": 4, random: 2, assassin: 2, bluff: 1 }
+      until_win_rate: 0.6
+  mix: { "mimic:self": 3, "impostor:self": 1, random: 1, assassin: 2, bluff: 0.5, counterclaim: 1, framer: 0.5 }
 
+# A frozen model knows no private code. A script would not do: it hears only what our patterns recognise.
 partners:
-  mix: { self: 7, trusting: 3 }
+  mix: { self: 7, auxiliary: 3 }
 
 lora:
   rank: 16
@@ -55,9 +59,8 @@ local:
   device: cuda
   # vLLM and the learner both stay on the card, and the next step's games fill the tail of this one's.
   overlap: true
-  concurrent_games: 128
   # It is halved until it fits.
-  pass_tokens: 8192
+  pass_tokens: 4096
   gradient_checkpointing: true
   # For when vLLM is not installed.
   cache_mb: 24576

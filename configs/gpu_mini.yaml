@@ -14,12 +14,13 @@ model:
   max_reply_tokens: 192
   context_tokens: 3072
 
-# A Mafia that talks as Town does, and partners who know no code, so that only real play wins.
+# A Mafia that talks as Town does, so that only listening wins.
 opponents:
   mix: { "mimic:self": 3, "impostor:self": 1 }
 
+# A frozen model knows no private code. A script would not do: it hears only what our patterns recognise.
 partners:
-  mix: { self: 7, trusting: 3 }
+  mix: { self: 7, auxiliary: 3 }
 
 lora:
   rank: 16
@@ -45,6 +46,6 @@ logging:
 local:
   device: cuda
   overlap: true
-  pass_tokens: 8192
+  pass_tokens: 4096
   gradient_checkpointing: true
   cache_mb: 24576 # For when vLLM is not installed.

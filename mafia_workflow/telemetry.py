@@ -11,6 +11,8 @@ QUIET = {
     "VLLM_NO_USAGE_STATS": "1",
     "WANDB_ERROR_REPORTING": "false",
     "GRADIO_ANALYTICS_ENABLED": "False",
+    # transformers would fetch kernels from the Hub and run them, whenever a model enters training mode.
+    "USE_HUB_KERNELS": "0",
     # transformers would ask the Hub to convert a model's weights.
     "DISABLE_SAFETENSORS_CONVERSION": "1",
 }

@@ -21,3 +21,5 @@ class Hyperparameters:
     measures_terms: bool = False
     # For such a pass, the term whose gradient is wanted.
     only_term: str | None = None
+    # Whether to time the learner with and without `local.share_prefixes`, as `mafia check` does.
+    times_both_passes: bool = False

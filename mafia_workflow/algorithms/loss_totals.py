@@ -3,27 +3,39 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from statistics import fmean
-from typing import Any
+from typing import Any, NamedTuple
 
+import torch
 from torch import Tensor
 
 from mafia_workflow.algorithms.samples import Sample, Source
 
 
-class LossTotals:
+class LossTotals(NamedTuple):
     """Weighted sums. A source's weights add up to 1 over the step, so the sums end as means."""
 
+    sums: dict[str, float]
+    largest_gap: float
+
+
+class RunningTotals:
+    """Each micro-batch's parts stay on the device, since reading one would make a card wait."""
+
     def __init__(self) -> None:
-        self.sums: dict[str, float] = defaultdict(float)
-        self.largest_gap = 0.0
+        self._parts: dict[str, list[Tensor]] = defaultdict(list)
+        self._largest_gaps: list[Tensor] = []
 
     def add(self, name: str, values: Tensor, weights: Tensor) -> None:
-        self.sums[name] += (weights * values.detach()).sum().item()
+        self._parts[name].append((weights * values.detach()).sum())
 
     def add_gaps(self, gaps: Tensor, weights: Tensor) -> None:
         """Between the learner's log-probabilities and the sampler's."""
         self.add("logprob_gap_mean", gaps, weights)
-        self.largest_gap = max(self.largest_gap, gaps.max().item())
+        self._largest_gaps.append(gaps.detach().max())
+
+    def read(self) -> LossTotals:
+        sums = {name: sum(torch.stack(parts).tolist()) for name, parts in self._parts.items()}
+        return LossTotals(sums, torch.stack(self._largest_gaps).max().item() if self._largest_gaps else 0.0)
 
 
 def update_metrics(parts: Sequence[LossTotals]) -> dict[str, Any]:

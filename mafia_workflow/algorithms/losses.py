@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from mafia_workflow.algorithms.hyperparameters import Hyperparameters
-from mafia_workflow.algorithms.loss_totals import LossTotals
+from mafia_workflow.algorithms.loss_totals import LossTotals, RunningTotals
 from mafia_workflow.algorithms.own_loss import OwnLoss
 from mafia_workflow.algorithms.policy_losses import BUILT_IN, LARGEST_LOG_RATIO, LossBatch
 from mafia_workflow.algorithms.samples import Sample, Source
@@ -37,14 +37,16 @@ class StepLoss:
         self._policy_loss = BUILT_IN.get(name) or OwnLoss(name)
         # By a sample's number: the learner's log-probabilities of its targets, before the first update.
         self._old_logprobs: dict[int, Tensor] = {}
-        self._totals = LossTotals()
+        self._totals = RunningTotals()
 
     def __call__(self, targets: Targets, logprobs: Tensor, entropy: Tensor | None, reference: Tensor | None) -> Tensor:
         """This micro-batch's part of the loss. A learner that cannot compute the entropy gives None."""
         entropy = sampled_entropy(logprobs) if entropy is None else entropy
         terms: dict[str, Tensor] = {}
-        for source in map(Source, targets.sources.unique().tolist()):
-            rows = (targets.sources == source).nonzero().flatten()
+        sources = targets.sources.unique().tolist()
+        for source in map(Source, sources):
+            # A slice needs no upload.
+            rows = slice(None) if len(sources) == 1 else (targets.sources == source).nonzero().flatten()
             own = targets.only(rows)
             if source is Source.SAMPLED:
                 own_reference = None if reference is None else reference[rows]
@@ -60,8 +62,8 @@ class StepLoss:
 
     def take_totals(self) -> LossTotals:
         """Of the micro-batches since the last call."""
-        totals, self._totals = self._totals, LossTotals()
-        return totals
+        totals, self._totals = self._totals, RunningTotals()
+        return totals.read()
 
     def _sampled_terms(
         self, targets: Targets, logprobs: Tensor, entropy: Tensor, reference: Tensor | None
@@ -86,14 +88,15 @@ class StepLoss:
         settings = self.hyperparameters
         old_logprobs = self._before_the_first_update(targets.samples, logprobs)
         _, turns = torch.stack([targets.games, targets.decisions], dim=1).unique(dim=0, return_inverse=True)
+        turns, games = torch.stack([turns, targets.games]).to(logprobs.device)
         batch = LossBatch(
             logprobs=logprobs,
             old_logprobs=old_logprobs,
             reference_logprobs=reference,
             advantages=targets.advantages,
             entropy=entropy,
-            turns=turns.to(logprobs.device),
-            games=targets.games.to(logprobs.device),
+            turns=turns,
+            games=games,
             clip_low=settings.clip_low,
             clip_high=settings.clip_high,
             dual_clip=settings.dual_clip,

@@ -1,5 +1,7 @@
 """Telling rounding from wrong weights, by the mean gap between the sampler's log-probabilities and the learner's."""
 
+import math
+
 from mafia_workflow.errors import RunFailed
 
 # In nats a token. docs/gpu.md has the measurements behind both.
@@ -13,8 +15,8 @@ class GapCheck:
         self._limit = _ROUNDING_IN_BFLOAT16
 
     def check(self, gap: float) -> None:
-        """Of a step whose games should have come from the learner's own weights."""
-        if gap > self._limit:
+        """Between a step's games and the weights that should have played them."""
+        if gap > self._limit or math.isnan(gap):
             raise RunFailed(
                 f"The sampler and the learner differ by {gap:.2g} nats a token, and rounding explains at most "
                 f"{self._limit:g}. So the games were not played by the weights being trained, and this update is "

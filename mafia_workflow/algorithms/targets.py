@@ -27,21 +27,21 @@ class Targets(NamedTuple):
 
     @classmethod
     def of(cls, samples: Sequence[Sample], device: torch.device) -> "Targets":
-        def column(values: list[float] | list[int], dtype: torch.dtype) -> Tensor:
-            return torch.tensor(values, dtype=dtype, device=device if dtype.is_floating_point else "cpu")
-
         pairs = [(sample, target) for sample in samples for target in sample.targets]
-        return cls(
-            sampler_logprobs=column([target.old_logprob for _, target in pairs], torch.float32),
-            advantages=column([each for sample in samples for each in sample.advantages], torch.float32),
-            weights=column([sample.weight for sample, _ in pairs], torch.float32),
-            is_choice=column([float(bool(target.allowed)) for _, target in pairs], torch.float32),
-            sources=column([int(sample.source) for sample, _ in pairs], torch.long),
-            samples=column([sample.number for sample, _ in pairs], torch.long),
-            games=column([sample.game for sample, _ in pairs], torch.long),
-            decisions=column([target.decision for _, target in pairs], torch.long),
-        )
+        numbers = [
+            [target.old_logprob for _, target in pairs],
+            [each for sample in samples for each in sample.advantages],
+            [sample.weight for sample, _ in pairs],
+            [float(bool(target.allowed)) for _, target in pairs],
+        ]
+        places = [
+            [int(sample.source) for sample, _ in pairs],
+            [sample.number for sample, _ in pairs],
+            [sample.game for sample, _ in pairs],
+            [target.decision for _, target in pairs],
+        ]
+        return cls(*torch.tensor(numbers, dtype=torch.float32, device=device), *torch.tensor(places, dtype=torch.long))
 
-    def only(self, rows: Tensor) -> "Targets":
-        """`rows` is on the CPU."""
+    def only(self, rows: Tensor | slice) -> "Targets":
+        """A tensor of `rows` is on the CPU."""
         return Targets(*(column[rows] for column in self))

@@ -3,14 +3,20 @@
 A sampler can load an adapter without a word and ignore it. A fresh adapter changes nothing, so the gap of a first step
 cannot show that. Here the sampler writes with an adapter of random weights, and the learner scores those tokens twice:
 with that adapter, and with the one that it was made from.
+
+vLLM's LoRA kernel can fail only at a high rank, in a large batch or on a long prompt (vllm-project/vllm#48590 and
+#52568). So the adapter has the run's rank, and vLLM gets a load like a step's.
 """
 
 import asyncio
 import json
 import logging
 import math
+import random
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
+import numpy as np
 import safetensors.torch
 import torch
 
@@ -18,15 +24,19 @@ from mafia_workflow.algorithms.samples import Sample, step_samples
 from mafia_workflow.checkpoint_format import Adapter
 from mafia_workflow.engines import idle_loop, pretrained
 from mafia_workflow.engines.interface import AdapterEngine, Engine, SamplingRequest, Tokens
+from mafia_workflow.engines.vllm.memory import LONGEST_OVER_USUAL
 from mafia_workflow.errors import RunFailed
-from mafia_workflow.rules import Side
+from mafia_workflow.rules import Rules, Side
+from mafia_workflow.workflow.concurrency import chat_tokens
 from mafia_workflow.workflow.specs import PlayerSpec
 from mafia_workflow.workflow.traces.sequences import Target
 
 log = logging.getLogger(__name__)
 
-_PROMPT = "The village woke to find"
-_REPLIES = 4
+_WORDS = "Alice said that she had seen Bob by the mill at night, and nobody believed her."
+_ENDING = " The village woke to find"
+# Replies are compared a few at a time, so that the good ones cannot hide a fault on the longest prompts.
+_REPLIES_A_PART = 8
 _REPLY_TOKENS = 8
 # How far the noise moves a layer's output, as a share of its input. Each is tried until the model moves enough.
 _STRENGTHS = (0.1, 0.3, 1.0)
@@ -41,27 +51,49 @@ Sampler = Callable[[Adapter, Sequence[SamplingRequest]], list[Tokens]]
 Gap = Callable[[Adapter, Sequence[Sample]], float]
 
 
-def check_sampler_follows(adapter: Adapter, policy: PlayerSpec, sample: Sampler, gap: Gap) -> None:
+class Load(NamedTuple):
+    replies: int
+    # The prompts' mean length, and that of the last.
+    usual_tokens: int
+    longest_tokens: int
+
+    @classmethod
+    def of_a_step(cls, rules: Rules, policy: PlayerSpec, games: int, context_tokens: int) -> "Load":
+        longest = min(chat_tokens(rules, policy), context_tokens - _REPLY_TOKENS - 1)
+        return cls(games, longest // LONGEST_OVER_USUAL, longest)
+
+
+# For our own engine, which runs the learner's very layers.
+LIGHT_LOAD = Load(replies=4, usual_tokens=4, longest_tokens=8)
+
+
+def check_sampler_follows(adapter: Adapter, policy: PlayerSpec, sample: Sampler, gap: Gap, load: Load) -> None:
     """Raise `RunFailed` unless a change to the learner's `adapter` moves the sampler and the learner alike."""
-    prompt = pretrained.load_any_tokenizer(policy.model).encode(_PROMPT)
+    prompts = _prompts(policy.model, load)
     for strength in _STRENGTHS:
         noisy = _with_noise(adapter, strength)
         requests = [
             SamplingRequest(prompt, seed, policy.sampling.temperature, _REPLY_TOKENS, frozenset(), noisy.name)
-            for seed in range(_REPLIES)
+            for seed, prompt in enumerate(prompts)
         ]
-        samples = step_samples([[_as_sample(reply)] for reply in sample(noisy, requests)], length_normalisation=False)
-        miss, move = gap(noisy, samples), gap(adapter, samples)
+        samples = [[_as_sample(reply)] for reply in sample(noisy, requests)]
+        parts = [
+            step_samples(samples[start : start + _REPLIES_A_PART], length_normalisation=False)
+            for start in range(0, len(samples), _REPLIES_A_PART)
+        ]
+        # NumPy's maximum keeps a NaN.
+        miss = float(np.max([gap(noisy, part) for part in parts]))
+        move = gap(adapter, parts[0])
         if max(miss, move) >= _ENOUGH:
             break
     log.debug("A test adapter moved the sampler by %.2g nats a token, and it missed the learner by %.2g.", move, miss)
-    if miss > _TOLERANCE * move:
+    if not miss <= _TOLERANCE * move:
         raise RunFailed(
             f"The sampler does not follow the adapter on {policy.model}, so training would learn from games that other "
             f"weights played. With a test adapter, the sampler is {miss:.2g} nats a token from the learner with that "
             f"adapter, and {move:.2g} from the learner without it. If a server samples, check that it has the same "
-            "model, unquantised. If it has, vLLM cannot adapt this family: use the local backbone, with "
-            "local.engine: transformers."
+            "model, unquantised. If it has, vLLM cannot adapt this family, or not at this rank on this card. Try "
+            "a lower lora.rank, or the local backbone with local.engine: transformers."
         )
 
 
@@ -83,6 +115,15 @@ def generate_all(engine: Engine, requests: Sequence[SamplingRequest]) -> list[To
         return await asyncio.gather(*map(engine.generate, requests))
 
     return idle_loop.run(together())
+
+
+def _prompts(model: str, load: Load) -> list[list[int]]:
+    """From the shortest. They are jumbled words, so that no cache can spare the sampler a part of them."""
+    tokenizer = pretrained.load_any_tokenizer(model)
+    words, ending = (tokenizer.encode(text, add_special_tokens=False) for text in (_WORDS, _ENDING))
+    lengths = [2 * load.usual_tokens * number // load.replies for number in range(1, load.replies)]
+    jumble = random.Random(0)
+    return [jumble.choices(words, k=length - len(ending)) + ending for length in [*lengths, load.longest_tokens]]
 
 
 def _with_noise(adapter: Adapter, strength: float) -> Adapter:

@@ -24,7 +24,6 @@ from mafia_workflow.training.schedules import hyperparameters_at
 from mafia_workflow.workflow.arena import play_matches
 from mafia_workflow.workflow.episode import Episode, Match
 from mafia_workflow.workflow.rewards.judges import Rubric
-from mafia_workflow.workflow.traces.sequences import token_sequences
 from mafia_workflow.workflow.traces.trajectory import Trajectory
 
 _WARM_UP_SEED = 999
@@ -156,40 +155,21 @@ def _calls_by_adapter(played: Played) -> tuple[list[Tokens], list[Tokens]]:
     return calls[True], calls[False]
 
 
-def compare(step: Step, seed: int, one_in: int, matmul_rate: float) -> dict[str, Any]:
+def compare(step: Step, seed: int, matmul_rate: float) -> dict[str, Any]:
     adapter, played = step.learner.adapter(), step.play([seed])
     learnt, learner_seconds = step.learn(played)
     decisions = [decision for episode in played.episodes for decision in episode.decisions]
     adapted_tree = Tree.of(*(map(_needed, side) for side in _calls_by_adapter(played)))
     trained = Tree.of(map(inputs_of, played.samples))
 
-    unmerged = [
-        replace(trajectory, sequences=token_sequences(episode, merge=False))
-        for trajectory, episode in zip(played.trajectories, played.episodes, strict=True)
-    ]
-    baseline = Baseline(step.config, adapter)
-    plain = {
-        "rollout": baseline.play(played.episodes, one_in),
-        "learner": baseline.learn(step.samples_of(unmerged), one_in),
-    }
-    merged: dict[str, Any] = {
-        "seconds": step.cold_learner_seconds(played),
-        "plain": asdict(baseline.learn(played.samples, one_in=1)),
-    }
+    cold_seconds = step.cold_learner_seconds(played)
+    plain = Baseline(step.config, adapter).learn(played.samples)
     ours = {
         "rollout": (played.seconds, max(played.work.frozen_tokens, played.work.adapted_tokens), adapted_tree.tokens),
         "learner": (learner_seconds, learnt["learner_tokens"], trained.tokens),
     }
     parts = {
-        name: {
-            "seconds": seconds,
-            "speedup": plain[name].seconds / seconds,
-            "tokens": tokens,
-            "tree_tokens": tree,
-            "token_overhead": tokens / tree,
-            "token_saving": plain[name].tokens / tokens,
-            "baseline": asdict(plain[name]),
-        }
+        name: {"seconds": seconds, "tokens": tokens, "tree_tokens": tree, "token_overhead": tokens / tree}
         for name, (seconds, tokens, tree) in ours.items()
     }
     # A warned reply is tried again, and each attempt counts as a decision.
@@ -198,15 +178,14 @@ def compare(step: Step, seed: int, one_in: int, matmul_rate: float) -> dict[str,
         "seed": played.episodes[0].match.seed,
         "decisions": len(decisions),
         "illegal_decisions": len(decisions) - len(legal),
-        "step_speedup": sum(cost.seconds for cost in plain.values()) / (played.seconds + learner_seconds),
         "token_overhead": max(part["token_overhead"] for part in parts.values()),
         "flops_utilisation": useful_flops(step, played) / (played.work.seconds + learner_seconds) / matmul_rate,
         "calls_per_decision": played.work.requests / len(decisions),
         "overhead_ms": 1000 * (played.seconds - played.work.seconds) / len(decisions),
         "sampled_tokens": sampled_tokens(played.episodes),
-        "learner_vs_plain": merged["plain"]["seconds"] / merged["seconds"],
-        "cold_learner": merged,
-        "logprob_gap": baseline.logprob_gap,
+        "learner_vs_plain": plain.seconds / cold_seconds,
+        "cold_learner": {"seconds": cold_seconds, "plain": asdict(plain)},
+        "logprob_gap": plain.logprob_gap,
         **parts,
     }
 

@@ -19,7 +19,7 @@ from mafia_workflow.engines.selection import uses_vllm
 log = logging.getLogger(__name__)
 
 REPORT_VERSION = 1
-HEADLINE = ("step_speedup", "token_overhead", "flops_utilisation", "calls_per_decision", "overhead_ms")
+HEADLINE = ("token_overhead", "flops_utilisation", "calls_per_decision", "overhead_ms")
 
 _COMMON = ["lora.top_layers=4", "algorithm.group_size=4", "workflow_args.answer=choice"]
 _COMMON += ["model.max_reply_tokens=24", "auxiliary_model.max_reply_tokens=24", "workflow_args.on_error=forfeit"]
@@ -39,7 +39,7 @@ _GPU_STEP = ["algorithm.group_size=8", "algorithm.batch_size=4"]
 _GPU_STEP += ["model.max_reply_tokens=384", "auxiliary_model.max_reply_tokens=384", "model.context_tokens=null"]
 
 
-def run(overrides: Sequence[str], one_in: int) -> dict[str, Any]:
+def run(overrides: Sequence[str]) -> dict[str, Any]:
     configs = {name: load_config(None, [*_COMMON, *game, *overrides]) for name, game in _GAMES.items()}
     is_on_vllm = uses_vllm(configs["mafia6"].local)
     log.info("Timing the bare rules.")
@@ -53,8 +53,7 @@ def run(overrides: Sequence[str], one_in: int) -> dict[str, Any]:
         log.info("Timing a step of %s, and then the baseline.", name)
         step = Step(config)
         rate = matmul_rate(step.model)
-        report[name] = compare(step, config.seed, one_in, rate)
-        log.info("Ours was %.1f times as fast.", report[name]["step_speedup"])
+        report[name] = compare(step, config.seed, rate)
         report["machine"] = {
             "model": config.model.path,
             "device": str(step.model.device),

@@ -49,7 +49,7 @@ def findings(plan: Plan, sizes: Sizes, trial: Trial, refusal: str | None) -> dic
         "hours": _seconds(plan, trial) / 3600,
         "disk_gb": _bytes(plan, sizes, trial) / GB,
     }
-    for kind, name in {"loss": "losses", "grad_norm": "gradient_norms"}.items():
+    for kind, name in {"loss": "losses", "grad_norm": "gradient_norms", "pass_seconds": "pass_seconds"}.items():
         figures[name] = {key.partition("/")[2]: value for key, value in steps[0].items() if key.startswith(f"{kind}/")}
     figures["clip_fraction"] = steps[0].get("clip_fraction")
     warnings = list(_warnings(plan, games, figures))

@@ -91,8 +91,9 @@ class _AlwaysUpdating:
             games = [grpo_samples(game.sequences, -1.0, {}) for game in self._first_group]
             samples = step_samples(games, length_normalisation=False)
         # The extra passes are made in the update that is not timed.
-        measures_terms = hyperparameters.measures_terms or step == self._first_step
-        return self._backbone.update(step, samples, replace(hyperparameters, measures_terms=measures_terms))
+        if step == self._first_step:
+            hyperparameters = replace(hyperparameters, measures_terms=True, times_both_passes=True)
+        return self._backbone.update(step, samples, hyperparameters)
 
 
 def trial_config(config: Config, run_dir: str, parameters: int) -> Config:

@@ -15,20 +15,17 @@ _PEERS = ("rollout_vs_vllm", "engine_utilisation", "engine_utilisation_at_gpu_pa
 
 def bench(
     overrides: options.Overrides = None,
-    one_in: Annotated[
-        int, typer.Option(min=1, metavar="N", help="Time one in N of the baseline's batches, and scale up. 1 is all.")
-    ] = 16,
     only_words: Annotated[bool, typer.Option("--words", help="Time only a step of learn_words.yaml.")] = False,
     as_json: options.AsJson = False,
 ) -> None:
-    """Measure the speed of a training step against a plain implementation. Run it on an idle machine."""
+    """Measure the speed of a training step. Run it on an idle machine."""
     from mafia_workflow.bench import suite, words
 
     if only_words:
         figures = words.measure(overrides or ())
         print(json.dumps({"words": figures}) if as_json else _words_table(figures))
         return
-    report = suite.run(overrides or (), one_in)
+    report = suite.run(overrides or ())
     print(json.dumps(report) if as_json else "\n".join(_text(report)))
 
 
@@ -43,10 +40,10 @@ def _text(report: dict[str, Any]) -> Iterator[str]:
     yield ", ".join(
         f"{name} {value:.0f}" if "flops" in name else f"{name} {value}" for name, value in report["machine"].items()
     )
-    header = ["game", "part", "seconds", "baseline", "share timed", "speed-up", "tokens", "of its tree", "saving"]
+    header = ["game", "part", "seconds", "tokens", "of its tree"]
     rows = ([game, part, *_part_row(report[game][part])] for game in _GAMES for part in ("rollout", "learner"))
     yield table("\nOne group of games", header, rows, names=2)
-    header = ["game", "speed-up", "of matmul rate", "calls per decision", "overhead, ms", "log-probability gap"]
+    header = ["game", "of matmul rate", "calls per decision", "overhead, ms", "log-probability gap"]
     yield table("The whole step", header, ([game, *_step_row(report[game])] for game in _GAMES))
     yield _words_table(report["words"])
     sizes = (report["scaling"][size] for size in ("small", "large"))
@@ -60,12 +57,9 @@ def _text(report: dict[str, Any]) -> Iterator[str]:
 
 
 def _part_row(part: dict[str, Any]) -> list[str]:
-    plain = part["baseline"]
-    times = [f"{part['seconds']:.1f}", f"{plain['seconds']:.1f}", percent(plain["share_timed"])]
-    tokens = [f"{part['tokens']:,}", f"{part['token_overhead']:.3f}", f"{part['token_saving']:.1f}x"]
-    return [*times, f"{part['speedup']:.1f}x", *tokens]
+    return [f"{part['seconds']:.1f}", f"{part['tokens']:,}", f"{part['token_overhead']:.3f}"]
 
 
 def _step_row(step: dict[str, Any]) -> list[str]:
     own = [f"{step['calls_per_decision']:.2f}", f"{step['overhead_ms']:.2f}", f"{step['logprob_gap']:.1g}"]
-    return [f"{step['step_speedup']:.1f}x", percent(step["flops_utilisation"]), *own]
+    return [percent(step["flops_utilisation"]), *own]

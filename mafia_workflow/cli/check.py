@@ -55,5 +55,16 @@ def _in_words(found: dict[str, Any]) -> str:
     for term, value in found["losses"].items():
         norm = found["gradient_norms"].get(term)
         lines.append(f"  {term:<19}{value:>10.3g}{'n/a' if norm is None else f'{norm:.3g}':>15}")
+    if found["pass_seconds"]:
+        lines.append(_faster_pass(found["pass_seconds"]))
     lines += [f"Warning: {warning}" for warning in found["warnings"]]
     return "\n".join(lines)
+
+
+def _faster_pass(seconds: dict[str, float]) -> str:
+    shared, plain = (f"{seconds[name]:.2f} s" if name in seconds else "too much memory" for name in ("shared", "plain"))
+    is_shared_faster = min(seconds, key=lambda name: seconds[name]) == "shared"
+    return (
+        f"\nOn the same few games, the learner took {shared} with shared prefixes, and {plain} with transformers' own "
+        f"pass. So local.share_prefixes={str(is_shared_faster).lower()} is faster here."
+    )

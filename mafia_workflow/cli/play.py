@@ -58,7 +58,7 @@ def play(
     warn_of_training_seeds(entrants.names, all_seeds)
     if out:
         options.claim_file(out, "--out", "JSON Lines")
-    roster, tally, outage, size = Roster(config.local, config.hosted), Tally(), None, config.local.concurrent_games
+    roster, tally, outage, size = Roster(config.local, config.hosted), Tally(), None, config.local.games_at_once
     size = 1 if people else max(1, size // samples)
     with (
         closing(roster),

@@ -99,6 +99,8 @@ class Stack:
         keys = list(_keys_of(layer.values))
         for key in keys:
             self._make_way_for(key)
+        if "opponents.mix" in keys:
+            self._drop_a_lower_curriculum()
         values = _escaped(layer.values) if layer.is_saved else layer.values
         for key, value in values.items():
             self._put([key], value)
@@ -129,6 +131,8 @@ class Stack:
         if setting in self.usual_players and is_entry and not self._get(setting):
             self._put(key[:KEY_DEPTH], {self.usual_players[setting]: 1.0})
         is_as_saved = setting in self.saved_keys and not is_entry and self._get(setting) == value
+        if setting == "opponents.mix" and not (is_entry or is_as_saved):
+            self._drop_a_lower_curriculum()
         if value == {}:  # Merging nothing would do nothing, so it means "none of these".
             self._put(key, None)
         self._put(key, value)
@@ -184,6 +188,11 @@ class Stack:
             # Saved phrases are the content of the former prompt file, so they go with it.
             if "workflow_args.phrases" not in self.saved_keys:
                 self.lower_phrases |= phrases
+
+    def _drop_a_lower_curriculum(self) -> None:
+        """A new mix would otherwise wait behind the stages of a layer below it, and might never be met."""
+        if self._get("opponents.curriculum") and self.depths.get("opponents.curriculum") != self.depth:
+            self._put(["opponents", "curriculum"], [])
 
     def _note(self, key: str, source: str) -> None:
         self.sources.pop(key, None)

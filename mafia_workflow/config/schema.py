@@ -312,12 +312,18 @@ class Local(Section):
     device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
     dtype: Literal["auto", "float32", "bfloat16"] = "auto"
     workers: Count | None = None
-    concurrent_games: Count = 64
+    concurrent_games: Count | None = None
     pass_tokens: Count = 2048
+    share_prefixes: bool = True
     cache_mb: Count = 2048
     gradient_checkpointing: bool = False
     deterministic: bool | None = None
     overlap: bool = False
+
+    @property
+    def games_at_once(self) -> int:
+        """For wherever no cache of vLLM's decides."""
+        return self.concurrent_games or 64
 
 
 class Hosted(Section):

@@ -98,7 +98,7 @@ class Games(ExitStack):
             self._advance(1)
             return trace
 
-        size = self.config.local.concurrent_games * (len(workers) if workers else 1)
+        size = self.config.local.games_at_once * (len(workers) if workers else 1)
         for start in range(0, len(missing), size):
             matches = [replace(match, seed=seed) for seed in missing[start : start + size]]
             if workers:

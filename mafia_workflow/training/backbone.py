@@ -23,8 +23,9 @@ class RepeatStep(Exception):
 class Backbone(Protocol):
     """Where games are played and updates are made. It holds the policy's weights and optimiser."""
 
-    # Whether games can go on during an update.
-    can_overlap: bool
+    # Where games can go on during an update: the mean gap between these samples' recorded log-probabilities and those
+    # of the weights before the last update, which played them. None where games cannot.
+    stale_gap: Callable[[Sequence[Sample]], float] | None
     # What the learner computes in: `float32` or `bfloat16`. None where that is a service's or a library's choice.
     dtype: str | None
     # Whether the learner scores tokens at the temperature of their sampling, so that the two should agree.

@@ -12,6 +12,8 @@ from mafia_workflow.training.plan import Plan
 from mafia_workflow.training.records.metrics import Metrics
 from mafia_workflow.workflow.traces.trajectory import Trajectory
 
+_A_FEW = 32
+
 
 @dataclass(frozen=True)
 class Batch:
@@ -25,6 +27,12 @@ class Batch:
             [*game.samples, *supervised_samples(game.trajectory.true_ballots, Source.LABEL)] for game in self.games
         ]
         return step_samples([*games, self.chats], length_normalisation)
+
+    def a_few_samples(self, games: int) -> list[Sample]:
+        """Sampled ones, spread evenly over the first `games` games."""
+        samples = step_samples([game.samples for game in self.games[:games]], length_normalisation=False)
+        sampled = [sample for sample in samples if sample.source is Source.SAMPLED]
+        return sampled[:: max(1, len(sampled) // _A_FEW)]
 
 
 # Waits for a batch that has begun. It takes the metrics of the step before, which hold the running baselines.

@@ -33,8 +33,6 @@ def write_initial_model(plan: Plan, is_resuming: bool) -> None:
     if Path(plan.players.policy.model).resolve() == (run_dir / INITIAL_MODEL).resolve():
         reason = reason_to_merge(config, source)
         log.info("Continuing from %s as a whole model, because %s.", source.label, reason)
-        if source.adapter and config.backbone == "trinity":
-            log.warning("Trinity computes in bfloat16, which rounds a merged change of under 0.2% of a weight away.")
         with _copy_of(source, run_dir / INITIAL_MODEL) as draft:
             export_model(source, draft, merge=True)
     elif source.adapter:

@@ -89,7 +89,7 @@ class TrainingLoop:
         config = self._plan.config
         self._logger.doing("playing")
         finish_batch = self._next_batch or self._begin_batch(step, staleness=0)
-        overlaps = self._backbone.can_overlap and self._plan.overlaps(step)
+        overlaps = self._backbone.stale_gap and self._plan.overlaps(step)
         self._next_batch = self._begin_batch(step + 1, staleness=1) if overlaps else None
         batch = finish_batch(self._last_metrics)
         self._stop_if_unplayable([game.trajectory for game in batch.games])
@@ -117,12 +117,23 @@ class TrainingLoop:
             self._backbone.set_reference(self._checkpoints.reference())
             self._has_reference = True
         samples = batch.samples(plan.config.algorithm.length_normalisation and not is_warm)
-        metrics = self._backbone.update(step, samples, hyperparameters_at(plan.config, step))
-        # Under `local.overlap`, older weights may have played, and the gap would also hold a whole update.
-        is_on_policy = not batch.metrics["staleness"]
-        if "logprob_gap_mean" in metrics and is_on_policy and self._backbone.scores_as_sampled:
-            self._gap_check.check(metrics["logprob_gap_mean"])
+        metrics = self._check_stale_games(batch) if batch.metrics["staleness"] else {}
+        metrics |= self._backbone.update(step, samples, hyperparameters_at(plan.config, step))
+        if "logprob_gap_mean" in metrics and not batch.metrics["staleness"] and self._backbone.scores_as_sampled:
+            metrics["sampler_gap"] = metrics["logprob_gap_mean"]
+            self._gap_check.check(metrics["sampler_gap"])
         return metrics
+
+    def _check_stale_games(self, batch: Batch) -> Metrics:
+        """The update's own gap would hold a whole update too. So some samples are scored by the weights that played."""
+        algorithm = self._plan.config.algorithm
+        # Any later groups are refills, which newer weights played.
+        samples = batch.a_few_samples(algorithm.batch_size * algorithm.group_size)
+        if not (samples and self._backbone.stale_gap):
+            return {}
+        gap = self._backbone.stale_gap(samples)
+        self._gap_check.check(gap)
+        return {"sampler_gap": gap}
 
     def _begin_batch(self, step: int, staleness: int) -> PendingBatch:
         return begin_batch(self._plan, self._backbone, step, self._curriculum.stage(step), staleness)

@@ -25,6 +25,7 @@ from mafia_workflow.workflow.starting_weights import (
 )
 
 _IN_A_LAYER = re.compile(r"\.(\d+)\.(?!.*experts).*\.lora_[AB]\.weight$")
+_LEAST_KEPT = 0.9
 
 
 def starting_path(config: Config) -> str:
@@ -40,6 +41,8 @@ def starting_path(config: Config) -> str:
         return path
     source = starting_player(config)
     if reason_to_merge(config, source):
+        if config.backbone == "trinity" and source.adapter and not config.cluster.tinker:
+            _refuse_to_round_away(source.model, source.adapter)
         return str(folder.path.absolute() / INITIAL_MODEL)
     if source.adapter is None:
         return source.model
@@ -69,6 +72,16 @@ def reason_to_merge(config: Config, source: PlayerSpec) -> str | None:
     if is_in_a_run(source.model):
         return "its base exists only inside a run folder"
     return _misfit(source.adapter, config.lora)
+
+
+def _refuse_to_round_away(base: str, adapter: Adapter) -> None:
+    from mafia_workflow.engines.rounding import share_kept
+
+    if (kept := share_kept(base, adapter)) < _LEAST_KEPT:
+        raise BadInput(
+            f"model.path: Trinity must merge this adapter into bfloat16 weights, which would keep only {kept:.0%} of "
+            "what it learnt. Continue it with backbone: local, or raise algorithm.total_steps in its own run."
+        )
 
 
 def _misfit(adapter: Adapter, lora: Lora) -> str | None:

@@ -29,7 +29,7 @@ def options_key(seed: int) -> chance.Key:
 class Roster:
     def __init__(self, local: Local, hosted: Hosted, pool: EnginePool | None = None) -> None:
         self.models = ChatModels(local, hosted, pool)
-        self.concurrent_games = local.concurrent_games
+        self.concurrent_games = local.games_at_once
         self.person: Callable[[], Player] = TerminalPerson
 
     def close(self) -> None:

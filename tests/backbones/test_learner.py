@@ -200,3 +200,11 @@ def test_an_endpoint_can_be_the_auxiliary(tiny):
         played = Lab(tiny(), f"auxiliary_model.path=openai:m@{url}").episodes()
     kills = [decision for episode in played for decision in episode.decisions if decision.ask == "kill"]
     assert {(kill.ruling, kill.call.completion.prompt_tokens) for kill in kills} == {("accepted", 7)}
+
+
+def test_without_shared_prefixes_transformers_own_pass_gives_the_same_gradient(tiny):
+    shared, plain = (Lab(tiny(), CHAT, f"local.share_prefixes={value}") for value in ("true", "false"))
+    batch = samples(shared.episodes())
+    assert plain.learner.model.tree_forward is None
+    assert plain.accumulate(batch)["learner_tokens"] > shared.accumulate(batch)["learner_tokens"]
+    assert torch.allclose(plain.gradient(batch), shared.gradient(batch), atol=1e-5)

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from mafia_workflow.run import check
@@ -17,6 +19,9 @@ def test_the_command_prints_a_transcript_and_its_figures_and_leaves_nothing(mafi
     assert status == 0, errors
     figures = "legal_rate", "games_finished", "groups_with_signal", "logprob_gap", "hours", "disk_gb"
     assert all(words in output for words in ("[system]", "[assistant]", "From 24 games", *figures))
+    assert re.search(
+        r"took [\d.]+ s with shared prefixes, and [\d.]+ s with .* local.share_prefixes=\w+ is faster", output
+    )
     assert not list(tmp_path.iterdir())
 
 

@@ -88,6 +88,38 @@ def test_a_killed_server_is_started_again_and_costs_no_reward(runs):
     assert {game["stop"] for game in killed} == {"finished"}
 
 
+WATCHER = """
+import time
+from pathlib import Path
+
+
+class Watcher:
+    def __init__(self):
+        self._name = time.monotonic_ns()
+
+    def act(self, view):
+        with Path(__file__).with_name("turns").open("a") as file:
+            print(self._name, time.monotonic_ns(), file=file)
+        return view.legal_actions[0]
+"""
+
+
+def test_the_first_update_comes_before_any_probe_and_games_wait_for_a_table(model, running, without_cuda, tmp_path):
+    (tmp_path / "watcher.py").write_text(WATCHER)
+    settings = [f"model.path={model}", f"auxiliary_model.path={tmp_path}/watcher.py:Watcher", "local.workers=2"]
+    settings += ["local.concurrent_games=3", "algorithm.total_steps=1", "evaluation.probe_games=2"]
+    settings += [f"local.vllm_url={running.address.url}", f"run_dir={tmp_path}/run"]
+    result = run_python("main.py", *CHOICE, *settings, env=without_cuda)
+    assert result.returncode == 0, result.stderr
+    turns = [line.split() for line in (tmp_path / "turns").read_text().splitlines()]
+    # A game has three seats of the watcher's, each made as the game begins.
+    last_turns = {int(made): int(acted) for made, acted in turns}
+    at_once = max(sum(made <= moment <= last for made, last in last_turns.items()) for moment in last_turns)
+    assert 3 < at_once <= 3 * 3
+    said = result.stdout + result.stderr
+    assert said.index("learning...") < said.index("probes...")
+
+
 def test_choices_change_the_adapter_and_overlapped_games_are_one_update_old(runs):
     lines = metrics_of(runs.steady)
     assert [(line["staleness"], line["illegal_rate"]) for line in lines] == [(0, 0), (1, 0), (0, 0), (1, 0)]

@@ -53,6 +53,7 @@ def test_a_named_town_replaces_the_mix_only_where_it_is_the_opponent(tmp_path, s
             ["auxiliary_model.path=bluff"],
             {"auxiliary": 1},
         ),
+        ("opponents: {curriculum: [{mix: random, until_win_rate: 1}]}", ["opponents.mix=bluff"], {"bluff": 1}),
         ("", ["auxiliary_model.path=bluff", "workflow_args.trainable_target=both"], {"auxiliary": 0.5, "self": 0.5}),
     ],
 )
@@ -86,3 +87,11 @@ def test_a_run_says_whom_it_will_meet_and_how_often(caplog):
         load_config(None, ["opponents.mix={bluff: 1, framer: 3, skeptic: 9}", "partners.mix=[self,skeptic]"])
     ).announce()
     assert caplog.messages == ["Opponents: framer 75%, bluff 25%.", "Partners: self 50%, skeptic 50%."]
+
+
+@pytest.mark.parametrize("path", [path for path in RECIPES if path.name.startswith(("gpu", "cluster"))], ids=str)
+def test_in_free_speech_no_script_is_the_partner_or_the_town_that_listens(path):
+    players = RunPlayers.of(load_config(path))
+    listeners = [*players.partner_mix, *(name for mix in players.mixes for name in mix if name.plays(Side.TOWN))]
+    scripts = {name.label for name in listeners if players.named(name, players.policy).kind == "control"}
+    assert scripts <= {"random"}, "`random` listens to nobody."

@@ -1,5 +1,6 @@
 """Each of today's families trains a step, or is refused at once. docs/gpu.md has the table that these cases make."""
 
+from dataclasses import replace
 from importlib.resources import files
 from typing import NamedTuple
 
@@ -9,7 +10,7 @@ import torch
 from peft import PeftModel
 from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageTextToText, AutoTokenizer
 
-from mafia_workflow.backbones.adapter_check import check_sampler_follows, generate_all, sampler_on
+from mafia_workflow.backbones.adapter_check import LIGHT_LOAD, Load, check_sampler_follows, generate_all, sampler_on
 from mafia_workflow.check.readiness import check_readiness
 from mafia_workflow.checkpoint_format import Adapter, write_adapter
 from mafia_workflow.config.schema import Lora
@@ -154,6 +155,21 @@ def test_a_sampler_that_ignores_an_adapter_or_a_part_of_it_is_refused(tiny, igno
         engine.load_adapter(adapter.name, Adapter(adapter.config, safetensors.torch.save(weights)))
         return generate_all(engine, requests)
 
-    check_sampler_follows(lab.state.adapter, lab.plan.players.policy, honest, lab.learner.gap)
+    check_sampler_follows(lab.state.adapter, lab.plan.players.policy, honest, lab.learner.gap, LIGHT_LOAD)
     with pytest.raises(RunFailed, match="does not follow the adapter"):
-        check_sampler_follows(lab.state.adapter, lab.plan.players.policy, ignoring, lab.learner.gap)
+        check_sampler_follows(lab.state.adapter, lab.plan.players.policy, ignoring, lab.learner.gap, LIGHT_LOAD)
+
+
+@pytest.mark.parametrize("wrong", [-9.0, float("nan")])
+def test_a_sampler_that_fails_only_on_the_longest_prompt_of_a_full_batch_is_refused(tiny, wrong):
+    lab = Lab(tiny(), nudge=False)
+    honest, load = sampler_on(lab.worker.engine), Load(replies=40, usual_tokens=30, longest_tokens=300)
+
+    def failing(adapter, requests):
+        *short, long = honest(adapter, requests)
+        assert (len(short), len(long.prompt)) == (39, 300)
+        return [*short, replace(long, logprobs=[wrong] * len(long.reply))]
+
+    check_sampler_follows(lab.state.adapter, lab.plan.players.policy, honest, lab.learner.gap, load)
+    with pytest.raises(RunFailed, match="does not follow the adapter"):
+        check_sampler_follows(lab.state.adapter, lab.plan.players.policy, failing, lab.learner.gap, load)

@@ -21,10 +21,9 @@ from mafia_workflow.engines.vllm.environment import engine_arguments
 from mafia_workflow.engines.vllm.memory import GIB, Footprint, Training, divide
 from mafia_workflow.errors import BadInput, RunFailed
 from mafia_workflow.ray_cluster import passed_on
+from tests.engines.test_learner_memory import real_shape
 from tests.servers import fake_endpoint, free_port
 from tests.support import ROOT
-
-SHAPES = {"gpu": (2560, 9728, 36, 32), "gpu_mini": (2560, 9728, 36, 32), "gpu_24gb": (2048, 6144, 28, 16)}
 
 
 @pytest.mark.parametrize(
@@ -66,11 +65,9 @@ def test_what_cannot_work_is_named(mafia, tiny, monkeypatch, settings, status, w
 
 def needs(name, folder):
     """Of a shipped config, with its model's real shape."""
-    hidden, intermediate, layers, heads = SHAPES[name]
-    shape = {"hidden_size": hidden, "intermediate_size": intermediate, "num_hidden_layers": layers}
-    shape |= {"num_attention_heads": heads, "num_key_value_heads": 8, "head_dim": 128, "tie_word_embeddings": True}
-    Qwen3Config(**shape).save_pretrained(folder)
-    config, model = load_config(ROOT / f"configs/{name}.yaml"), Footprint.of(str(folder), torch.bfloat16)
+    config = load_config(ROOT / f"configs/{name}.yaml")
+    real_shape(config, folder)
+    model = Footprint.of(str(folder), torch.bfloat16)
     longest = config.model.context_tokens
     update = model.update(config)
     return {"qwen": model}, Training(None, model.weights, update, longest, 400_000, not config.local.overlap)
@@ -91,9 +88,10 @@ def test_the_shipped_configs_fit_their_cards_and_a_smaller_card_is_refused(tmp_p
     assert not divide(21 * GIB, models, replace(training, tokens_in_play=10_000)).sleeps
 
 
-def test_the_learners_room_is_for_a_whole_micro_batch_of_short_chats(tmp_path):
-    _, training = needs("gpu_mini", tmp_path)
-    assert training.update / GIB == pytest.approx(6.5, abs=0.1)
+def test_as_many_games_are_in_play_as_the_cache_holds(tmp_path):
+    longest_game = 6 * 7584
+    games = [divide(size * GIB, *needs("gpu", tmp_path)).games_that_fit(longest_game) for size in (36, 70, 125, 900)]
+    assert games[0] == 16 and 48 <= games[1] <= 72 and games[2] > 2 * games[1] and games[3] == 256
 
 
 def test_without_a_cuda_toolkit_vllm_gets_kernels_that_need_none(tmp_path, monkeypatch):

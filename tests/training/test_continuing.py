@@ -2,10 +2,11 @@
 
 import json
 import shutil
+from contextlib import nullcontext
 
 import pytest
 import torch
-from peft import PeftModel
+from peft import LoraConfig, PeftModel, get_peft_model
 from transformers import AutoModelForCausalLM
 
 from mafia_workflow import play
@@ -89,3 +90,17 @@ def test_trinity_gets_the_merged_model_for_the_policy_and_the_auxiliary(saved_ru
     assert settings["model"]["model_path"] == auxiliary["model_path"] == str(tmp_path / "initial_model")
     with pytest.raises(BadInput, match="Tinker service starts only"):
         translated("configs/cluster_tinker.yaml")
+
+
+@pytest.mark.parametrize(("size", "is_kept"), [(3e-5, False), (1e-2, True)])
+def test_trinity_refuses_an_adapter_that_bfloat16_would_round_away(tiny, tmp_path, size, is_kept):
+    model = get_peft_model(AutoModelForCausalLM.from_pretrained(tiny()), LoraConfig(target_modules="all-linear"))
+    for name, weight in model.named_parameters():
+        if "lora_B" in name:
+            weight.data.normal_(std=size)
+    model.save_pretrained(tmp_path / "adapter")
+    config = load_config(
+        ROOT / "configs/cluster_1gpu.yaml", [f"model.path={tmp_path}/adapter", f"run_dir={tmp_path}/run"]
+    )
+    with nullcontext() if is_kept else pytest.raises(BadInput, match=r"bfloat16 weights, which would keep only \d+%"):
+        assert Plan.of(config).players.policy.model.endswith("initial_model")

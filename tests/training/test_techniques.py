@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pytest
 
+from mafia_workflow.backbones.local.worker import Worker
 from mafia_workflow.errors import BadInput, RunFailed
 from mafia_workflow.training.curriculum import Curriculum, StepResult
 from mafia_workflow.training.plan import Plan
@@ -200,6 +201,16 @@ def test_under_overlap_games_are_at_most_one_update_old_and_fresh_after_a_checkp
     ).train()
     assert [line["staleness"] for line in done.metrics] == [0, 1, 1, 0, 1]
     assert [line["logprob_gap"] > 1e-3 for line in done.metrics] == [False, True, True, False, True]
+    assert max(line["sampler_gap"] for line in done.metrics) < 1e-4
+
+
+def test_under_overlap_a_sampler_that_keeps_its_first_weights_is_caught_at_once(run, monkeypatch):
+    play_with = Worker.play_with
+    monkeypatch.setattr(Worker, "play_with", lambda self, new: play_with(self, self._playing_with or new))
+    stuck = run("local.overlap=true", "algorithm.total_steps=5", "algorithm.group_size=8")
+    with pytest.raises(RunFailed, match="The sampler and the learner differ"):
+        stuck.train()
+    assert [line["staleness"] for line in stuck.metrics] == [0, 1]
 
 
 def test_annealing_lowers_the_rate_and_the_bonus_over_the_last_steps(run):

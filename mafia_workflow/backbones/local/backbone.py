@@ -1,7 +1,7 @@
 """The local backbone on our own engine: Ray workers that each hold the model. The first also learns."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -25,17 +25,18 @@ class LocalBackbone(StateKeeper):
     scores_as_sampled = True
 
     def __init__(self, workers: "Workers", overlap: bool, checkpoint: Path | None) -> None:
-        self.can_overlap = overlap and len(workers) > 1
-        if overlap and not self.can_overlap:
+        can_overlap = overlap and len(workers) > 1
+        self.stale_gap: Callable[[Sequence[Sample]], float] | None = self._stale_gap if can_overlap else None
+        if overlap and not can_overlap:
             log.warning("local.overlap has no effect: it needs vLLM, or two workers, and there is one.")
         untrained, device, dtype, is_deterministic = workers.call("start", [()] * len(workers))[0]
         log.info("%d worker(s) ready (%s, %s%s).", len(workers), device, dtype, ", deterministic" * is_deterministic)
         workers.call("check_adapters", [(untrained.adapter,)])
         self.dtype: str | None = dtype
         super().__init__(untrained, checkpoint)
-        self._learner = workers.split_off_first() if self.can_overlap else workers
+        self._learner = workers.split_off_first() if can_overlap else workers
         self._players = workers
-        self._is_bit_exact = is_deterministic and not self.can_overlap
+        self._is_bit_exact = is_deterministic and not can_overlap
         self._repeated_step: int | None = None
         self._deaths_before_step: int | None = None
 
@@ -57,6 +58,9 @@ class LocalBackbone(StateKeeper):
             raise RepeatStep
         self.keep(step, state)
         return metrics
+
+    def _stale_gap(self, samples: Sequence[Sample]) -> float:
+        return self._learner.call("gap", [(self.state_before_the_last_update.adapter, samples)])[0]
 
     def _round(self, step: int) -> tuple[int, str]:
         return step, "repeated" if step == self._repeated_step else "training"

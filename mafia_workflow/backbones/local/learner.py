@@ -4,6 +4,7 @@ import logging
 import math
 import time
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import safetensors.torch
@@ -23,6 +24,7 @@ from mafia_workflow.checkpoint_format import Adapter
 from mafia_workflow.config import Config
 from mafia_workflow.engines.transformers.layer_cache import FrozenLayerCache
 from mafia_workflow.engines.transformers.model import LoadedModel
+from mafia_workflow.errors import RunFailed
 from mafia_workflow.training.plan import required_lora
 from mafia_workflow.training.records.metrics import Metrics
 
@@ -31,6 +33,7 @@ log = logging.getLogger(__name__)
 # The name of the adapter that is being trained. An engine plays with a copy of it.
 _ADAPTER = "learner"
 _REFERENCE = "reference"
+_GAMES_TO_TIME = 16
 
 
 class Learner:
@@ -40,6 +43,7 @@ class Learner:
         self.model = model
         self.config = config
         self._frozen_cache = frozen_cache
+        self._tree_forward = model.tree_forward
         # The adapter that the KL term is to. None is the base model.
         self._reference: Adapter | None = None
         model.adapters.create(_ADAPTER, required_lora(config), config.seed)
@@ -59,7 +63,25 @@ class Learner:
             self.load_reference(state.reference)
         began = time.monotonic()
         metrics = self.learn(samples, hyperparameters) | {"learner_seconds": time.monotonic() - began}
+        if hyperparameters.times_both_passes and samples and self.model.tree_forward:
+            metrics |= self._seconds_by_pass(samples, hyperparameters)
         return replace(self.state(), reference=state.reference), metrics
+
+    def _seconds_by_pass(self, samples: Sequence[Sample], hyperparameters: Hyperparameters) -> Metrics:
+        """How long one gradient of a few games takes with shared prefixes, and with transformers' own pass."""
+        games = sorted({sample.game for sample in samples})[:_GAMES_TO_TIME]
+        some = [sample for sample in samples if sample.game in games]
+        seconds = {}
+        for name, forward in {"shared": self.model.tree_forward, "plain": None}.items():
+            self._tree_forward = forward
+            # A pass that runs out of memory gets no figure.
+            with suppress(RunFailed):
+                self.accumulate(some[:1], StepLoss(hyperparameters))  # A first call is slower.
+                began = time.monotonic()
+                self.accumulate(some, StepLoss(hyperparameters))
+                seconds[f"pass_seconds/{name}"] = time.monotonic() - began
+        self._tree_forward = self.model.tree_forward
+        return seconds
 
     def state(self) -> State:
         return State(self.adapter(), self.optimiser_state())
@@ -125,12 +147,12 @@ class Learner:
         return computed_tokens
 
     def _packed(self, samples: Sequence[Sample]) -> Iterable[PrefixGroup]:
-        return pack(samples, self.model.micro_batch_tokens) if self.model.tree_forward else one_by_one(samples)
+        return pack(samples, self.model.micro_batch_tokens) if self._tree_forward else one_by_one(samples)
 
     def _forward(self, adapter: str | None, group: PrefixGroup) -> Forward:
         self.model.adapters.use(adapter)
-        if self.model.tree_forward:
-            return SharedPrefixForward(self.model.tree_forward, self._frozen_cache, group.shared_prefix)
+        if self._tree_forward:
+            return SharedPrefixForward(self._tree_forward, self._frozen_cache, group.shared_prefix)
         return PlainForward(self.model)
 
     @torch.no_grad()

@@ -1,13 +1,13 @@
 """The log-probability of each target of a micro-batch, under the same mask and temperature as when it was sampled."""
 
-from collections.abc import Sequence
-
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
 from mafia_workflow.backbones.local.forward import Forward, Head
 from mafia_workflow.backbones.local.packing import MicroBatch
+from mafia_workflow.engines.transformers.uploads import uploaded
 
 # Whole-vocabulary logits are made this many rows at a time, and made again for the backward pass.
 _ROWS = 128
@@ -16,38 +16,39 @@ _ROWS = 128
 def logprobs_and_entropies(forward: Forward, batch: MicroBatch, temperature: float) -> tuple[Tensor, Tensor]:
     """One of each for every target. The entropy is that of the choice which the target was."""
     outputs = forward(batch)
-    device = outputs.device
     tokens = [sample.tokens[target.position] for sample in batch.samples for target in sample.targets]
     allowed = [target.allowed or () for sample in batch.samples for target in sample.targets]
-    by_target = [sample.temperature(temperature) for sample in batch.samples for _ in sample.targets]
-    temperatures = torch.tensor(by_target, device=device)
     free = [row for row, ids in enumerate(allowed) if not ids]
     limited = [row for row, ids in enumerate(allowed) if ids]
-    parts = []
-    for rows in _chunks(free):
-        picked = torch.tensor([tokens[row] for row in rows], device=device)
-        parts.append(
-            checkpoint(_scores, forward.head, outputs[rows], None, picked, temperatures[rows], use_reentrant=False)
-        )
-    for rows in _chunks(limited):
-        width = max(len(allowed[row]) for row in rows)
-        ids = torch.tensor([allowed[row] + (-1,) * (width - len(allowed[row])) for row in rows], device=device)
-        picked = torch.tensor([allowed[row].index(tokens[row]) for row in rows], device=device)
-        parts.append(_scores(forward.head, outputs[rows], ids, picked, temperatures[rows]))
-    original_order = torch.tensor(free + limited, device=device).argsort()
-    # Kept apart, so that a loss which only logs the entropy pays for no backward pass through it.
-    logprobs, entropies = (torch.cat(column)[original_order] for column in zip(*parts, strict=True))
+    width = max(map(len, allowed))
+    columns: list[ArrayLike] = [
+        free + limited,
+        [tokens[row] for row in free] + [allowed[row].index(tokens[row]) for row in limited],
+        [allowed[row] + (-1,) * (width - len(allowed[row])) for row in limited],
+    ]
+    order, picked, ids = uploaded(columns, torch.long, outputs.device)
+    by_target = [sample.temperature(temperature) for sample in batch.samples for _ in sample.targets]
+    temperatures = torch.tensor(by_target, device=outputs.device)[order]
+
+    # Free tokens come first. One split serves all parts, because each indexing would cost a full-size gradient.
+    free_sizes, limited_sizes = _sizes(len(free)), _sizes(len(limited))
+    ordered = outputs.index_select(0, order) if free and limited else outputs, picked, temperatures
+    chunks = list(zip(*(column.split(free_sizes + limited_sizes) for column in ordered), strict=True))
+    parts = [
+        checkpoint(_scores, forward.head, None, *chunk, use_reentrant=False) for chunk in chunks[: len(free_sizes)]
+    ]
+    for own_ids, chunk in zip(ids.split(limited_sizes) if limited else (), chunks[len(free_sizes) :], strict=True):
+        parts.append(_scores(forward.head, own_ids, *chunk))
+    logprobs, entropies = torch.cat(parts)[order.argsort()].unbind(1)
     return logprobs, entropies
 
 
-def _chunks(rows: Sequence[int]) -> list[list[int]]:
-    return [list(rows[start : start + _ROWS]) for start in range(0, len(rows), _ROWS)]
+def _sizes(rows: int) -> list[int]:
+    return [min(_ROWS, rows - start) for start in range(0, rows, _ROWS)]
 
 
-def _scores(
-    head: Head, outputs: Tensor, ids: Tensor | None, picked: Tensor, temperatures: Tensor
-) -> tuple[Tensor, Tensor]:
-    """Log-probabilities and entropies.
+def _scores(head: Head, ids: Tensor | None, outputs: Tensor, picked: Tensor, temperatures: Tensor) -> Tensor:
+    """Each row's log-probability and entropy.
 
     `ids` lists each row's allowed tokens, padded with -1. `picked` is a column of the logits.
     """
@@ -56,4 +57,5 @@ def _scores(
         logits = logits.masked_fill(ids < 0, -1e9)
     logprobs = logits.log_softmax(-1)
     entropies = -(logprobs.exp() * logprobs).sum(-1)
-    return logprobs.gather(1, picked[:, None])[:, 0], entropies
+    # As one tensor, both get a backward pass. If the entropy got none, its logits would never be freed.
+    return torch.stack([logprobs.gather(1, picked[:, None])[:, 0], entropies], dim=1)

@@ -59,6 +59,10 @@ class StateKeeper:
     def state(self) -> State:
         return self._states[max(self._states)]
 
+    @property
+    def state_before_the_last_update(self) -> State:
+        return self._states[min(self._states)]
+
     def keep(self, step: int, state: State) -> None:
         self._states = {step - 1: self.state, step: state}
 

@@ -1,20 +1,20 @@
 """The local backbone on vLLM: a server samples, Ray actors run the games, and one learner shares the server's card."""
 
 import logging
-import math
 import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from mafia_workflow.algorithms.hyperparameters import Hyperparameters
 from mafia_workflow.algorithms.samples import Sample
-from mafia_workflow.backbones.adapter_check import check_sampler_follows, sampler_on
+from mafia_workflow.backbones.adapter_check import Load, check_sampler_follows, sampler_on
 from mafia_workflow.backbones.local.states import StateKeeper, starting_state
 from mafia_workflow.backbones.local.vllm_workers import LearnerWorker, VllmRolloutWorker
 from mafia_workflow.checkpoint_format import Adapter
 from mafia_workflow.engines.devices import dtype_name, pick_device
+from mafia_workflow.engines.vllm.connection import Connection
 from mafia_workflow.engines.vllm.memory import USUAL_CHAT_TOKENS, Card, Footprint, Training
 from mafia_workflow.engines.vllm.pool import VllmPool
 from mafia_workflow.errors import BadInput
@@ -34,7 +34,6 @@ _MOST_ROLLOUT_WORKERS = 8
 
 
 class VllmBackbone(StateKeeper):
-    can_overlap = True
     scores_as_sampled = True
 
     def __init__(self, plan: Plan, pool: VllmPool, checkpoint: Path | None) -> None:
@@ -51,12 +50,17 @@ class VllmBackbone(StateKeeper):
         resolved = config.model_copy(update={"model": config.model.model_copy(update={"path": self._model})})
         self._learner = Workers(LearnerWorker, [[resolved]], [on_this_node(config.local.device)])
         self._card: Card | None = self._learner.call("card", [()])[0]
-        self._players = self._start_servers()
+        connections = self._start_servers()
+        games = self._games_in_play()
+        self._players = self._start_workers(connections, games)
         untrained = starting_state(self._learner.call("start", [()])[0], plan.players)
-        sampler = sampler_on(pool.engine(self._model))
-        check_sampler_follows(untrained.adapter, plan.players.policy, sampler, self._gap)
+        policy = plan.players.policy
+        context_tokens = config.model.context_tokens or connections[self._model].context_tokens
+        load = Load.of_a_step(config.game_rules, policy, min(games, self._games_a_step), context_tokens)
+        check_sampler_follows(untrained.adapter, policy, sampler_on(pool.engine(self._model)), self._gap, load)
         super().__init__(untrained, checkpoint)
-        log.info("vLLM and the learner are ready, with %d worker(s) for the games.", len(self._players))
+        self.stale_gap: Callable[[Sequence[Sample]], float] | None = self._stale_gap
+        log.info("vLLM and the learner are ready. %d worker(s) play %d games at once.", len(self._players), games)
         # For each adapter, the rollouts that are playing with it.
         self._in_use: Counter[str] = Counter()
 
@@ -87,20 +91,29 @@ class VllmBackbone(StateKeeper):
         return metrics
 
     def _gap(self, adapter: Adapter, samples: Sequence[Sample]) -> float:
-        return self._learner.call("gap", [(adapter, samples)])[0]
+        with self._pool.making_way():
+            return self._learner.call("gap", [(adapter, samples)])[0]
 
-    def _start_servers(self) -> Workers:
-        """Start a server for each model, and return the workers that play on them."""
+    def _stale_gap(self, samples: Sequence[Sample]) -> float:
+        return self._gap(self.state_before_the_last_update.adapter, samples)
+
+    @property
+    def _games_a_step(self) -> int:
+        return self._plan.config.algorithm.batch_size * self._plan.config.algorithm.group_size
+
+    @property
+    def _tokens_a_game(self) -> int:
+        rules = self._plan.config.game_rules
+        return rules.players * chat_tokens(rules, self._plan.players.policy)
+
+    def _start_servers(self) -> dict[str, Connection]:
+        """One for each model."""
         config = self._plan.config
         players = self._plan.players
         frozen = [spec for spec in players.frozen if spec.kind == "local"]
         ranks = adapter_ranks(frozen)
         ranks[self._model] = max(ranks.get(self._model, 0), required_lora(config).rank)
-        groups, size = config.algorithm.batch_size, config.algorithm.group_size
-        count = config.local.workers or max(1, min((os.cpu_count() or 1) // 2, groups, _MOST_ROLLOUT_WORKERS))
-        tables = max(math.ceil(groups / count) * size, math.ceil(config.local.concurrent_games / count))
-
-        self._pool.serve(ranks, self._training(games_in_play=count * tables))
+        self._pool.serve(ranks, self._training())
         for spec in (players.policy, *frozen):
             # It checks the context, before the first game.
             self._pool.template(spec.model, spec.sampling, spec.tokenizer_folder)
@@ -109,17 +122,30 @@ class VllmBackbone(StateKeeper):
             log.warning("model.context_tokens is not set, so chats are held to %d tokens.", USUAL_CHAT_TOKENS)
             longest = min(connections[self._model].context_tokens, USUAL_CHAT_TOKENS)
             connections[self._model] = replace(connections[self._model], context_tokens=longest)
-        return Workers(VllmRolloutWorker, [[config, connections, tables]] * count, [on_this_node(None)] * count)
+        return connections
 
-    def _training(self, games_in_play: int) -> Training:
+    def _training(self) -> Training:
         config = self._plan.config
-        rules = config.game_rules
         model = Footprint.of(self._model, self._dtype)
         return Training(
             card=self._card,
             weights=model.weights,
             update=model.update(config),
             chat_tokens=config.model.context_tokens or USUAL_CHAT_TOKENS,
-            tokens_in_play=games_in_play * rules.players * chat_tokens(rules, self._plan.players.policy),
+            tokens_in_play=(config.local.concurrent_games or self._games_a_step) * self._tokens_a_game,
             may_sleep=not config.local.overlap,
         )
+
+    def _games_in_play(self) -> int:
+        local, division = self._plan.config.local, self._pool.division
+        if division and not local.concurrent_games:
+            return division.games_that_fit(self._tokens_a_game)
+        return local.games_at_once
+
+    def _start_workers(self, connections: Mapping[str, Connection], games: int) -> Workers:
+        """They share out the games that may be in play at once."""
+        config = self._plan.config
+        usual = max(1, min((os.cpu_count() or 1) // 2, config.algorithm.batch_size, _MOST_ROLLOUT_WORKERS))
+        count = min(config.local.workers or usual, games)
+        arguments = [[config, connections, len(range(place, games, count))] for place in range(count)]
+        return Workers(VllmRolloutWorker, arguments, [on_this_node(None)] * count)

@@ -43,7 +43,9 @@ class LearnerWorker:
         return self._learner.state()
 
     def gap(self, adapter: Adapter, samples: Sequence[Sample]) -> float:
-        return self._learner.gap(adapter, samples)
+        gap = self._learner.gap(adapter, samples)
+        torch.cuda.empty_cache()
+        return gap
 
     def learn(
         self, samples: Sequence[Sample], state: State, hyperparameters: Hyperparameters, card_share: float | None

@@ -88,9 +88,12 @@ class Worker:
 
     def check_adapters(self, adapter: Adapter) -> None:
         """Refuse to train unless the engine follows an adapter as the learner does."""
-        from mafia_workflow.backbones.adapter_check import check_sampler_follows, sampler_on
+        from mafia_workflow.backbones.adapter_check import LIGHT_LOAD, check_sampler_follows, sampler_on
 
-        check_sampler_follows(adapter, self.players.policy, sampler_on(self.engine), self.learner.gap)
+        check_sampler_follows(adapter, self.players.policy, sampler_on(self.engine), self.gap, LIGHT_LOAD)
+
+    def gap(self, adapter: Adapter, samples: Sequence[Sample]) -> float:
+        return self.learner.gap(adapter, samples)
 
     @seldom_collected()
     def play(self, matches: Sequence[Match], adapter: Adapter, round: Hashable) -> list[Trajectory]:

@@ -7,7 +7,7 @@ exchange is a call with a time limit, so no game meets stale weights and nothing
 import logging
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,7 @@ from trinity.manager.synchronizer import Synchronizer
 
 from mafia_workflow.algorithms.hyperparameters import Hyperparameters
 from mafia_workflow.algorithms.samples import Sample
-from mafia_workflow.backbones.adapter_check import check_sampler_follows, generate_all
+from mafia_workflow.backbones.adapter_check import Load, check_sampler_follows, generate_all
 from mafia_workflow.backbones.trinity.engine import TrinityEngine
 from mafia_workflow.backbones.trinity.engines import Engines
 from mafia_workflow.backbones.trinity.rollout_worker import TrinityRolloutWorker
@@ -40,7 +40,7 @@ log = logging.getLogger(__name__)
 
 
 class TrinityBackbone:
-    can_overlap = False
+    stale_gap: Callable[[Sequence[Sample]], float] | None = None
     dtype: str | None = None
 
     def __init__(self, plan: Plan, trinity_config: Any) -> None:
@@ -71,9 +71,9 @@ class TrinityBackbone:
         arguments = [(self._plan.players, link) for link in links]
         self._workers = Workers(TrinityRolloutWorker, arguments, [{"num_cpus": 0}] * len(links))
         if isinstance(self._sync, AdapterSync):
-            self._check_adapters(self._sync, links[0].policy_engine)
+            self._check_adapters(self._sync, links[0].policy_engine, links[0].concurrent_games)
 
-    def _check_adapters(self, sync: AdapterSync, engine_name: str) -> None:
+    def _check_adapters(self, sync: AdapterSync, engine_name: str, games: int) -> None:
         """The engines are all alike, so one is tried."""
 
         def sample(adapter: Adapter, requests: Sequence[SamplingRequest]) -> list[Tokens]:
@@ -86,7 +86,9 @@ class TrinityBackbone:
             return wait(self._trinity, "score a test adapter", scoring)[0]
 
         (adapter,) = wait(self._trinity, "give its adapter", self._learner.adapter.remote())
-        check_sampler_follows(adapter, self._plan.players.policy, sample, gap)
+        config, policy = self._plan.config, self._plan.players.policy
+        load = Load.of_a_step(config.game_rules, policy, games, self._trinity.model.max_model_len)
+        check_sampler_follows(adapter, policy, sample, gap, load)
 
     def begin_rollout(self, groups: Sequence[Sequence[Match]]) -> Rollout:
         matches = [match for group in groups for match in group]

@@ -1,16 +1,12 @@
 """Linear maps of the same input as one matrix product, with the LoRA adapter that is in use."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any
 
 import torch
 from peft.tuners.tuners_utils import BaseTunerLayer
 from torch import Tensor
 from torch.nn.functional import linear
-
-# oneDNN lays a packed weight out for this many rows. Other counts work too.
-_USUAL_ROWS = 64
 
 
 class Linear:
@@ -25,7 +21,7 @@ class Linear:
         self._bias = None if maps[0].bias is None else _joined([each.bias for each in maps])
 
     def __call__(self, rows: Tensor) -> Tensor:
-        output = self._base_product(rows)
+        output = linear(rows, self._weight, self._bias)
         factors = [_lora_factors(module) for module in self._modules()]
         if not any(factors):
             return output
@@ -44,21 +40,6 @@ class Linear:
     def _modules(self) -> list[Any]:
         """They are looked up each time, because PEFT replaces a map when the first adapter reaches it."""
         return [getattr(self._parent, name) for name in self._names]
-
-    def _base_product(self, rows: Tensor) -> Tensor:
-        # The packed product has no backward pass.
-        if rows.requires_grad or self._packed is None:
-            return linear(rows, self._weight, self._bias)
-        return torch.ops.mkldnn._linear_pointwise(rows, self._packed, self._bias, "none", [], "")
-
-    @cached_property
-    def _packed(self) -> Tensor | None:
-        """A copy of the weight in oneDNN's layout. Without one, oneDNN lays the weight out anew for each product."""
-        weight = self._weight
-        can_pack = weight.is_cpu and weight.dtype is torch.bfloat16 and torch.backends.mkldnn.is_available()
-        if can_pack and torch.ops.mkldnn._is_mkldnn_bf16_supported():
-            return torch.ops.mkldnn._reorder_linear_weight(weight, _USUAL_ROWS)
-        return None
 
 
 def _base(module: Any) -> Any:

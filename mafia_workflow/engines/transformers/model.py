@@ -48,8 +48,8 @@ class LoadedModel:
         self.config = self.module.config.get_text_config()
         self.longrope_limit = pretrained.longrope_limit(self.config)
         self.adapters = Adapters(self.module, path)
-        # None for a model that only transformers' own forward pass can run.
-        self.tree_forward = tree_forward(self.module, self.adapters, path)
+        # None where transformers' own forward pass runs the model.
+        self.tree_forward = tree_forward(self.module, self.adapters, path) if settings.share_prefixes else None
 
     def is_long(self, length: int) -> bool:
         """LongRoPE picks its frequencies for a whole forward pass, so long and short sequences cannot share one."""
@@ -62,7 +62,6 @@ class LoadedModel:
         """
         if self.tree_forward:
             self.tree_forward.layers = [partial(_checkpointed, layer) for layer in self.tree_forward.layers]
-            return
         for layer in self.adapters.decoder_layers:
             layer.forward = partial(_checkpointed, layer.forward)
 

@@ -7,11 +7,13 @@ tokens that any of its branches can see.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
+
+from mafia_workflow.engines.transformers.uploads import uploaded
 
 # Costs in query-key pairs: of one more attention call, and of fetching one key.
 _CALL_COST = {"cpu": 4_000, "gpu": 200_000}
@@ -49,22 +51,19 @@ class Layout:
 
 
 def lay_out(branches: Sequence[Branch], heads_per_key: int, dtype: torch.dtype, device: torch.device) -> Layout:
-    def row(values: Any) -> Tensor:
-        return torch.as_tensor(values, dtype=torch.long, device=device)
-
-    keys, masks = [], []
-    for block in _blocks(branches, "cpu" if device.type == "cpu" else "gpu"):
-        visible, sees = _visibility(block)
-        mask = torch.zeros(sees.shape, dtype=dtype).masked_fill_(torch.from_numpy(~sees), -torch.inf)
-        keys.append(row(visible))
-        masks.append(mask.to(device).repeat_interleave(heads_per_key, dim=0))
-    return Layout(
-        tokens=row([token for branch in branches for token in branch.tokens]),
-        positions=row([position for branch in branches for position in range(branch.start, len(branch.path))]),
-        nodes=row([node for branch in branches for node in branch.path[-len(branch.tokens) :]]),
-        keys=keys,
-        masks=masks,
-    )
+    blocks = _blocks(branches, "cpu" if device.type == "cpu" else "gpu")
+    visible, sees = zip(*map(_visibility, blocks), strict=True)
+    columns = [
+        [token for branch in branches for token in branch.tokens],
+        [position for branch in branches for position in range(branch.start, len(branch.path))],
+        [node for branch in branches for node in branch.path[-len(branch.tokens) :]],
+    ]
+    tokens, positions, nodes, *keys = uploaded([*columns, *visible], torch.long, device)
+    masks = [
+        torch.zeros_like(block, dtype=dtype).masked_fill_(~block, -torch.inf).repeat_interleave(heads_per_key, dim=0)
+        for block in uploaded(sees, torch.bool, device)
+    ]
+    return Layout(tokens, positions, nodes, keys, masks)
 
 
 def _pieces(branches: Sequence[Branch], size: int) -> Iterator[Branch]:

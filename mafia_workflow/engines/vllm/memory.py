@@ -8,6 +8,7 @@ import torch
 
 from mafia_workflow.config import Config
 from mafia_workflow.engines import pretrained
+from mafia_workflow.engines.transformers.tree_forward import obstacle_to_sharing
 from mafia_workflow.errors import BadInput
 
 GIB = 2**30
@@ -21,6 +22,10 @@ _LOGITS = GIB
 KEPT_WIDTHS = 8
 # For a chat with no `context_tokens`.
 USUAL_CHAT_TOKENS = 4096
+# A chat whose every reply reaches its limit is about this many times as long as a usual one.
+LONGEST_OVER_USUAL = 4
+# In play at once. Fewer would leave the card idle, and vLLM decodes no more replies at a time.
+_FEWEST_GAMES, _MOST_GAMES = 16, 256
 
 
 @dataclass(frozen=True)
@@ -44,6 +49,8 @@ class Footprint:
     layers: int
     hidden_per_token: int
     layer_activations_per_token: int
+    logits_per_token: int
+    can_share_prefixes: bool
 
     @classmethod
     def of(cls, path: str, dtype: torch.dtype) -> "Footprint":
@@ -61,17 +68,25 @@ class Footprint:
             layers=config.num_hidden_layers,
             hidden_per_token=config.hidden_size * dtype.itemsize,
             layer_activations_per_token=KEPT_WIDTHS * widths * dtype.itemsize,
+            logits_per_token=config.vocab_size * dtype.itemsize,
+            can_share_prefixes=obstacle_to_sharing(config) is None,
         )
 
     def update(self, config: Config) -> int:
         """What the largest micro-batch needs, beyond the weights. A chat longer than `pass_tokens` is one by itself."""
-        tokens = max(config.local.pass_tokens, config.model.context_tokens or USUAL_CHAT_TOKENS)
+        local = config.local
+        chat = config.model.context_tokens or USUAL_CHAT_TOKENS
         top_layers = config.lora.top_layers if config.lora else None
         layers = min(self.layers, top_layers or self.layers)
-        per_token = layers * self.layer_activations_per_token
-        if config.local.gradient_checkpointing:
-            per_token = layers * self.hidden_per_token + 2 * self.layer_activations_per_token
-        return _LOGITS + tokens * (per_token + self.cache_per_token)
+        # For each token: what waits for the backward pass, and what the layer in hand needs.
+        kept = layers * (self.hidden_per_token if local.gradient_checkpointing else self.layer_activations_per_token)
+        in_hand = self.layer_activations_per_token * 3 // 2
+        if not (local.share_prefixes and self.can_share_prefixes):
+            # One chat at a time, with all its logits at once and two copies for their gradient. Half is trained.
+            return _LOGITS + chat * (kept + in_hand) + chat // 2 * 3 * self.logits_per_token
+        # The shared prefix waits for all of its micro-batches, with its keys and values and their gradients.
+        prefix = local.pass_tokens * (kept + 2 * self.cache_per_token)
+        return _LOGITS + prefix + max(local.pass_tokens, chat) * (kept + in_hand)
 
 
 @dataclass(frozen=True)
@@ -95,6 +110,12 @@ class Division:
     sleeps: bool
     # The most that the learner may take during an update.
     learner: int
+    # That each cache holds.
+    tokens: int
+
+    def games_that_fit(self, longest_game: int) -> int:
+        """With more in play, vLLM would evict live chats and compute them again. The average game is half played."""
+        return min(max(2 * LONGEST_OVER_USUAL * self.tokens // longest_game, _FEWEST_GAMES), _MOST_GAMES)
 
 
 def divide(usable: int, models: Mapping[str, Footprint], training: Training | None) -> Division:
@@ -120,7 +141,7 @@ def divide(usable: int, models: Mapping[str, Footprint], training: Training | No
     caches = {path: tokens * model.cache_per_token for path, model in models.items()}
     servers = {path: caches[path] + model.weights + _SERVER_OVERHEAD for path, model in models.items()}
     learner = usable - _SERVER_OVERHEAD * len(models) if sleeps else held + update
-    return Division(caches, servers, sleeps, learner)
+    return Division(caches, servers, sleeps, learner, tokens)
 
 
 def _too_small(needed: int, usable: int, models: Mapping[str, Footprint], training: Training | None) -> str:
