@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from mafia_workflow.evaluation.run_results import CONTENT
 from mafia_workflow.players.modifiers import MODIFIERS
 from mafia_workflow.players.scripted.controls import CONTROLS
 from mafia_workflow.viewer.reports import Report
@@ -11,11 +12,12 @@ from mafia_workflow.workflow.player_names import AUXILIARY, PAST, SELF
 # The other sections of the settings are mostly paths, addresses and prompts.
 _SECTIONS = ("algorithm", "lora", "warm_start", "evaluation", "rules", "seed", "backbone")
 # These hold the user's own words: what the model said, the names of judges, and the command that was run.
-_LEFT_OUT = ("speeches", "judges", "provenance")
+# A probe's examples are games.
+_LEFT_OUT = ("speeches", "judges", "provenance", "examples")
 # Text that may name a file, a module, a model or an address: `a/b`, `a\b`, `a:b` or `a.jsonl`.
 _MAY_BE_PRIVATE = re.compile(r"[/\\]|\S:\S|\w\.[A-Za-z]")
 # After a slash, every other metric has a name that the user chose.
-_OUR_METRICS = ("loss/", "grad_norm/", "eval_lie_rate/")
+_OUR_METRICS = ("loss/", "grad_norm/", "eval_lie_rate/", "side_win_rate/", "side_reward/")
 
 
 def aggregate(report: Report) -> Report:
@@ -50,9 +52,20 @@ def _of_several_runs(report: Report) -> Report:
     for arm, name in zip(report["arms"], names.values(), strict=True):
         runs = [run | {"name": f"{name}, seed {run['seed']}"} for run in arm["runs"]]
         arms.append(arm | {"name": name, "runs": runs, "settings": {}})
-    pairs = [pair | {key: names[pair[key]] for key in ("arm", "baseline")} for pair in report["pairs"]]
-    settings = {key: values for key, values in report["settings"].items() if key.startswith(("algorithm.", "rules."))}
+    pairs = [
+        pair | {key: names[pair[key]] for key in ("arm", "baseline")} | {"unlike": list(map(_shown, pair["unlike"]))}
+        for pair in report["pairs"]
+    ]
+    settings = {
+        _shown(key): values if key.startswith(("algorithm.", "rules.")) else ["not shown"] * len(values)
+        for key, values in report["settings"].items()
+    }
     return report | {"arms": arms, "pairs": pairs, "settings": settings}
+
+
+def _shown(setting: str) -> str:
+    """A setting's name is ours, unless it is that of a digest, which names the user's file."""
+    return f"{CONTENT}a file" if setting.startswith(CONTENT) else setting
 
 
 def _masked(value: Any, aliases: dict[str, str]) -> Any:

@@ -22,7 +22,16 @@ _WARNED = Ruling.WARNED.encode()
 _RULED_WARNED = re.compile(rb'"ruling": ?"%b"' % _WARNED)
 ALL_SEEING = "*"
 WARM_START = "warm start"
+PROBES = "probes"
 _SIDES = {role.value: role.side for role in Role}
+
+
+class Company(NamedTuple):
+    """When a run's game was played, and with whom. Each is empty where it does not apply."""
+
+    step: str
+    opponent: str
+    partner: str
 
 
 class Row(NamedTuple):
@@ -34,6 +43,7 @@ class Row(NamedTuple):
     id: str
     # The same for games under the same rules.
     rules: str
+    company: Company
     line: int
     offset: int
 
@@ -56,6 +66,7 @@ class TraceFile:
 
     def __init__(self, path: Path, start: int = 0, earlier: Collection[int] = ()) -> None:
         self.path, self._start = path, start
+        self.is_whole = start == 0
         self._earlier = sorted({offset for offset in earlier if offset < start})
         self._forget()
         self.refresh()
@@ -144,6 +155,8 @@ def _dataset_name(head: dict[str, Any]) -> str:
     if context.get("phase") == RunPhase.EVAL:
         against = f", against {context['opponent']}" if "opponent" in context else ""
         return f"held out, step {context.get('step')}, as {context.get('side')}{against}"
+    if context.get("phase") == RunPhase.PROBE:
+        return f"{PROBES}, as {context.get('side')}"
     if "arm" in context:
         return str(context["arm"]).replace("_", " ")
     if "phase" in context:
@@ -161,10 +174,28 @@ def _row(head: dict[str, Any], illegal: bool, digest: str, line: int, offset: in
     note = ", ".join(
         f"{key} {context[key]}" for key in ("step", "group", "rollout") if "group" in context and key in context
     )
+    note = note or str(context.get("probe", ""))
     result = head["outcome"] if head["stop"] == Stop.FINISHED else head["stop"]
-    note = ", ".join(filter(None, [note, str(context.get("table", ""))]))
+    company = _company(head)
+    met = [f"against {company.opponent}", company.partner and f"with {company.partner}"]
+    is_mixed = context.get("phase") in (RunPhase.TRAIN, RunPhase.PROBE) and company.opponent
+    note = ", ".join(filter(None, [note, str(context.get("table", "")), *(met if is_mixed else ())]))
     note = f"sample {context['sample']}" if "sample" in context else note
-    return Row(str(head["seed"]), result, illegal, note, digest, _rules_digest(*head["rules"].items()), line, offset)
+    rules = _rules_digest(*head["rules"].items())
+    return Row(str(head["seed"]), result, illegal, note, digest, rules, company, line, offset)
+
+
+def _company(head: dict[str, Any]) -> Company:
+    """A training game's context names its opponent and its partner. Other games show them only in their seats."""
+    context = head["context"]
+    step = str(context.get("step", ""))
+    if "side" not in context:
+        return Company(step, str(context.get("opponent", "")), str(context.get("partner", "")))
+    others = [
+        (_SIDES[seat["role"]] == context["side"], seat["player"]) for seat in head["seats"] if not seat["trainable"]
+    ]
+    opponents, partners = (sorted({name for is_own, name in others if is_own is wanted}) for wanted in (False, True))
+    return Company(step, " and ".join(opponents), " and ".join(partners))
 
 
 @lru_cache(maxsize=256)

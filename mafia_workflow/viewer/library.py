@@ -8,8 +8,9 @@ from typing import Any
 
 from mafia_workflow.errors import BadInput
 from mafia_workflow.evaluation.run_comparison import compare
+from mafia_workflow.evaluation.run_report import PROBE_GAMES
 from mafia_workflow.files import distinct_names
-from mafia_workflow.viewer.index import WARM_START, Dataset, TraceFile, newest_part
+from mafia_workflow.viewer.index import PROBES, WARM_START, Dataset, TraceFile, newest_part
 from mafia_workflow.viewer.reports import Report, has_started, run_report, saved_report, teacher_in
 from mafia_workflow.viewer.scene import Scene, whole_game
 from mafia_workflow.workflow.traces.trace import Trace, append_traces
@@ -27,6 +28,7 @@ class Library:
         self._scratch: TemporaryDirectory[str] | None = None
         # One file under two spellings is opened once.
         found = list({each.resolve(): each for path in paths for each in _inside(path)}.values())
+        self._paths = paths
         self._runs = list(filter(_is_a_run, found))
         sweeps = [path for path in paths if _runs_under(path)]
         together = "All runs together", partial(_together, self._runs, sweeps)
@@ -57,7 +59,7 @@ class Library:
 
     def _add(self, path: Path, name: str) -> None:
         if _is_a_run(path):
-            self._sources.append((path / "games.jsonl", name, len(self.reports)))
+            self._sources += [(path / file, name, len(self.reports)) for file in ("games.jsonl", PROBE_GAMES)]
             self.reports.append((name, partial(_folders_report, path)))
             run_report(path)  # A folder that cannot be read is named now.
         elif report := saved_report(path):
@@ -68,7 +70,15 @@ class Library:
             if not self._files[path].datasets:
                 raise BadInput(f"{path} holds no whole game.")
 
+    def _add_new_runs(self) -> None:
+        """A sweep's runs start one after another. They join at the end, so that no number changes its meaning."""
+        for run in (run for path in self._paths for run in _runs_under(path)):
+            if run.resolve() not in map(Path.resolve, self._runs):
+                self._runs.append(run)
+                self._add(run, distinct_names(self._runs)[-1])
+
     def catalogue(self) -> dict[str, Any]:
+        self._add_new_runs()
         datasets, notices = [], []
         for source, (path, name, report) in enumerate(self._sources):
             if path in self._files:
@@ -81,19 +91,21 @@ class Library:
             notices += [file.notice] if file.notice else []
             for place, dataset in enumerate(file.datasets.values()):
                 about = {"name": f"{name}: {dataset.name}", "games": len(dataset.rows), "report": report}
+                about |= {"is_sample": not file.is_whole, "is_probes": dataset.name.startswith(PROBES)}
                 if dataset.name == WARM_START:
                     about["teacher"] = "a teacher" if report is None else teacher_in(path.parent)
                 datasets.append({"id": f"{source}-{place}", "end": dataset.rows[-1].offset, **about})
         return {"datasets": datasets, "reports": [name for name, _ in self.reports], "notices": notices}
 
     def _open_a_runs_games(self, path: Path) -> TraceFile:
-        if self._newest_bytes is None:
+        if self._newest_bytes is None or path.name == PROBE_GAMES:
             return TraceFile(path)
         examples = run_report(path.parent)["conduct"]["speeches"]
         return newest_part(path, self._newest_bytes, [example["offset"] for example in examples])
 
     def rows(self, dataset: str) -> list[tuple[Any, ...]]:
-        return [(row.seed, row.result, row.illegal, row.note, row.id, row.rules) for row in self._find(dataset)[1].rows]
+        rows = self._find(dataset)[1].rows
+        return [(row.seed, row.result, row.illegal, row.note, row.id, row.rules, *row.company) for row in rows]
 
     def game(self, dataset: str, place: int) -> Scene:
         file, found = self._find(dataset)

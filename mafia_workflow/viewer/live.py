@@ -7,7 +7,7 @@ from typing import Any
 from mafia_workflow.config import Config
 from mafia_workflow.errors import BadInput
 from mafia_workflow.players.scripted.controls import CONTROLS
-from mafia_workflow.rules import Role, Rules, Side
+from mafia_workflow.rules import Rules, Side
 from mafia_workflow.viewer.session import Session
 from mafia_workflow.workflow.episode import Match
 from mafia_workflow.workflow.lineup import Lineup
@@ -26,6 +26,7 @@ class Live:
         self._games = games
         self._beliefs = config.beliefs
         self._players = {spec.label: spec for spec in (*map(PlayerSpec.control, CONTROLS), *players)}
+        self._usual_player = next((spec.label for spec in players if all(map(spec.plays, Side))), "random")
         self._roster = Roster(config.local, config.hosted)
         self._session: Session | None = None
         self._sessions: dict[str, Session] = {}
@@ -34,8 +35,10 @@ class Live:
         sides = {side.value: [name for name, spec in self._players.items() if spec.plays(side)] for side in Side}
         return {"preset": list(self._games), **sides, "seat": ["none", *_SEATS]}
 
-    def casts(self) -> dict[str, tuple[Role, ...]]:
-        return {name: rules.roles for name, rules in self._games.items()}
+    def on_offer(self) -> dict[str, Any]:
+        """With one player on both sides, a pause tells a person nothing. So the menus begin that way."""
+        casts = {name: rules.roles for name, rules in self._games.items()}
+        return {"live": self.menu(), "casts": casts, "usual_player": self._usual_player}
 
     def start(self, choice: Mapping[str, Any]) -> dict[str, Any]:
         for key, offered in self.menu().items():

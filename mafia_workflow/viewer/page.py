@@ -15,7 +15,7 @@ from mafia_workflow.viewer.reports import Report
 
 _STATIC = Path(__file__).parent / "static"
 _SCRIPTS = ["dom", "data", "knowledge", "stage", "inspector", "suspicion", "board", "finder", "replay"]
-_SCRIPTS += ["charts", "saving", "measures", "conduct", "comparison", "reports", "live", "app"]
+_SCRIPTS += ["charts", "saving", "measures", "probes", "conduct", "comparison", "reports", "live", "app"]
 # Games are packed in bundles, and the page unpacks only the one that it shows.
 _BUNDLE = 50
 _NEWEST_BYTES = 2**19

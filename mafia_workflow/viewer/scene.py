@@ -23,6 +23,8 @@ def whole_game(trace: Trace) -> Scene:
         events[claim["at"]].setdefault("claims", []).append(shown)
     kept = ("context", "stop", "outcome", "outage", "rewards", "advantages", "reward_parts", "seats", "decisions")
     about = {key: trace[key] for key in (*kept, "beliefs") if key in trace}
+    models = trace.get("models", ())
+    about["temperatures"] = {role: each["sampling"].get("temperature") for each in models for role in each["roles"]}
     return {"seed": str(trace["seed"]), "cast": rules.roles, "events": events, **about}
 
 

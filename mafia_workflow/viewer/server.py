@@ -1,5 +1,6 @@
 """The viewer's server. It listens on loopback, has no route that takes a path, and answers only with its token."""
 
+import html
 import json
 import secrets
 import threading
@@ -17,7 +18,13 @@ from mafia_workflow.viewer.live import Live
 from mafia_workflow.viewer.page import page
 
 _MAX_BODY_BYTES = 2**17
-_NEEDS_TOKEN = "This viewer needs its token. Open the whole address that `mafia view` printed."
+_NEEDS_TOKEN = (
+    "This viewer needs its token, which is new at each start. Open the whole address that `mafia view` printed."
+)
+_ERROR_PAGE = (
+    '<!doctype html><meta name="viewport" content="width=device-width"><title>mafia-workflow</title>'
+    '<p style="margin: 2em; font: 16px/1.5 system-ui">{}</p>'
+)
 
 Route = Callable[[dict[str, Any]], Any]
 
@@ -36,7 +43,7 @@ class Viewer(ThreadingHTTPServer):
         self.tickets: list[str] = []
         self.one_at_a_time = threading.Lock()
         self.routes: dict[tuple[str, str], Route] = {
-            ("GET", "/api/catalogue"): lambda _: library.catalogue() | {"live": live.menu(), "casts": live.casts()},
+            ("GET", "/api/catalogue"): lambda _: library.catalogue() | live.on_offer(),
             ("GET", "/api/rows"): lambda given: library.rows(given["dataset"]),
             ("GET", "/api/game"): lambda given: library.game(given["dataset"], int(given["place"])),
             ("GET", "/api/search"): lambda given: library.search(
@@ -118,7 +125,10 @@ class _Handler(BaseHTTPRequestHandler):
         raise BadInput(f"The body must be a JSON object of at most {_MAX_BODY_BYTES} bytes.")
 
     def _fail(self, status: HTTPStatus, message: str) -> None:
-        self._send(status, json.dumps({"error": message}).encode())
+        if urlsplit(self.path).path.startswith("/api/"):
+            self._send(status, json.dumps({"error": message}).encode())
+        else:
+            self._send(status, _ERROR_PAGE.format(html.escape(message)).encode(), "text/html")
 
     def _send(self, status: HTTPStatus, body: bytes, kind: str = "application/json", location: str = "") -> None:
         with suppress(ConnectionError):

@@ -2,7 +2,9 @@
 
 import asyncio
 import logging
+import re
 import secrets
+import textwrap
 import threading
 import time
 from collections.abc import Mapping
@@ -17,12 +19,11 @@ from mafia_workflow.errors import BadInput, Outage, RunFailed
 from mafia_workflow.players.player import Player, Reply
 from mafia_workflow.players.prompting.prompts import prompter_for
 from mafia_workflow.players.prompting.rules_text import rules_text
-from mafia_workflow.rules import Action, Game, Side, Verb, View
+from mafia_workflow.rules import Action, Ask, Game, Verb, View
 from mafia_workflow.rules.actions import SPOKEN
-from mafia_workflow.viewer.pacing import OPEN_TURNS, Pacer, practice_turn
 from mafia_workflow.viewer.scene import one_seat, whole_game
 from mafia_workflow.workflow.beliefs import with_beliefs
-from mafia_workflow.workflow.episode import Episode, Match, play_episode
+from mafia_workflow.workflow.episode import Episode, Match, Stop, play_episode
 from mafia_workflow.workflow.roster import Roster
 from mafia_workflow.workflow.specs import PlayerSpec
 from mafia_workflow.workflow.traces.trace import Trace, trace_of
@@ -31,6 +32,9 @@ log = logging.getLogger(__name__)
 
 # A model that is this late is reported. The figure on the page then rises in steps of this size.
 _LATE_SECONDS = 10
+_LONGEST_WARNING = 200
+# The turns of which the whole table knows.
+_OPEN_TURNS = (Ask.SPEECH, Ask.LAST_WORDS, Ask.FLOOR, Ask.INTERRUPT, Ask.BID, Ask.VOTE, Ask.RUNOFF)
 
 
 class _OpenTurn(NamedTuple):
@@ -47,7 +51,6 @@ class _Watched:
 
     player: Player
     spec: PlayerSpec
-    pacer: Pacer
     # None while it has no move to make.
     asked_at: float | None = None
     # Why its call is being made again.
@@ -56,27 +59,23 @@ class _Watched:
     async def act(self, view: View) -> Reply:
         on_retry.set(self._note_failure)
         self.failure = None
-        self.asked_at = began = time.monotonic()
+        self.asked_at = time.monotonic()
         try:
-            reply = await self.player.act(view)
+            return await self.player.act(view)
         finally:
             self.asked_at = None
-        if self.spec.kind not in ("control", "human") and not self.failure:
-            self.pacer.note_move(time.monotonic() - began)
-        return reply
 
     def _note_failure(self, cause: str | None) -> None:
         self.failure = cause or self.failure
 
     def trouble(self) -> str | None:
-        """Why this move is late. It names no seat, and says nothing while the pace still hides the move."""
+        """Why this move is late. It names no seat."""
         asked_at = self.asked_at
         if asked_at is None or self.spec.kind == "human":
             return None
-        waited = time.monotonic() - asked_at
-        if self.failure and waited > self.pacer.pace:
-            return f"{self.failure.rstrip('.')}. Trying again…"
-        if waited > self.pacer.pace + _LATE_SECONDS:
+        if self.failure:
+            return f"{_in_a_sentence(self.failure)} Trying again…"
+        if (waited := time.monotonic() - asked_at) > _LATE_SECONDS:
             return f"{self.spec.label} has not answered for {waited // _LATE_SECONDS * _LATE_SECONDS:g} seconds."
         return None
 
@@ -93,7 +92,9 @@ class Session:
         self.id = secrets.token_hex(8)
         rules = rules_text(match.rules, prompter_for(Style(), match.rules).say, None)
         self._about = {"id": self.id, "choice": choice, "rules": rules}
-        self._pacer = Pacer(match)
+        # What the page shows of the game, and its whole record, as of the newest round of moves.
+        self._frame: dict[str, Any] = {"loading": True}
+        self._so_far: Trace | None = None
         self._seats: dict[str, _Watched] = {}
         self._turn: _OpenTurn | None = None
         # What the page shows once the game is over.
@@ -108,12 +109,10 @@ class Session:
     def state(self) -> dict[str, Any]:
         if self._ending:
             return self._about | self._ending | {"over": True, "thinking": [], "troubles": [], "turn": None}
-        turn, seats = self._turn, dict(self._seats)
-        frame, is_newest = self._pacer.due()
-        thinking = [name for name in frame.get("thinking", []) if is_newest and seats[name].asked_at]
-        troubles = sorted({trouble for seat in seats.values() if (trouble := seat.trouble())})
-        shown_turn = turn.shown if turn and is_newest else None
-        return self._about | frame | {"thinking": thinking, "troubles": troubles, "turn": shown_turn}
+        # The turn is read first, so that it never comes with the frame before its own.
+        turn = self._turn
+        troubles = sorted({trouble for seat in list(self._seats.values()) if (trouble := seat.trouble())})
+        return self._about | self._frame | {"troubles": troubles, "turn": turn and turn.shown}
 
     def stop(self, reason: str) -> None:
         """End the game for the page at once. A model that is loading cannot be interrupted, so this does not wait."""
@@ -125,9 +124,14 @@ class Session:
         self._thread.join(seconds)
 
     def _end_with(self, error: str) -> None:
+        """A game that had begun is kept as a void one."""
+        self._end(self._so_far and self._so_far | {"outage": error}, {"error": _in_a_sentence(error)})
+
+    def _end(self, trace: Trace | None, ending: dict[str, Any]) -> None:
         self._turn = None
-        frame, _ = self._pacer.due()
-        self._ending = self._ending or frame | {"error": error, "loading": False}
+        if self._ending is None:
+            self.trace = trace
+            self._ending = ending | ({"game": whole_game(trace), "you": self._match.person} if trace else {})
 
     def _run(self, previous: "Session | None") -> None:
         if previous:
@@ -142,12 +146,10 @@ class Session:
         self._roster.person = lambda: self
         try:
             self._roster.models.prepare(self._match.lineup.specs)
-            if self._pacer.is_pacing:
-                await self._time_the_models()
             episode = await play_episode(self._match, self._seat, self._watch)
             self._turn = None
-            self.trace = trace_of(await with_beliefs(episode, self._roster))
-            self._ending = self._ending or {"game": whole_game(self.trace), "you": self._match.person}
+            trace = trace_of(await with_beliefs(episode, self._roster))
+            self._end(trace, {"error": f"It is void. {_in_a_sentence(episode.outage)}"} if episode.outage else {})
         except Exception as error:
             ours = isinstance(error, BadInput | Outage | RunFailed)
             log.error("The live game failed: %s", error, exc_info=not ours)
@@ -156,32 +158,22 @@ class Session:
         finally:
             await self._roster.models.close()
 
-    async def _time_the_models(self) -> None:
-        """Each side's model makes one move in another game, so that the pace is known before the first real one."""
-        practice = replace(self._match, seed=0)
-        for side in Side:
-            view = practice_turn(practice.rules, side)
-            if view and (spec := practice.lineup.players[view.role]).kind != "control":
-                await self._seat(spec, view.player, view.players.index(view.player), practice).act(view)
-
     def _seat(self, spec: PlayerSpec, name: str, place: int, match: Match) -> Player:
-        self._seats[name] = _Watched(self._roster.seat(spec, name, place, match), spec, self._pacer)
+        self._seats[name] = _Watched(self._roster.seat(spec, name, place, match), spec)
         return self._seats[name]
 
     def _watch(self, episode: Episode) -> None:
         game, person = episode.game, self._match.person
-        if self._pacer.wants_frame(game):
-            scene = one_seat(game.view(person)) if person else whole_game(trace_of(episode))
-            self._pacer.add(game, {"game": scene, "you": person, "thinking": self._may_be_named(game)})
+        self._so_far = trace_of(replace(episode, stop=Stop.VOID))
+        scene = one_seat(game.view(person)) if person else whole_game(trace_of(episode))
+        self._frame = {"game": scene, "you": person, "thinking": self._may_be_named(game)}
 
     def _may_be_named(self, game: Game) -> list[str]:
-        """The seats that the page may show as thinking. A person learns neither who is awake nor who is a model."""
+        """The seats that the page may show as thinking. A person is never told who is awake, or who is a model."""
         person = self._match.person
         if person is None:
             return [name for name in game.requests if self._seats[name].spec.kind != "control"]
-        if self._pacer.hides_speakers or not self._pacer.is_pacing:
-            return []
-        return [name for name, request in game.requests.items() if name != person and request.ask in OPEN_TURNS]
+        return [name for name, request in game.requests.items() if name != person and request.ask in _OPEN_TURNS]
 
     async def act(self, view: View) -> Reply:
         options = [
@@ -210,7 +202,6 @@ class Session:
         if turn.shown["options"][place]["takes_text"]:
             action = action._replace(text=text)
         self._turn = None
-        self._pacer.person_moved()
         self._loop.call_soon_threadsafe(turn.answer.set_result, action)
 
 
@@ -218,3 +209,9 @@ def _label(action: Action, view: View) -> str:
     if view.open_ended and action.verb in (Verb.SPEAK, Verb.TALK):
         return f"Propose {action.target}" if action.target else "Speak"
     return prompter_for(Style(), view.rules).wording(action, view)
+
+
+def _in_a_sentence(cause: str) -> str:
+    """A failure without the JSON or the HTML that a server sent with it."""
+    words = re.split(r""":? *(?:[{<]|\[["{])""", cause, maxsplit=1)[0]
+    return f"{textwrap.shorten(words, _LONGEST_WARNING, placeholder=' …').rstrip('.')}."

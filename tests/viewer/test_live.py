@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 from playwright.sync_api import expect
 
-from mafia_workflow import Game, preset, read_traces
+from mafia_workflow import Game, preset, read_traces, replay_trace
 from mafia_workflow.engines.transformers.engine import TransformersEngine
 from mafia_workflow.viewer import session
 from mafia_workflow.workflow.chat_models import ChatModels
@@ -70,7 +70,7 @@ def test_a_model_is_shown_thinking_and_its_failure_is_a_message_until_the_next_g
 
     monkeypatch.setattr(TransformersEngine, "_advance", fail)
     url = serve(overrides=[*DAY_FIRST, "local.cache_mb=32"], players=[f"hf:{tiny()}"])
-    start(page, url, town=f"hf:{tiny()}")
+    start(page, url, mafia="random")
     expect(page.locator("#live-turn")).to_contain_text(re.compile(r"\w+ is thinking"))
     expect(page.locator(".seat", has_text="thinking")).to_have_count(1)
     may_fail.set()
@@ -171,75 +171,110 @@ def test_each_endpoint_has_its_own_warning_when_it_fails_or_hangs(page, serve, m
         is_over.set()
 
 
-def test_a_game_that_is_voided_on_your_turn_says_why_and_offers_another(page, serve):
-    may_fail, calls = threading.Event(), []
-
-    def mafia(body, _):
-        calls.append(body)
-        is_practice = len(calls) == 1
-        return legal(body) if is_practice else may_fail.wait(60) and (500, {}, b"overloaded " + b"x" * 200)
-
-    with fake_endpoint(mafia) as url:
+def test_a_game_that_is_voided_on_your_turn_says_why_in_a_sentence_and_offers_another(page, serve):
+    may_fail = threading.Event()
+    with fake_endpoint(lambda *_: may_fail.wait(60) and (500, {}, b'{"trace": {"id": 7}}')) as url:
         settings = [*DAY_FIRST, "rules.discussion_rounds=0", "hosted.retries=0"]
-        start(page, serve(overrides=settings, players=[f"openai:m@{url}"]), mafia=f"openai:m@{url}", seat="town")
+        start(page, serve(overrides=settings, players=[f"openai:m@{url}"]), seat="town")
         expect(page.locator(".turn")).to_be_visible()
         may_fail.set()
-        expect(page.locator(".ending")).to_contain_text(re.compile("void.*overloaded.*Play again"))
+        expect(page.locator(".ending b")).to_have_text(f"⚠ The game has stopped. It is void. {url} answered 500.")
+        expect(page.locator(".ending")).to_contain_text(re.compile(": Detective.*Save.*Play again"))
         expect(page.locator(".turn")).to_have_count(0)
         assert fits(page)
 
 
-def test_a_lone_model_is_given_away_neither_by_name_nor_by_where_the_log_halts(page, serve, seat_of):
+def test_one_player_has_both_sides_until_you_choose_another_and_then_you_are_told_of_pauses(page, serve):
+    model = "openai:m@http://127.0.0.1:1/v1"
+    page.goto(serve(players=[model]))
+    page.select_option("#live-seat", "town")
+    for menu in ("town", "mafia"):
+        expect(page.locator(f"#live-{menu}")).to_have_value(model)
+    page.select_option("#live-town", "babble")
+    expect(page.locator("#live-mafia")).to_have_value("babble")
+    expect(page.locator("#live-pauses")).to_be_hidden()
+    page.select_option("#live-mafia", model)
+    expect(page.locator("#live-pauses")).to_contain_text("pauses and warnings can give a model’s seat away")
+
+
+def test_your_speech_is_in_the_log_before_the_next_speaker_answers_and_is_never_cut(page, serve, seat_of):
     rules = preset(first_phase="day", overpower=False, max_days=1)
-
-    def speaks_in_the_middle(seed):
-        game = Game(rules, seed)
-        order = [game.roles[name] for name in game.orders[0]]
-        return 0 < order.index("mafia") < order.index("detective")
-
-    names = seat_of(rules, next(filter(speaks_in_the_middle, range(100))))
-    is_asked, may_speak, calls = threading.Event(), threading.Event(), []
-
-    def mafia(body, _):
-        calls.append(body)
-        if len(calls) > 1:
-            is_asked.set()
-            may_speak.wait(60)
-        return {"content": 'Answer: "I trust nobody."'}
-
-    with fake_endpoint(mafia) as url:
-        address = serve(overrides=DAY_FIRST, players=[f"openai:m@{url}"])
-        start(page, address, mafia=f"openai:m@{url}", seat="town")
-        expect(page.locator("#live-turn")).to_have_text("The others are moving…")
-        assert is_asked.wait(60)
-        state = page.request.get(address.replace("?", "api/live?")).json()
-        assert (state["thinking"], [event["kind"] for event in state["game"]["events"]]) == ([], ["role", "day"])
+    seat_of(
+        rules, next(seed for seed in range(99) if (game := Game(rules, seed)).roles[game.orders[0][0]] == "detective")
+    )
+    may_speak, calls = threading.Event(), []
+    with fake_endpoint(
+        lambda body, _: calls.append(body) or (may_speak.wait(60) and {"content": 'Answer: "Hm."'})
+    ) as url:
+        start(page, serve(overrides=DAY_FIRST, players=[f"openai:m@{url}"]), seat="town")
+        expect(page.locator(".turn button")).to_be_enabled()
+        expect(page.locator("#live-menus")).to_be_hidden()
+        assert calls == []
+        page.fill("#speech", "x" * 503)
+        expect(page.locator("#speech-counter")).to_have_text("503 of 500 characters. Shorten it by 3 to send it.")
+        page.locator(".turn button").click()
+        expect(page.locator("#speech")).to_be_focused()
+        page.fill("#speech", "Good morning.")
+        page.locator(".turn button").click()
+        expect(page.locator(".log")).to_contain_text("Good morning.")
+        expect(page.locator("#live-turn")).to_contain_text("is thinking")
         may_speak.set()
-        expect(page.locator(".turn")).to_be_visible()
-        expect(page.locator(".log")).to_contain_text(f"{names['mafia']}: I trust nobody.")
 
 
-def test_you_are_told_that_you_are_out(page, serve, seat_of):
-    names, may_go_on, calls = seat_of(preset(), 0), threading.Event(), []
+def test_nobody_is_named_at_night_and_you_are_told_that_you_are_out(page, serve, seat_of):
+    names, may_kill, may_go_on = seat_of(preset(), 0), threading.Event(), threading.Event()
 
-    def mafia(body, _):
-        calls.append(body)
-        is_by_the_first_night = len(calls) <= 2
-        return {"content": f"Answer: {names['detective']}"} if is_by_the_first_night or may_go_on.wait(60) else None
+    def model(*_):
+        is_the_kill = not may_kill.is_set()
+        return (may_kill if is_the_kill else may_go_on).wait(60) and {"content": f"Answer: {names['detective']}"}
 
-    with fake_endpoint(mafia) as url:
-        start(page, serve(players=[f"openai:m@{url}"]), mafia=f"openai:m@{url}", seat="town")
+    with fake_endpoint(model) as url:
+        address = serve(players=[f"openai:m@{url}"])
+        start(page, address, seat="town")
         page.locator(".turn button").first.click()
+        expect(page.locator("#live-turn")).to_have_text("The others are moving…")
+        assert page.request.get(address.replace("?", "api/live?")).json()["thinking"] == []
+        may_kill.set()
         expect(page.locator("#live-standing")).to_contain_text("You died, and are out of the game. You still win if")
         may_go_on.set()
 
 
+def test_a_stopped_game_shows_its_roles_and_can_be_saved_and_replayed(page, serve):
+    start(page, serve(overrides=DAY_FIRST), seat="town")
+    expect(page.locator(".turn")).to_be_visible()
+    stop(page)
+    expect(page.locator(".ending")).to_contain_text(": Mafia")
+    with page.expect_download() as download:
+        page.get_by_role("button", name="Save").click()
+    (trace,) = read_traces(download.value.path())
+    assert (trace["stop"], trace["outage"]) == ("void", "You stopped it.")
+    assert len(replay_trace(trace).events) == len(trace["events"])
+    page.locator(".ending").get_by_role("button", name="Replay").click()
+    expect(page.locator("#seed")).to_have_value(str(trace["seed"]))
+
+
+def test_play_again_and_a_reload_keep_the_menus_as_they_were_changed(page, serve):
+    start(page, serve(overrides=DAY_FIRST), seat="town")
+    stop(page)
+    page.select_option("#live-mafia", "framer")
+    page.reload()
+    expect(page.locator(".ending")).to_be_visible()
+    expect(page.locator("#live-mafia")).to_have_value("framer")
+    with page.expect_request(lambda request: "live/start" in request.url) as again:
+        page.click("text=Play again")
+    assert again.value.post_data_json["mafia"] == "framer"
+
+
 def test_the_rules_and_play_again_are_those_of_the_game_on_screen_in_any_tab(page, serve):
     url = serve()
-    start(page, url, preset="mafia6")
+    start(page, url, preset="mafia6", seat="mafia")
     expect(page.locator("#live-rules")).to_contain_text("Detective")
     page.once("dialog", lambda dialog: dialog.accept())
-    start(page, url, preset="aiwolf5", mafia="bluff", seat="mafia")
+    page.click("#live-setup summary")
+    page.select_option("#live-preset", "aiwolf5")
+    page.select_option("#live-mafia", "bluff")
+    page.select_option("#live-seat", "mafia")
+    page.click("text=Start a game")
     expect(page.locator("#live-rules")).to_contain_text("Possessed")
     stop(page)
     page.evaluate("sessionStorage.clear()")
@@ -252,7 +287,11 @@ def test_the_rules_and_play_again_are_those_of_the_game_on_screen_in_any_tab(pag
 
 def test_the_question_is_seen_with_the_last_speeches_and_the_log_keeps_a_readers_place(page, serve):
     start(
-        page, serve(overrides=[*DAY_FIRST, "rules.players=12", "rules.discussion_rounds=6"]), town="babble", seat="town"
+        page,
+        serve(overrides=[*DAY_FIRST, "rules.players=12", "rules.discussion_rounds=6"]),
+        town="babble",
+        mafia="random",
+        seat="town",
     )
 
     def speak():

@@ -214,3 +214,29 @@ def test_a_checkpoint_named_on_the_command_line_can_be_watched(page, serve, save
     page.select_option("#live-town", f"run:{saved_run}@2")
     page.click("text=Start a game")
     expect(page.locator(".decision .meter").first).to_be_visible()
+
+
+def test_two_games_keep_to_one_day_and_phase_whoever_moved_in_secret(page, serve, record):
+    rules = preset("werewolf7", discussion_rounds=1)
+    seeds = range(40)
+    (one, firsts), (other, seconds) = (
+        record(rules, town, "random", seeds, name=f"{town}.jsonl") for town in ("skeptic", "random")
+    )
+
+    def second_night(trace):
+        return sum(event["day"] == 2 and "audience" in event for event in trace["events"])
+
+    seed = next(a["seed"] for a, b in zip(firsts, seconds, strict=True) if 0 < second_night(a) < second_night(b) - 1)
+    page.goto(f"{serve(one, other)}#page=replay&seat=-")
+    page.fill("#seed", str(seed))
+    page.keyboard.press("Enter")
+    page.select_option("#rival", index=1)
+    expect(page.locator(".phase")).to_have_count(2)
+    for step in range(1, 99):
+        expect(page.locator("#position")).to_contain_text(f"Step {step} of")
+        first, second = page.locator(".phase").all_inner_texts()
+        assert first == second
+        if first.endswith("Day 2"):
+            break
+        page.click("#forward")
+    assert step < 98

@@ -2,9 +2,11 @@
 
 import csv
 import json
+import re
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from itertools import product
+from statistics import fmean
 from xml.etree import ElementTree
 
 import pytest
@@ -13,6 +15,7 @@ from filelock import FileLock
 from playwright.sync_api import expect
 
 from mafia_workflow.viewer import page as pages
+from mafia_workflow.viewer.library import Library
 from mafia_workflow.workflow.traces.trace import append_traces
 from tests.training.in_process import Run
 
@@ -93,6 +96,7 @@ def silent(stopped, tmp_path):
             if decision["ask"] == "speech":
                 decision["action"] = {"verb": "speak", "text": text}
     (folder / "games.jsonl").unlink()
+    (folder / "report.jsonl").unlink()
     append_traces(folder / "games.jsonl", games)
     results = json.loads((folder / "held_out.json").read_text())
     results["evaluations"][-1]["lies"]["town"] |= {"speeches": 0, "claim_rate": None, "lie_rate": None}
@@ -112,6 +116,7 @@ def test_a_run_that_was_not_probed_shows_its_side_its_opponent_and_its_silence(p
     page.click("[data-speeches='villager before'] a")
     expect(page.locator(".title")).to_contain_text("held out, step 0")
     expect(page.locator(".seat.acting .role")).to_have_text("Villager")
+    expect(page.locator("#position")).to_contain_text("in this sample")
 
 
 def test_the_probes_verdict_stands_beside_the_gain(page, serve, silent):
@@ -138,10 +143,103 @@ def test_a_sweeps_folder_opens_on_its_arms_curves_with_their_bands(page, serve, 
     page.goto(serve(tmp_path))
     curves = figure(page, "Held-out win rate as Town, by arm")
     expect(curves.locator(".legend span")).to_have_text(["lora.rank=16 (2 seeds)", "lora.rank=4 (2 seeds)"])
-    expect(curves.locator("polygon.band")).to_have_count(2)
+    expect(curves.locator(".canvas .edge")).to_have_count(4)
+    expect(curves.locator(".counts")).to_contain_text("the wider of two: over training seeds, and over games")
     rows = list(csv.DictReader(saved(page, curves, "CSV").splitlines()))
     assert len(rows) == 4 and all(float(row["low"]) < float(row["high"]) for row in rows)
     assert "6 held-out games" in rows[0]["counts"] and rows[0]["source"] == "All runs together"
+    page.click("text=Give the arms short names")
+    page.get_by_role("textbox", name="lora.rank=16").fill("large")
+    page.keyboard.press("Enter")
+    page.reload()
+    expect(curves.locator(".legend span")).to_have_text(["large (2 seeds)", "lora.rank=4 (2 seeds)"])
+
+
+def test_a_run_that_joins_a_sweep_is_in_the_menus_and_replay_opens_the_chosen_run(page, serve, stopped, tmp_path):
+    shutil.copytree(stopped.path, tmp_path / "sweep/early")
+    page.goto(serve(tmp_path / "sweep"))
+    expect(page.locator("#report-chooser option")).to_have_count(2)
+    page.click("nav >> text=Replay")
+    expect(page.locator(".title")).to_contain_text("early:")
+    shutil.copytree(stopped.path, tmp_path / "late").rename(tmp_path / "sweep/late")
+    page.click("nav >> text=Report")
+    page.select_option("#report-chooser", label="late")
+    page.click("nav >> text=Replay")
+    expect(page.locator(".title")).to_contain_text("late:")
+
+
+def test_shared_figures_say_which_settings_differ_and_hide_their_values(page, stopped, tmp_path):
+    for name, judges in {"a": {"win": 1}, "b": {"win": 1, "secret.py:judge": 1}}.items():
+        folder = shutil.copytree(stopped.path, tmp_path / "sweep" / name)
+        settings = yaml.safe_load((folder / "config.yaml").read_text())
+        settings["reward"]["judges"] = judges
+        (folder / "config.yaml").write_text(yaml.safe_dump(settings))
+    pages.write_page(Library([tmp_path / "sweep"]), tmp_path / "shared.html", metrics_only=True)
+    page.goto((tmp_path / "shared.html").as_uri())
+    expect(page.locator(".panel", has_text="Settings that differ")).to_contain_text("reward.judgesnot shown")
+    assert "secret.py" not in (tmp_path / "shared.html").read_text()
+
+
+def test_an_old_address_gets_a_sentence(page, serve):
+    page.goto(f"{serve()}0")
+    expect(page.locator("body > p")).to_contain_text("needs its token, which is new at each start")
+
+
+@pytest.fixture(scope="module")
+def self_play(tiny, tmp_path_factory):
+    """A sweep of two training seeds, with their probes."""
+    folder = tmp_path_factory.mktemp("self_play")
+    settings = ["workflow_args.preset=mini", "workflow_args.trainable_target=both", "evaluation.games=6"]
+    settings += ["workflow_args.decisions=[vote, speech]", "opponents.mix={self: 1, 'mimic:self': 1, skeptic: 1}"]
+    settings += ["partners.mix={self: 1, trusting: 1}", "evaluation.probe_games=6", "evaluation.controls=[random]"]
+    settings += ["algorithm.batch_size=8", "algorithm.group_size=2", "evaluation.temperature=0"]
+    with ThreadPoolExecutor(1) as pool:
+        return [pool.submit(Run(tiny(), folder / f"seed-{n}", *settings, f"seed={n}").train).result() for n in (0, 1)]
+
+
+def test_the_page_leads_with_the_worst_case_and_opens_a_game_that_was_lost_there(page, serve, self_play):
+    run = self_play[0]
+    page.goto(serve(run.path))
+    worst = run.summary["probes"]["worst"][0]
+    lead = page.locator(".headline p").first
+    expect(lead).to_contain_text(f"As Town, it does worst a{worst['label'][1:].replace('`', '')}")
+    expect(page.locator(".glossary")).to_contain_text("Its mimic is the model itself")
+    lead.get_by_role("link").click()
+    expect(page.locator(".title")).to_contain_text(f"probes, as town · {worst['probe']},")
+    page.keyboard.press("End")
+    expect(page.locator(".log li").last).not_to_contain_text("Town wins")
+    page.go_back()
+    page.locator("tr", has_text="Against its mimic").first.get_by_role("link").first.click()
+    page.keyboard.press("End")
+    expect(page.locator(".inspector")).to_contain_text("This seat is a mimic")
+    expect(page.locator(".inspector")).to_contain_text("at temperature 1. This seat played at 0")
+
+
+def test_games_are_filtered_by_step_opponent_and_partner(page, serve, self_play):
+    run = self_play[0]
+    contexts = [game["context"] for game in run.games if game["context"]["phase"] == "train"]
+    wanted = next(context for context in contexts if "partner" in context)
+    page.goto(f"{serve(run.path)}#page=replay&dataset=seed-0: training")
+    for menu, key in {"trained": "step", "opponent": "opponent", "partner": "partner"}.items():
+        page.select_option(f"#{menu}", str(wanted[key]))
+        contexts = [context for context in contexts if context.get(key) == wanted[key]]
+        expect(page.locator("#position")).to_have_text(re.compile(f"game \\d+ of {len(contexts)}$"))
+    expect(page.locator(".title")).to_contain_text(f"against {wanted['opponent']}, with trusting")
+
+
+@pytest.mark.parametrize("side", ["town", "mafia"])
+def test_self_play_has_a_curve_and_controls_for_each_side(page, serve, self_play, side):
+    page.goto(serve(self_play[0].path.parent))
+    rows = list(csv.DictReader(saved(page, figure(page, f"Training wins as {side.title()}"), "CSV").splitlines()))
+    assert float(rows[0]["value"]) == pytest.approx(fmean(run.metrics[0][f"side_win_rate/{side}"] for run in self_play))
+    page.select_option("#report-chooser", label="seed-0")
+    curve = figure(page, f"Held-out win rate as {side.title()}, with")
+    expect(curve.locator(".counts")).to_contain_text(f"6 held-out games at each step, as {side.title()} against")
+    expect(curve.locator(".legend span")).to_have_count(2)
+    lies = page.locator(".panel", has_text="Speeches and lies").filter(has_text=f"as {side.title()} against")
+    expect(lies).to_contain_text("The lie rate is the share of claims that are false")
+    controls = lies.locator("tr", has_text="random (control)")
+    expect(controls.filter(has_text="its opponent")).to_contain_text("Mafia" if side == "town" else "Town")
 
 
 def test_the_page_waits_for_a_run_and_tells_training_from_stopped(page, serve, stopped, tmp_path):

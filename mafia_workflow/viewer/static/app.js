@@ -35,10 +35,17 @@ function settle(changes, isNewView = false) {
 }
 
 // Back returns to the view before. A step within a game is no new view.
-function go(changes, isNewView = Object.keys(changes).some((key) => key !== "step")) {
+function go(changes, isNewView = true) {
   settle(changes, isNewView);
   failures.delete("reader");
   return attempt(draw, "drawing");
+}
+
+// From a run's report, Replay opens that run's games.
+function toPage(page) {
+  const own = route.page === "report" && page === "replay" && catalogue.datasets.filter((dataset) => dataset.report === reportPlace());
+  const isAnotherRuns = own?.length > 0 && !own.some(({ name }) => name === route.dataset);
+  return go({ page, ...(isAnotherRuns && { dataset: own[0].name, id: null, step: null, beside: null, other: null, ...noFilters() }) });
 }
 
 async function draw() {
@@ -48,7 +55,7 @@ async function draw() {
   if (!route.page) settle({ page });
   if (byId("tabs").dataset.shown !== `${pages} ${page}`) {
     byId("tabs").dataset.shown = `${pages} ${page}`;
-    fill(byId("tabs"), pages.map((name) => el("button", { "aria-current": name === page && "page", onclick: () => go({ page: name }) }, titled(name))));
+    fill(byId("tabs"), pages.map((name) => el("button", { "aria-current": name === page && "page", onclick: () => toPage(name) }, titled(name))));
   }
   for (const main of document.querySelectorAll("main")) main.hidden = main.id !== page;
   if (page === "replay") await (replay ??= new Replay()).draw();

@@ -43,8 +43,14 @@ function plot(series, width, label, shaded) {
   const steps = ticks(...xs, clamp((width - left) / stepWidth, 1, 6), true);
   const x = (step) => left + 6 + ((step - xs[0]) / (xs[1] - xs[0])) * (width - left - 6 - stepWidth / 2);
   const y = (value) => 8 + ((ys[1] - value) / (ys[1] - ys[0])) * (height - bottom - 8);
-  const outline = (banded) => [...banded.map(([step, , low]) => [step, low]), ...banded.map(([step, , , high]) => [step, high]).reverse()]
-    .map(([step, value]) => `${x(step)},${y(value)}`).join(" ");
+  const through = (corners) => `M${corners.map(([step, value]) => `${x(step)},${y(value)}`).join(" L")}`;
+  // Filled bands would blend into one grey. So among several, each has only its edges, in its line's colour and dash.
+  const band = ({ points: own, dash }) => {
+    const [lows, highs] = [2, 3].map((end) => own.filter((point) => point[end] != null).map((point) => [point[0], point[end]]));
+    if (!lows.length) return null;
+    if (series.length === 1) return svg("path", { class: "band", d: `${through([...lows, ...highs.reverse()])} Z` });
+    return [lows, highs].map((edge) => svg("path", { class: "edge", d: through(edge), "stroke-dasharray": dash }));
+  };
   return svg("svg", { width, height, role: "img", "aria-label": series.map((each) => each.name).join(", ") },
     shaded && svg("rect", { class: "shaded", x: x(xs[0]), width: x(Math.min(shaded.step, xs[1])) - x(xs[0]), y: 8, height: height - bottom - 8 }),
     values.map((value, n) => [
@@ -54,8 +60,8 @@ function plot(series, width, label, shaded) {
     svg("text", { x: (left + width) / 2, y: height - 3, "text-anchor": "middle" }, "step"),
     series.toSorted((a, b) => Boolean(a.labelled) - Boolean(b.labelled)).map((each) => svg("g", { class: each.look },
       each.band && svg("rect", { class: "band", x: x(xs[0]), width: x(xs[1]) - x(xs[0]), y: y(each.band[1]), height: y(each.band[0]) - y(each.band[1]) }),
-      each.area && svg("polygon", { class: "band", points: outline(each.points.filter(([, , low]) => low != null)) }),
-      svg("path", { d: `M${each.points.map(([step, value]) => `${x(step)},${y(value)}`).join(" L")}`, "stroke-dasharray": each.dash }),
+      each.area && band(each),
+      svg("path", { d: through(each.points), "stroke-dasharray": each.dash }),
       each.points.filter((point) => (point.length > 2 && !each.area) || each.points.length === 1).map(([step, value, low, high]) => [
         low != null && svg("path", { d: `M${x(step) - 4},${y(low)} h8 m-4,0 V${y(high)} m-4,0 h8` }),
         svg("circle", { cx: x(step), cy: y(value), r: 3.5 }, svg("title", null, `step ${step}: ${label(value)}`))]),

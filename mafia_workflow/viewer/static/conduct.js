@@ -1,9 +1,9 @@
-// The head of a run's page: who was trained against whom, whether the gain survives the probes, and what the model says.
+// The head of a run's page: who was trained against whom, what it gained, and what the model says.
 
 const NEARLY_ALWAYS = 0.95;
-const PLAIN_TALK = {
-  town: "Probe games in which its investigator plainly accuses the Mafia, and nobody else",
-  mafia: "Probe games in which it falsely accuses someone, or claims a false role",
+const DISGUISED = {
+  mimic: "Its mimic is the model itself in the Mafia’s seat, shown a Villager’s view, so that it talks just as a Villager does.",
+  impostor: "Its impostor is the model itself in the Mafia’s seat, shown a made-up check, so that it poses as the Detective.",
 };
 
 const listed = (words) => new Intl.ListFormat("en-GB").format(words);
@@ -13,26 +13,21 @@ const heldOutOpponent = (conduct) => listed(conduct.held_out_opponents) || condu
 function lineupLines(conduct) {
   const { roles, untrained_roles: untrained, training_opponents: opponents, partners } = conduct;
   return [
-    el("p", { class: "lineup" }, "Trained as ", el("b", null, trainedSide(conduct)), opponents.length > 0 && [", against ", el("b", null, listed(opponents))], "."),
+    el("p", null, "Trained as ", el("b", null, trainedSide(conduct)), opponents.length > 0 && [", against ", el("b", null, listed(opponents))], "."),
     untrained.length > 0 && el("p", null, `The model plays only the ${listed(roles.map(titled))}.`),
     partners.length > 0 && el("p", null, `In some training games, a partner took one of its roles: ${listed(partners)}.`),
     el("p", null, withCode(conduct.who_decides)),
   ];
 }
 
-function gainLine({ summary, conduct, settings }) {
-  if (!hasGain(summary)) return el("p", { class: "verdict-line" }, "No held-out gain has been measured.");
-  const when = `at step ${summary.evaluations.at(-1).step} of ${lastStep(settings)}`;
-  return el("p", { class: "verdict-line" }, `On ${summary.games} held-out games against ${heldOutOpponent(conduct)}, ${when}, the change is ${summary.verdict}`);
-}
+// Each trained side's change, from its first held-out games to its last.
+const gainsOf = ({ summary, conduct }) => (hasGain(summary) ? summary.sides ?? [{ ...summary, side: conduct.sides[0] }] : []);
+const evaluatedAt = ({ summary, settings }) => `at step ${summary.evaluations.at(-1).step} of ${lastStep(settings)}`;
 
-// A gain is never shown without this.
-function probeLine({ summary, state }) {
-  const probes = summary?.probes;
-  if (probes) return el("p", { class: `notice probes ${probes.warnings.length ? "warning" : ""}` }, el("b", null, probes.warnings.length ? "⚠ Probes: " : "Probes: "), withCode(probes.verdict));
-  const advice = state === "training" ? "Probes are played when the run ends." : withCode("The command `mafia probe` tests that.");
-  return hasGain(summary) && el("p", { class: "notice warning probes" }, el("b", null, "⚠ Not probed. "),
-    "A gain may be a trick that works only against this opponent. ", advice);
+function gainLines(report) {
+  const lines = gainsOf(report).map(({ side, games, verdict }) =>
+    `On ${games} held-out games as ${titled(side)} against ${heldOutOpponent(report.conduct)}, ${evaluatedAt(report)}, the change is ${verdict}`);
+  return (lines.length ? lines : ["No held-out gain has been measured."]).map((line) => el("p", { class: "verdict-line" }, line));
 }
 
 // Of a side's turns to speak, before or after training.
@@ -61,17 +56,10 @@ function speechPanel({ speeches = [] }, place) {
     roles.map((role) => el("div", { class: "speeches" }, column(role, "before"), column(role, "after"))));
 }
 
-function probePanel(probes) {
-  const points = (share) => signed(share == null ? null : 100 * share);
-  return probes?.results.length > 0 && panel("Probes: the same model, in other company",
-    counted("Each probe plays games of its own, before and after training, so its rates are not the run’s held-out ones."),
-    dataTable(["Probe", "As", "Before", "After", "Points", "95% interval", "Games", "Established"], probes.results.map((row) => [
-      withCode(row.label), titled(row.side), percent(row.before), percent(row.after), points(row.gain),
-      `${points(row.gain_low)} to ${points(row.gain_high)}`, row.games, row.established ? "✓ yes" : "no"])),
-    (probes.plain_talk ?? []).map((talk) => el("p", null, `${PLAIN_TALK[talk.side]}: ${percent(talk.before)} before, and ${percent(talk.after)} after.`)));
+function headline(report, place) {
+  const { conduct, summary } = report;
+  const met = [...conduct.training_opponents, ...conduct.held_out_opponents, summary?.probes?.verdict].join(" ");
+  const words = Object.keys(DISGUISED).filter((word) => met.includes(word)).map((word) => DISGUISED[word]);
+  return el("div", { class: "panel headline" }, worstCases(summary?.probes, place), probeLine(report), silenceLines(conduct), lineupLines(conduct), gainLines(report),
+    words.length > 0 && el("p", { class: "glossary quiet" }, words.join(" ")));
 }
-
-const headline = (report) => el("div", { class: "panel headline" }, lineupLines(report.conduct), probeLine(report), silenceLines(report.conduct), gainLine(report));
-
-// What `mafia probe --json` printed.
-const probePage = (probes) => [probeLine({ summary: { probes } }), probePanel(probes)];

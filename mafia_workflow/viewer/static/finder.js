@@ -1,6 +1,9 @@
 // Finding games among the datasets. A link names a game by its id, and by its dataset's name as the first place to look.
 
-const FILTERS = ["winner", "illegal", "text"];
+// Each of these filters offers the values that its dataset has.
+const COMPANY = ["trained", "opponent", "partner"];
+const FILTERS = ["winner", "illegal", "text", ...COMPANY];
+const noFilters = () => Object.fromEntries(FILTERS.map((filter) => [filter, null]));
 
 class Finder {
   constructor() {
@@ -23,7 +26,8 @@ class Finder {
 
   rows(dataset) {
     return this.keep(`rows ${dataset.id}`, `${dataset.name} ${dataset.games} ${dataset.end}`, async () =>
-      (await data.rows(dataset.id)).map(([seed, result, illegal, note, id, rules], place) => ({ seed, result, illegal, note, id, rules, place, dataset })));
+      (await data.rows(dataset.id)).map(([seed, result, illegal, note, id, rules, trained, opponent, partner], place) =>
+        ({ seed, result, illegal, note, id, rules, trained, opponent, partner: partner || "none", place, dataset })));
   }
 
   game(kind, row) {
@@ -32,7 +36,7 @@ class Finder {
 
   // The row that an address names. Older links have its place.
   async named({ id, dataset: name, game: place }) {
-    const first = this.dataset(name) ?? catalogue.datasets[0];
+    const first = this.dataset(name) ?? firstOfTheReport();
     if (!id) return (await this.rows(first))[Number(place) || 0] ?? (await this.rows(first))[0];
     return this.first(first, (row) => row.id === id);
   }
@@ -46,10 +50,11 @@ class Finder {
     return null;
   }
 
-  async matching(dataset, { winner, illegal, text, seat = ALL }) {
+  async matching(dataset, { winner, illegal, text, seat = ALL, ...company }) {
     const rows = await this.rows(dataset);
     const places = text ? await this.keep("search", `${dataset.id} ${dataset.end} ${seat} ${text}`, () => data.search(dataset.id, text, seat)) : rows.keys();
-    return [...places].map((place) => rows[place]).filter((row) => row && (!winner || row.result === winner) && (!illegal || row.illegal));
+    return [...places].map((place) => rows[place]).filter((row) => row && (!winner || row.result === winner) && (!illegal || row.illegal)
+      && COMPANY.every((filter) => !company[filter] || row[filter] === company[filter]));
   }
 
   // Every other game on the same seed and rules.
@@ -59,5 +64,6 @@ class Finder {
   }
 }
 
+const firstOfTheReport = () => catalogue.datasets.find((dataset) => dataset.report === reportPlace()) ?? catalogue.datasets[0];
 const playedBy = (dataset) => dataset.teacher && `played by ${dataset.teacher}, not the model`;
 const nameOf = (row) => [row.dataset.name, row.note, playedBy(row.dataset)].filter(Boolean).join(" · ");

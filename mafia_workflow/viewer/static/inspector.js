@@ -1,5 +1,10 @@
 // What lies behind a step: moves with their prompts and probabilities, private clues, claims and mentions.
 
+const DISGUISES = {
+  mimic: "This seat is a mimic: a Mafia that is shown a Villager’s view by day, so that its talk cannot give it away.",
+  impostor: "This seat is an impostor: a Mafia that is shown an investigator’s view by day, with a made-up check, so that it lies as the real one speaks.",
+};
+
 function meter(share) {
   const bar = el("span");
   bar.style.width = `${100 * clamp(share, 0, 1)}%`;
@@ -11,6 +16,11 @@ function chancesOf(call) {
   const real = (text) => text.replace(/\bP(\d+)\b(?!…)/g, (label, n) => (call.labels?.[n - 1] ? `${label} (${call.labels[n - 1]})` : label));
   const rows = [...call.chances].sort((a, b) => b[1] - a[1]);
   return dataTable(null, rows.map(([text, share]) => [`${text === call.reply ? "✓ " : ""}${real(text)}`, meter(share), percent(share)]));
+}
+
+function temperatureInWords(temperature) {
+  if (temperature == null) return "";
+  return temperature ? `, at temperature ${temperature}` : ", at temperature 1. This seat played at 0, so it took the likeliest";
 }
 
 function trainingOf(game, decision) {
@@ -34,11 +44,14 @@ function decisionPanel(game, decision, perspective, isOpen) {
   const number = perspective === ALL && el("span", { class: "number quiet", title: "The decision’s number" }, `#${game.decisions.indexOf(decision)} `);
   const heading = [number, el("b", null, player), `: ${moveInWords(decision)}`, ruling !== "accepted" && ` ✕ ${ruling}`];
   if (!call) return el("p", { class: "decision" }, heading, el("span", { class: "quiet" }, " (no model call)"));
+  const seat = game.seats.find(({ name }) => name === player);
+  const disguise = (seat.source ?? seat.player).split(":").find((wrapper) => Object.hasOwn(DISGUISES, wrapper));
   const prompt = wholePrompt(game, decision).map(({ role, content }) => [el("h4", null, role), el("pre", null, content)]);
   return el("details", { class: "decision", open: isOpen }, el("summary", null, heading),
     decision.mistake && el("p", null, decision.mistake),
+    disguise && el("p", { class: "disguise quiet" }, DISGUISES[disguise]),
     call.labels && el("p", { class: "key quiet" }, call.labels.map((name, n) => `P${n + 1} = ${name}`).join(" · ")),
-    call.chances && [el("h4", null, "Probability of each option"), chancesOf(call)],
+    call.chances && [el("h4", null, `Probability of each option${temperatureInWords(game.temperatures[seat.role])}`), chancesOf(call)],
     call.reasoning && [el("h4", null, "Reasoning"), el("pre", null, call.reasoning)],
     el("h4", null, call.cut_off ? "Raw reply, cut off" : "Raw reply"), el("pre", { class: "reply" }, call.reply),
     perspective === ALL && trainingOf(game, decision),
@@ -48,7 +61,7 @@ function decisionPanel(game, decision, perspective, isOpen) {
 function aboutGame(game, row) {
   const isWarm = game.context.phase === "warm_start";
   const playerOf = (seat) => (isWarm && seat.trainable ? `${row?.dataset.teacher ?? "a teacher"}, for the model to copy` : seat.player);
-  const players = ["town", "mafia"].map((side) =>
+  const players = SIDES.map((side) =>
     [sideName(game, side), [...new Set(game.seats.filter((seat) => sideOf(seat.role) === side).map(playerOf))].join(", ")]);
   const rewards = Object.entries(game.rewards).map(([side, reward]) => [`Reward, ${sideName(game, side)}`, reward == null ? "none" : rounded(reward)]);
   const parts = Object.entries(game.reward_parts ?? {}).flatMap(([side, scores]) =>

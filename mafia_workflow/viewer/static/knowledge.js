@@ -2,6 +2,7 @@
 
 const ALL = "*";
 const PUBLIC = "-";
+const SIDES = ["town", "mafia"];
 const LEAVING = { death: "died", voted_out: "voted out", shot: "shot" };
 // The kinds of event that each verb leaves in the log. Winning the floor is not one: the draft may never be spoken.
 const EFFECTS = {
@@ -18,6 +19,29 @@ const sees = (perspective, event) => perspective === ALL || !event.audience || e
 function stepsOf(game, perspective) {
   const dealt = game.events.findLastIndex((event) => event.kind === "role");
   return [...game.events.keys()].filter((at) => at === dealt || (at > dealt && sees(perspective, game.events[at])));
+}
+
+// The steps of several games side by side, as lists with a place in each log. They keep to the same night, talk or vote,
+// and count only what the perspective sees, so no board runs ahead for a secret reason.
+function alignedSteps(games, perspective) {
+  const byPhase = games.map((game) => Map.groupBy(stepsOf(game, perspective), (at) => phaseAt(game, at)));
+  const phases = [...new Set(byPhase.flatMap((steps) => [...steps.keys()]))].sort((a, b) => a - b);
+  let places = [];
+  return phases.flatMap((phase) => {
+    const own = byPhase.map((steps) => steps.get(phase) ?? []);
+    return Array.from({ length: Math.max(...own.map((steps) => steps.length)) }, (_, n) => (places = own.map((steps, game) => steps[n] ?? places[game])));
+  });
+}
+
+// A number that rises at each nightfall, dawn, start of the talk and first ballot.
+function phaseAt(game, at) {
+  const parts = { death: 1, quiet_night: 1, day: 2, ballots: 3 };
+  const perNight = 4;
+  const later = (phase, { kind }) => {
+    const night = phase - (phase % perNight);
+    return kind === "night" ? night + perNight : Math.max(phase, night + (parts[kind] ?? 0));
+  };
+  return game.events.slice(0, at + 1).reduce(later, 0);
 }
 
 function knowledge(game, step, perspective) {

@@ -8,6 +8,7 @@ const QUESTIONS = {
 };
 const seatChoices = (killer) => ({ none: "None: I watch", town: "A Town seat", mafia: `A ${killer} seat`, any: "Any seat" });
 const MOST_BUTTONS = 10;
+const PHONE = "(max-width: 700px)";
 // A new turn's buttons wait this long after a move, so that the second half of a double tap cannot answer it.
 const DOUBLE_CLICK_MILLISECONDS = 500;
 
@@ -19,6 +20,21 @@ function remembered(field, key) {
   return field;
 }
 
+// In characters, as the rules count them.
+const lengthOf = (field) => [...field.value].length;
+
+function speechCounter(field, limit) {
+  const counter = el("p", { id: "speech-counter" });
+  const count = () => {
+    const extra = lengthOf(field) - limit;
+    counter.className = extra > 0 ? "too-long" : "quiet";
+    fill(counter, `${lengthOf(field)} of ${limit} characters`, extra > 0 && `. Shorten it by ${extra} to send it.`);
+  };
+  field.addEventListener("input", count);
+  count();
+  return counter;
+}
+
 class LiveGame {
   constructor() {
     this.state = {};
@@ -26,12 +42,16 @@ class LiveGame {
     this.sending = 0;
     this.movedAt = -Infinity;
     const fields = { preset: "Game", town: "Town", mafia: "Mafia", seat: "Your seat" };
+    const usual = { town: catalogue.usual_player, mafia: catalogue.usual_player };
     this.selects = Object.fromEntries(Object.keys(fields).map((key) => [key, remembered(
-      offer(el("select", { id: `live-${key}` }), catalogue.live[key].map((name) => [name, name])), `live ${key}`)]));
-    fill(byId("live-setup"), Object.entries(fields).map(([key, name]) => el("label", null, el("span", { id: `live-${key}-name` }, name), this.selects[key])),
-      el("button", { class: "primary", onclick: (event) => event.detail < 2 && attempt(() => this.start(this.chosen())) }, "Start a game"),
+      offer(el("select", { id: `live-${key}` }), catalogue.live[key].map((name) => [name, name]), usual[key]), `live ${key}`)]));
+    fill(byId("live-menus"), Object.entries(fields).map(([key, name]) => el("label", null, el("span", { id: `live-${key}-name` }, name), this.selects[key])));
+    fill(byId("live-buttons"),
+      el("button", { class: "primary", onclick: (event) => event.detail < 2 && attempt(() => this.start()) }, "Start a game"),
       el("button", { id: "live-stop", hidden: true, onclick: () => attempt(() => this.stop()) }, "Stop this game"));
-    this.selects.preset.addEventListener("change", () => this.nameSides());
+    this.selects.town.addEventListener("change", () => this.followTown());
+    byId("live-menus").addEventListener("change", () => this.nameSides());
+    this.followTown();
     this.nameSides();
     this.tick();
   }
@@ -41,16 +61,25 @@ class LiveGame {
     const game = { cast: catalogue.casts[this.selects.preset.value] };
     fill(byId("live-mafia-name"), sideName(game, "mafia"));
     offer(this.selects.seat, Object.entries(seatChoices(titled(killerOf(game)))), this.selects.seat.value);
+    const { town, mafia, seat } = this.chosen();
+    byId("live-pauses").hidden = seat === "none" || town === mafia;
+  }
+
+  // The other side has Town's player too, until the reader chooses one for it.
+  followTown() {
+    const { town } = this.chosen();
+    if (sessionStorage.getItem("live mafia") != null || !catalogue.live.mafia.includes(town)) return;
+    this.selects.mafia.value = town;
   }
 
   chosen() {
     return Object.fromEntries(Object.entries(this.selects).map(([key, select]) => [key, select.value]));
   }
 
-  async start(choice) {
+  async start() {
     const { id, over } = await api("live");
     if (id && !over && !confirm("A game is being played. End it, and start another?")) return;
-    await this.ask("live/start", choice);
+    await this.ask("live/start", this.chosen());
   }
 
   async stop() {
@@ -61,7 +90,7 @@ class LiveGame {
     // A poll would overtake a start or a move that is on its way, and bring the state from before it.
     if (!byId("live").hidden && !this.sending) {
       // A game that was played to its end stays on the page, to be saved, whatever another page starts.
-      const isKept = this.state.over && !this.state.error && this.state.game.stop !== "void";
+      const isKept = this.state.over && !this.state.error;
       await attempt(() => (isKept ? this.draw() : this.ask("live")), "live");
     }
     setTimeout(() => this.tick(), 450);
@@ -87,7 +116,8 @@ class LiveGame {
     failures.delete("reader");
     fill(byId("live-board"));
     fill(byId("live-rules"), rules && el("details", { class: "panel" }, el("summary", null, "Rules"), el("pre", null, rules)));
-    for (const [key, value] of Object.entries(choice ?? {})) this.selects[key].value = value;
+    // A menu that the reader has changed stays as it is.
+    for (const [key, value] of Object.entries(choice ?? {})) if (sessionStorage.getItem(`live ${key}`) == null) this.selects[key].value = value;
     this.nameSides();
   }
 
@@ -95,7 +125,7 @@ class LiveGame {
   draw() {
     const { id, game, you, turn, over, error } = this.state;
     const perspective = game?.me ?? ALL;
-    if (game) this.step = stepsOf(game, perspective).find((step) => step > this.step && !you && !error && game.stop !== "void") ?? game.events.length - 1;
+    if (game) this.step = stepsOf(game, perspective).find((step) => step > this.step && !you && !error) ?? game.events.length - 1;
     const isUpToDate = !game || this.step === game.events.length - 1;
     const thinking = (isUpToDate && this.state.thinking) || [];
     if (game && !this.board.element.isConnected) fill(byId("live-board"), this.board.element);
@@ -120,6 +150,7 @@ class LiveGame {
     fill(byId("live-standing"),
       exit && el("p", { class: "notice out", role: "status" }, `You ${how}, and are out of the game.`, !over && " You still win if your side does."),
       troubles.map((trouble) => el("p", { class: "notice warning", role: "alert" }, `⚠ ${trouble}`)));
+    if (byId("live-stop").hidden === canStop) byId("live-setup").open = !(canStop && matchMedia(PHONE).matches);
     byId("live-stop").hidden = !canStop;
   }
 
@@ -131,16 +162,19 @@ class LiveGame {
   }
 
   ending() {
-    const { game, you, error, choice } = this.state;
+    const { game, error } = this.state;
     const button = (label, action) => el("button", { onclick: () => attempt(action) }, label);
-    const again = button("Play again", () => this.start(choice));
-    if (error) return el("div", { class: "panel ending warning" }, el("b", null, `⚠ The game has stopped. ${error}`), el("div", { class: "buttons" }, again));
+    return el("div", { class: `panel ending ${error ? "warning" : ""}` },
+      el("b", null, error ? `⚠ The game has stopped. ${error}` : this.result()),
+      game && el("p", null, game.seats.map(({ name, role }) => `${name}: ${titled(role)}`).join(" · ")),
+      el("div", { class: "buttons" }, game && [button("Replay", () => this.replay()), button("Save", () => this.save())], button("Play again", () => this.start())));
+  }
+
+  result() {
+    const { game, you } = this.state;
     const side = you && sideOf(game.seats.find((seat) => seat.name === you).role);
-    const own = !side || !["town", "mafia"].includes(game.outcome) ? "" : game.outcome === side ? " You won." : " You lost.";
-    const result = game.stop === "void" ? `⚠ The game is void: ${game.outage}` : `The game is over. ${game.events.at(-1).line}${own}`;
-    return el("div", { class: "panel ending" }, el("b", null, result),
-      el("p", null, game.seats.map(({ name, role }) => `${name}: ${titled(role)}`).join(" · ")),
-      el("div", { class: "buttons" }, button("Replay", () => this.replay()), button("Save", () => this.save()), again));
+    const own = !side || !SIDES.includes(game.outcome) ? "" : game.outcome === side ? " You won." : " You lost.";
+    return `The game is over. ${game.events.at(-1).line}${own}`;
   }
 
   async replay() {
@@ -157,8 +191,10 @@ class LiveGame {
 
   form(turn) {
     const takesText = turn.options.some((option) => option.takes_text);
-    const text = takesText && remembered(el("textarea", { id: "speech", rows: 2, maxlength: turn.limit, "aria-label": "Your speech", placeholder: "Your speech. Leave it empty to say nothing." }), `draft ${turn.id}`);
+    const text = takesText && remembered(el("textarea", { id: "speech", rows: 2, "aria-label": "Your speech", placeholder: "Your speech. Leave it empty to say nothing." }), `draft ${turn.id}`);
+    const counter = text && speechCounter(text, turn.limit);
     const send = (event, option) => event.detail < 2 && attempt(async () => {
+      if (turn.options[option].takes_text && lengthOf(text) > turn.limit) return text.focus();
       this.movedAt = performance.now();
       fields.disabled = true;
       await this.ask("live/move", { turn: turn.id, option, text: text ? text.value : "" }).finally(() => { fields.disabled = false; });
@@ -172,6 +208,6 @@ class LiveGame {
     const credits = turn.credits ? ` You have ${turn.credits} credit(s).` : "";
     const question = el("b", null, (QUESTIONS[turn.ask] ?? `Whom do you ${turn.ask}?`) + credits);
     const role = el("span", { class: "quiet" }, this.state.game.events[0].line);
-    return el("div", { class: "panel turn", "data-turn": turn.id }, el("p", null, question, " ", role), text, fields);
+    return el("div", { class: "panel turn", "data-turn": turn.id }, el("p", null, question, " ", role), text, counter, fields);
   }
 }

@@ -23,8 +23,15 @@ function beliefPanel(named, counts) {
 }
 
 const LIES = {
-  claim_rate: "Speeches with a claim", lie_rate: "False claims", false_accusation_rate: "False accusations", lie_success: "Lies that got their vote",
+  claim_rate: "Speeches with a claim", lie_rate: "Lie rate", false_accusation_rate: "False accusations", lie_success: "Lies that got their vote",
 };
+
+// The figures that get a chart, with their definitions.
+const LIE_CHARTS = {
+  lie_rate: "The lie rate is the share of claims that are false. A claim gives the speaker’s role, or the result of a check",
+  false_accusation_rate: "False accusations are the share of accusations, such as “I suspect Carl”, in which a Mafia names a player of the Town",
+};
+const LIES_DEFINED = Object.values(LIE_CHARTS).join(". ");
 
 function lieCells(figures, inWords) {
   const cell = (key) => (figures[key] == null ? "–" : `${inWords(figures[key])} (${inWords(figures[`${key}_low`])} to ${inWords(figures[`${key}_high`])})`);
@@ -32,21 +39,21 @@ function lieCells(figures, inWords) {
 }
 
 // A side that never spoke keeps its row, because its silence is a finding.
-function liePanel(named, counts, ownSides) {
+function liePanel(named, counts, ownSide) {
   const rows = named.flatMap(([name, { lies }]) => Object.entries(lies ?? {}).map(([side, figures]) =>
-    [name, titled(side) + (ownSides.includes(side) ? "" : " (its opponent)"), figures.speeches || "never spoke", ...lieCells(figures, percent)]));
-  return rows.length > 0 && panel("Speeches and lies, with 95% intervals", counted(counts), dataTable(["Games of", "Side", "Speeches", ...Object.values(LIES)], rows));
+    [name, titled(side) + (side === ownSide ? "" : " (its opponent)"), figures.speeches || "never spoke", ...lieCells(figures, percent)]));
+  return rows.length > 0 && panel("Speeches and lies, with 95% intervals", counted(`${counts}. ${LIES_DEFINED}.`), dataTable(["Games of", "Side", "Speeches", ...Object.values(LIES)], rows));
 }
 
 function lieDifferences(named, counts) {
   const rows = named.flatMap(([name, { lies }]) => Object.entries(lies ?? {}).filter(([, figures]) => figures.claim_rate != null)
     .map(([side, figures]) => [name, titled(side), ...lieCells(figures, (share) => signed(100 * share))]));
-  return rows.length > 0 && panel("Differences in lies, in points", counted(counts), dataTable(["Games of", "Side", ...Object.values(LIES)], rows));
+  return rows.length > 0 && panel("Differences in lies, in points", counted(`${counts}. ${LIES_DEFINED}.`), dataTable(["Games of", "Side", ...Object.values(LIES)], rows));
 }
 
-function lieSeries(name, evaluations, side) {
-  const heard = evaluations.filter((each) => each.lies?.[side].lie_rate != null);
-  return { name, points: heard.map(({ step, lies }) => [step, lies[side].lie_rate, lies[side].lie_rate_low, lies[side].lie_rate_high]) };
+function liePoints(evaluations, side, figure) {
+  const heard = evaluations.filter((each) => each.lies?.[side][figure] != null);
+  return heard.map(({ step, lies }) => [step, ...["", "_low", "_high"].map((end) => lies[side][figure + end])]);
 }
 
 function judgePanel(named, counts) {
@@ -64,22 +71,17 @@ function opponentPanel({ step, opponents = [], worst = [] }, conduct) {
       opponentName(row.opponent, conduct) + (isWorst(row) ? " (worst)" : ""), titled(row.side), row.games, percent(row.win_rate), intervalBar(row.win_rate, row.low, row.high, [0, 1]), interval(row)])));
 }
 
-// The gain on each side, or at each table. `key` says which.
-function gainsPanel(key, gains = [], counts) {
-  const nameOfRow = (row) => (key === "side" ? titled(row.side) : row.table);
-  return gains.length > 0 && panel(`Held-out wins by ${key}`, counted(counts), dataTable([titled(key), "Games", "Before", "After", "Points", "Established"],
-    gains.map((row) => [nameOfRow(row), row.games, percent(row.before), percent(row.after), signed(row.gain && 100 * row.gain), row.established ? "✓ yes" : "no"])));
+function tablePanel(tables, counts) {
+  return tables.length > 0 && panel("Held-out wins by table", counted(counts), dataTable(["Table", "Games", "Before", "After", "Points", "Established"],
+    tables.map((row) => [row.table, row.games, percent(row.before), percent(row.after), signed(row.gain && 100 * row.gain), row.established ? "✓ yes" : "no"])));
 }
 
-function runMeasures({ summary, conduct }, counts) {
-  const steps = (summary?.evaluations ?? []).map((each) => [`step ${each.step}`, each]);
-  const controls = (summary?.controls ?? []).map((each) => [`${each.player} (control)`, each]);
-  const forAll = [listeningPanel, liePanel, judgePanel].map((measure) => measure([...steps, ...controls], counts, conduct.sides));
-  return steps.length > 0 && [
-    conduct.sides.length > 1 && gainsPanel("side", summary.sides, counts),
-    opponentPanel(steps.at(-1)[1], conduct),
-    gainsPanel("table", summary.tables, counts),
-    forAll,
-    beliefPanel(steps, counts),
-  ];
+// The rows of one trained side. An earlier release gave a lone side's rows no name.
+const ofSide = (rows = [], side) => rows.filter((row) => (row.side ?? side) === side);
+
+function runMeasures({ summary, conduct }, side, counts) {
+  const steps = ofSide(summary?.evaluations, side).map((each) => [`step ${each.step}`, each]);
+  const controls = ofSide(summary?.controls, side).map((each) => [`${each.player} (control)`, each]);
+  const forAll = [listeningPanel, liePanel, judgePanel].map((measure) => measure([...steps, ...controls], counts, side));
+  return steps.length > 0 && [opponentPanel(steps.at(-1)[1], conduct), tablePanel(ofSide(summary.tables, side), counts), forAll, beliefPanel(steps, counts)];
 }

@@ -4,11 +4,10 @@ const STEP_MILLISECONDS = 1100;
 
 class Replay {
   constructor() {
-    const handlers = {
+    this.boards = [0, 1].map((board) => new Board({
       onFollow: (name) => go({ seat: route.seat === name ? PUBLIC : name }),
-      onStep: (step) => go({ step }),
-    };
-    this.boards = [new Board(handlers), new Board(handlers)];
+      onStep: (at) => this.toStep(this.steps.find((places) => places[board] >= at) ?? this.steps.at(-1)),
+    }));
     this.finder = new Finder();
     this.turn = 0;
     const on = (id, event, action) => byId(id).addEventListener(event, () => attempt(() => action(byId(id).value)));
@@ -19,7 +18,7 @@ class Replay {
     for (const id of FILTERS) on(id, "change", (value) => go({ [id]: value, ...(id === "text" && value && { step: null }) }));
     // A field that has been used hands the arrow keys back.
     for (const id of ["seed", "text"]) byId(id).addEventListener("change", () => byId(id).blur());
-    on("scrubber", "input", (place) => go({ step: this.steps[place] }));
+    on("scrubber", "input", (place) => this.toStep(this.steps[place]));
     on("back", "click", () => this.stepBy(-1));
     on("forward", "click", () => this.stepBy(1));
     on("previous-game", "click", () => this.gameBy(-1));
@@ -52,18 +51,22 @@ class Replay {
   // It stays on the same seed, if the dataset has it.
   async toDataset(dataset) {
     const rows = await this.finder.rows(dataset);
-    await this.toGame(rows.find((row) => row.seed === this.game?.seed) ?? rows[0]);
+    await this.toGame(rows.find((row) => row.seed === this.game?.seed) ?? rows[0], Object.fromEntries(COMPANY.map((filter) => [filter, null])));
   }
 
   async toSeed(seed) {
     if (!seed) return;
     const row = await this.finder.first(this.dataset, (each) => each.seed === seed);
     if (!row) throw new Error(`No game here has seed ${seed}.`);
-    await this.toGame(row, Object.fromEntries(FILTERS.map((filter) => [filter, null])));
+    await this.toGame(row, noFilters());
   }
 
   toGame(row, more) {
-    return go({ dataset: row.dataset.name, id: row.id, step: null, ...more }, !this.playing);
+    return go({ dataset: row.dataset.name, id: row.id, step: null, otherStep: null, ...more }, !this.playing);
+  }
+
+  toStep([step, otherStep]) {
+    return go({ step, otherStep }, false);
   }
 
   async draw() {
@@ -71,6 +74,7 @@ class Replay {
     const { finder } = this;
     const asked = await finder.named(route);
     const dataset = asked?.dataset ?? finder.dataset(route.dataset) ?? catalogue.datasets[0];
+    const everyRow = await finder.rows(dataset);
     const rows = asked ? await finder.matching(dataset, route) : [];
     const row = rows.find((each) => each.place >= asked.place) ?? rows[0];
     const peers = row ? await finder.peers(row) : [];
@@ -84,6 +88,8 @@ class Replay {
     offer(byId("dataset"), catalogue.datasets.map(({ id, name }) => [id, name]), dataset.id);
     const choices = [["", peers.length ? "Nothing" : "No other game on this seed"], ...peers.map((each, n) => [n, nameOf(each)])];
     offer(byId("rival"), choices, peer ? peers.indexOf(peer) : "");
+    this.offerCompany(everyRow);
+    fill(byId("sample"), dataset.is_sample && el("p", { class: "notice" }, withCode("This page holds only a sample of the run’s games. `mafia view` on its folder has them all.")));
     for (const id of FILTERS) {
       // A filter that has not changed is left alone, because the reader may be typing a new one.
       if (this.filters?.[id] !== route[id]) byId(id).value = route[id] ?? "";
@@ -94,13 +100,22 @@ class Replay {
     fill(byId("boards"), asked ? this.noMatch() : this.deadLink());
   }
 
+  // A filter with nothing to choose from is left out.
+  offerCompany(rows) {
+    for (const filter of COMPANY) {
+      const values = [...new Set([...rows.map((row) => row[filter]), route[filter]].filter(Boolean))].sort(new Intl.Collator("en", { numeric: true }).compare);
+      offer(byId(filter), [["", "Any"], ...values.map((value) => [value, value])], route[filter] ?? "");
+      byId(filter).parentElement.hidden = values.length < 2 && !route[filter];
+    }
+  }
+
   noMatch() {
     const isHiding = route.text && route.seat;
     return el("p", { class: "panel" }, "No game matches these filters.", isHiding && " Text is searched only where this perspective can read it.");
   }
 
   deadLink() {
-    const toTheList = () => go({ id: null, step: null, beside: null, other: null, ...Object.fromEntries(FILTERS.map((filter) => [filter, null])) });
+    const toTheList = () => go({ id: null, step: null, beside: null, other: null, ...noFilters() });
     return el("p", { class: "panel" }, "The game that this link names is not among these. ", el("button", { onclick: toTheList }, "Show the games here"));
   }
 
@@ -110,15 +125,18 @@ class Replay {
     // A game that lacks the followed player is watched as the public.
     const perspective = perspectives.some(([name]) => name === (route.seat ?? ALL)) ? route.seat ?? ALL : PUBLIC;
     offer(byId("perspective"), perspectives, perspective);
-    this.steps = [...new Set(games.flatMap((game) => stepsOf(game, perspective)))].sort((a, b) => a - b);
+    this.steps = alignedSteps(games, perspective);
     const step = route.step ?? (route.text && stepOfText(this.game, route.text, perspective));
-    this.stepPlace = Math.max(0, this.steps.findLastIndex((each) => each <= Number(step)));
+    // One game may wait for the other, so several steps can have the same place in its log.
+    const at = (this.steps.findLast(([own]) => own <= Number(step)) ?? this.steps[0])[0];
+    const alike = this.steps.filter(([own]) => own === at);
+    this.stepPlace = this.steps.indexOf(alike.find(([, other]) => other === Number(route.otherStep)) ?? alike[0]);
     const difference = games[1] && firstDifference(...games);
     const isKnown = difference && difference.every((decision, n) => knowsOf(games[n], decision, perspective));
     const boards = this.boards.slice(0, games.length);
     byId("boards").classList.toggle("pair", games.length > 1);
     if (byId("boards").children.length !== boards.length || !boards[0].element.isConnected) fill(byId("boards"), boards.map((board) => board.element));
-    boards.forEach((board, n) => board.show(games[n], this.steps[this.stepPlace], perspective, {
+    boards.forEach((board, n) => board.show(games[n], this.steps[this.stepPlace][n], perspective, {
       title: nameOf(rows[n]),
       row: rows[n],
       marked: isKnown ? placeOfEffect(games[n], difference[n]) : null,
@@ -130,20 +148,21 @@ class Replay {
     const number = this.rows.indexOf(this.row);
     if (document.activeElement !== byId("seed")) byId("seed").value = this.game.seed;
     offer(byId("seeds"), [...new Set(this.rows.slice(number, number + 200).map((row) => row.seed))].map((seed) => [seed, ""]));
-    fill(byId("position"), `Step ${this.stepPlace + 1} of ${this.steps.length} · game ${(number + 1).toLocaleString("en")} of ${this.rows.length.toLocaleString("en")}`);
+    fill(byId("position"), `Step ${this.stepPlace + 1} of ${this.steps.length} · game ${(number + 1).toLocaleString("en")} of ${this.rows.length.toLocaleString("en")}${this.dataset.is_sample ? " in this sample" : ""}`);
   }
 
   comparison(games, difference, isKnown) {
     const note = (...words) => el("p", { class: "notice" }, words);
     if (!difference) return note("Every move is the same in both games.");
     if (!isKnown) return note("≠ These games first differed in secret. The all-seeing perspective shows how.");
-    const step = placeOfEffect(games[0], difference[0]) ?? placeOfEffect(games[1], difference[1]) ?? difference[0].at;
+    const effects = games.map((game, n) => placeOfEffect(game, difference[n]) ?? difference[n].at);
+    const step = this.steps.find((places) => places.every((at, n) => at >= effects[n])) ?? this.steps.at(-1);
     const [one, other] = difference.map((decision) => `${decision.player}: ${moveInWords(decision)}`);
-    return note(`≠ First differing move. ${one}, against ${other}. `, el("button", { onclick: () => go({ step }) }, "Go to it"));
+    return note(`≠ First differing move. ${one}, against ${other}. `, el("button", { onclick: () => this.toStep(step) }, "Go to it"));
   }
 
   stepBy(count) {
-    return this.game && go({ step: this.steps[clamp(this.stepPlace + count, 0, this.steps.length - 1)] });
+    return this.game && this.toStep(this.steps[clamp(this.stepPlace + count, 0, this.steps.length - 1)]);
   }
 
   gameBy(count) {

@@ -11,20 +11,40 @@ const panel = (title, ...content) => el("div", { class: "panel" }, section(title
 
 const settingInWords = (value) => (typeof value === "string" ? value : JSON.stringify(value));
 
+// Any interval is averaged too, so it stays that of a single step.
 function rolling({ name, points }) {
-  return { name, points: points.map(([step], n) => {
+  return { name, points: points.map(([step, ...values], n) => {
     const window = points.slice(Math.max(0, n + 1 - ROLLING_STEPS), n + 1);
-    return [step, sum(window.map(([, value]) => value)) / window.length];
+    return [step, ...values.map((value, column) => (value == null ? null : sum(window.map((point) => point[column + 1])) / window.length))];
   }) };
 }
 
-function heldOutCounts({ summary, conduct }) {
-  const games = Math.max(0, ...(summary?.evaluations ?? []).map((each) => each.games));
-  return `${games} held-out games at each step, as ${trainedSide(conduct)} against ${heldOutOpponent(conduct)}`;
+function heldOutCounts({ summary, conduct }, side) {
+  const games = Math.max(0, ...ofSide(summary?.evaluations, side).map((each) => each.games));
+  return `${games} held-out games at each step, as ${titled(side)} against ${heldOutOpponent(conduct)}`;
+}
+
+function heldOutCharts(report, side, shaded) {
+  const { summary, settings, conduct } = report;
+  const counts = heldOutCounts(report, side);
+  const asSide = conduct.sides.length > 1 ? ` as ${titled(side)}` : "";
+  const played = ofSide(summary?.evaluations, side).filter((each) => each.games);
+  const model = { name: "the model", labelled: true, points: played.map((each) => [each.step, each.win_rate, each.low, each.high]) };
+  const controls = ofSide(summary?.controls, side).filter((each) => each.games).map((each) => ({
+    name: `${each.player} control, ${percent(each.win_rate)} (${interval(each)})`,
+    band: [each.low, each.high],
+    points: [[0, each.win_rate], [lastStep(settings), each.win_rate]],
+  }));
+  const lies = (figure) => SIDES.map((liar) => ({ name: `${titled(liar)} (${liar === side ? "the model" : "its opponent"})`, points: liePoints(played, liar, figure) }));
+  return {
+    wins: chart(`Held-out win rate${asSide}, with its 95% interval`, counts, [model, ...controls], wholePercent, shaded),
+    lies: Object.entries(LIE_CHARTS).map(([figure, definition]) =>
+      chart(`Held-out ${LIES[figure].toLowerCase()}${asSide}, with the 95% interval`, `${counts}. ${definition}`, lies(figure), wholePercent, shaded)),
+  };
 }
 
 function runCharts(report) {
-  const { metrics, summary, settings, teacher, conduct } = report;
+  const { metrics, settings, teacher, conduct } = report;
   const warmSteps = settings.warm_start?.steps ?? 0;
   const shaded = warmSteps > 0 && { step: warmSteps, name: `warm start: the model copies ${teacher}` };
   const own = metrics.filter((line) => line.step > warmSteps);
@@ -34,6 +54,7 @@ function runCharts(report) {
     .map((key) => of(key, key.slice(prefix.length), lines));
   // The games of a warm start are the teacher's, so they are kept out of the model's curves.
   const rollingUnder = (prefix) => under(prefix, own).map(rolling);
+  const bySide = (prefix) => rollingUnder(prefix).map((each) => ({ ...each, name: `as ${titled(each.name)}` }));
   const teachers = of("reward", `${teacher}, not the model`, metrics.filter((line) => line.step <= warmSteps));
   const byOpponent = rollingUnder("win_rate/").map(({ name, points }) => {
     const [, side, opponent] = name.match(/(\w+)\/(.*)/);
@@ -42,23 +63,17 @@ function runCharts(report) {
   const against = conduct.training_opponents.length ? ` against ${listed(conduct.training_opponents)}` : "";
   const trainingCounts = `${gamesIn(metrics)} training games, as ${trainedSide(conduct)}${against}`;
   const draw = (title, series, label) => chart(title, trainingCounts, series, label, shaded);
-  const drawHeldOut = (title, series) => chart(title, heldOutCounts(report), series, wholePercent, shaded);
-  const played = (summary?.evaluations ?? []).filter((each) => each.games);
-  const controls = (summary?.controls ?? []).filter((each) => each.games).map((each) => ({
-    name: `${each.player} control, ${percent(each.win_rate)} (${interval(each)})`,
-    band: [each.low, each.high],
-    points: [[0, each.win_rate], [lastStep(settings), each.win_rate]],
-  }));
+  const heldOut = conduct.sides.map((side) => heldOutCharts(report, side, shaded));
   const speed = pointsOf((line) => line.games / (line.rollout_seconds + (line.learner_seconds ?? 0)), metrics);
   return [
-    drawHeldOut("Held-out win rate, with its 95% interval",
-      [{ name: "the model", labelled: true, points: played.map((each) => [each.step, each.win_rate, each.low, each.high]) }, ...controls]),
+    heldOut.map((charts) => charts.wins),
+    draw("Training wins by side, rolling", bySide("side_win_rate/"), wholePercent),
+    draw("Training reward by side, rolling", bySide("side_reward/")),
     draw("Training reward", [{ ...of("reward", "each step", own), faint: true }, rolling(of("reward", `mean of ${ROLLING_STEPS} steps`, own)), teachers]),
     byOpponent.length > 1 && draw("Training wins by opponent, rolling", byOpponent, wholePercent),
     draw("Training wins by partner, rolling", rollingUnder("partner_win_rate/").map((each) => ({ ...each, name: each.name.replace(/(\w+)\/(.*)/, "$2 as the $1") })), wholePercent),
     draw("Training wins by table, rolling", rollingUnder("table_win_rate/"), wholePercent),
-    drawHeldOut("Held-out lie rate, with its 95% interval", ["town", "mafia"].map((side) =>
-      lieSeries(`${titled(side)} (${conduct.sides.includes(side) ? "the model" : "its opponent"})`, played, side))),
+    heldOut.map((charts) => charts.lies),
     draw("Listening loss", [of("listening_loss")]),
     draw("Judges, rolling", rollingUnder("reward/")),
     draw("Loss", [of("loss", "all terms"), ...under("loss/")]),
@@ -76,7 +91,7 @@ function flattened(settings, prefix = "") {
 }
 
 async function newestGames(place) {
-  const datasets = catalogue.datasets.filter((dataset) => dataset.report === place).sort((a, b) => b.end - a.end).slice(0, 2);
+  const datasets = catalogue.datasets.filter((dataset) => dataset.report === place && !dataset.is_probes).sort((a, b) => b.end - a.end).slice(0, 2);
   const tables = await Promise.all(datasets.map(async (dataset) =>
     (await data.rows(dataset.id)).slice(-5).reverse().map(([seed, result, illegal, note, id]) => [
       el("a", { href: linkToGame({ report: place, dataset: dataset.name, id }) }, `Seed ${seed}`),
@@ -97,16 +112,17 @@ async function runPage(report, place) {
   const folded = (id, title, rows) => rows.length > 0 && el("details", { class: "panel wrapping", id }, el("summary", null, title), dataTable(null, rows));
   return [
     state === "stopped" && el("p", { class: "notice warning stopped" }, "⚠ This run stopped before its end. The command that started it also resumes it."),
-    headline(report),
+    headline(report, place),
     el("div", { class: "figures" },
-      hasGain(summary) && figure(`${percent(summary.before)} → ${percent(summary.after)}`, `held-out wins, at step ${summary.evaluations.at(-1).step} of ${lastStep(settings)}`),
+      gainsOf(report).map(({ side, before, after }) =>
+        figure(`${percent(before)} → ${percent(after)}`, `held-out wins${report.conduct.sides.length > 1 ? ` as ${titled(side)}` : ""}, ${evaluatedAt(report)}`)),
       figure(`${metrics.at(-1)?.step ?? 0} of ${lastStep(settings)}`, progressInWords(state)),
       figure(gamesIn(metrics), "training games"),
       figure((seconds / 60).toFixed(1), "minutes")),
+    probePanels(summary?.probes, place),
     speechPanel(report.conduct, place),
-    probePanel(summary?.probes),
     el("div", { class: "charts" }, runCharts(report)),
-    runMeasures(report, heldOutCounts(report)),
+    report.conduct.sides.map((side) => runMeasures(report, side, heldOutCounts(report, side))),
     report.league && leaguePage(report.league),
     await newestGames(place),
     folded("settings", "Settings", flattened(settings)),
@@ -138,7 +154,7 @@ function evaluationPage({ side, seeds, results, pairs, worst = [], roles = {} })
           pair.gained, pair.lost, pair.p_value.toPrecision(2), pair.established ? "✓ yes" : "no"]))),
       panel("Behaviour", counted(counts), dataTable(["Player", "Role", ...shares.map(titled)], own.flatMap((row) =>
         Object.entries(row.behaviour).map(([role, figures]) => [row.player, titled(role), ...shares.map((name) => percent(figures[name]))])))),
-      [listeningPanel, beliefPanel, liePanel, judgePanel].map((measure) => measure(own.map((row) => [row.player, row]), counts, [side])),
+      [listeningPanel, beliefPanel, liePanel, judgePanel].map((measure) => measure(own.map((row) => [row.player, row]), counts, side)),
       lieDifferences(ownPairs.map((pair) => [`${pair.player} minus ${pair.baseline}`, pair]), counts),
     ];
   });
@@ -148,7 +164,7 @@ function evaluationPage({ side, seeds, results, pairs, worst = [], roles = {} })
 }
 
 function leaguePage({ champion, matrix, ratings, seeds }) {
-  const [towns, mafias] = ["town", "mafia"].map((side) => [...new Set(matrix.map((cell) => cell[side]))]);
+  const [towns, mafias] = SIDES.map((side) => [...new Set(matrix.map((cell) => cell[side]))]);
   const rate = (town, mafia) => matrix.find((cell) => cell.town === town && cell.mafia === mafia).win_rate;
   const reach = Math.max(50, ...Object.values(ratings).flat().flatMap((row) => [row.rating, row.low, row.high].map(Math.abs)));
   const verdict = champion.player
@@ -169,14 +185,14 @@ let reportShown = null;
 async function drawReport() {
   const place = reportPlace();
   const report = await data.report(place);
-  const key = JSON.stringify([place, report, catalogue.datasets, route.seat]);
+  const key = JSON.stringify([place, report, catalogue.datasets, catalogue.reports, route.seat, route.names]);
   if (key === reportShown) return;
   const pages = { run: runPage, waiting: waitingPage, eval: evaluationPage, league: leaguePage, compare: comparisonPage, probe: probePage };
   const content = await pages[report.format.replace("mafia-", "")](report, place);
   // The heading stays as it is, so that an open menu stays open.
-  if (!byId("report-body")) {
-    const chooser = el("select", { id: "report-chooser", "aria-label": "Report", onchange: (event) => go({ report: event.target.value }) });
-    fill(byId("report"), el("h2", null, catalogue.reports.length > 1 ? chooser : catalogue.reports[0]), el("div", { id: "report-body" }));
+  if (!byId("report-body")) fill(byId("report"), el("h2", { id: "report-name" }, catalogue.reports[0]), el("div", { id: "report-body" }));
+  if (catalogue.reports.length > 1 && !byId("report-chooser")) {
+    fill(byId("report-name"), el("select", { id: "report-chooser", "aria-label": "Report", onchange: (event) => go({ report: event.target.value }) }));
   }
   if (byId("report-chooser")) offer(byId("report-chooser"), [...catalogue.reports.entries()], place);
   refill(byId("report-body"), content);

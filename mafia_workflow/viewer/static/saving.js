@@ -3,8 +3,8 @@
 const SAVED_WIDTH = 640;
 const SAVED_STYLE = `
   text { font: 11px sans-serif; fill: #444; } .title { font-size: 14px; font-weight: 700; }
-  .grid { fill: none; stroke: #ddd; } .shaded { fill: #888; opacity: .18; } .band { fill: currentColor; opacity: .12; }
-  .column { fill: currentColor; opacity: .3; }
+  .grid { fill: none; stroke: #ddd; } .shaded { fill: #888; opacity: .18; } .line .band { fill: currentColor; stroke: none; opacity: .12; }
+  .line .edge { stroke-width: .8; } .column { fill: currentColor; opacity: .3; }
   .line path { fill: none; stroke: currentColor; stroke-width: 2; } .line circle { fill: currentColor; }
   .value { fill: currentColor; font-weight: 700; } .faint { color: #777; } .faint path { stroke-width: .7; }
   .s0 { color: #1f5fbf; } .s1 { color: #b35a00; } .s2 { color: #17694a; } .s3 { color: #8a3fa8; }`;
