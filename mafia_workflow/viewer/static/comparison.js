@@ -40,7 +40,7 @@ function comparisonCharts(lines, training, heldOutCounts, about) {
 function armCharts(arms, heldOutCounts) {
   const lines = arms.map((arm) => ({ ...arm, name: `${arm.name} (${arm.runs.length > 1 ? `${arm.runs.length} seeds` : "one seed, so no interval"})` }));
   const training = (arm, side) => ratePoints(arm.training.filter((each) => each.side === side));
-  return comparisonCharts(lines, training, heldOutCounts, { each: "arm", hasBands: true, caption: `A thick line is an arm’s mean. ${INTERVAL_OF_AN_ARM}` });
+  return comparisonCharts(lines, training, heldOutCounts, { each: "arm", hasBands: true, caption: `A thick line is an arm’s mean, and the thin ones its interval. ${INTERVAL_OF_AN_ARM}` });
 }
 
 function eachRunsCharts(arms, heldOutCounts) {

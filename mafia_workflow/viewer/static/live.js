@@ -150,7 +150,9 @@ class LiveGame {
     fill(byId("live-standing"),
       exit && el("p", { class: "notice out", role: "status" }, `You ${how}, and are out of the game.`, !over && " You still win if your side does."),
       troubles.map((trouble) => el("p", { class: "notice warning", role: "alert" }, `⚠ ${trouble}`)));
-    if (byId("live-stop").hidden === canStop) byId("live-setup").open = !(canStop && matchMedia(PHONE).matches);
+    const playing = canStop && id;
+    if (playing !== this.playing) byId("live-setup").open = !(playing && matchMedia(PHONE).matches);
+    this.playing = playing;
     byId("live-stop").hidden = !canStop;
   }
 

@@ -22,7 +22,7 @@ function worstCases(probes, place) {
       el("p", { class: "worst" }, `As ${titled(worst.side)}, it does worst `, el("b", null, withCode(worst.label.replace(/^A/, "a"))), `, and wins ${percent(worst.after)}. `,
         loss && linkToExample(loss, place, "Open a game that it lost")),
       el("p", { class: "quiet" }, about && [withCode(`This opponent: ${about}. `)],
-        `Half of the probes’ deals chose it, and this rate is from the other ${worst.games}, so it differs a little from the table’s.`));
+        `Half of the deals chose the opponent. This rate is from the other ${worst.games} deals, so it differs a little from the table’s.`));
   });
 }
 
