@@ -31,7 +31,7 @@ def test_a_config_travels_with_its_files_trains_on_the_volume_and_has_its_report
     Path("mine.py").write_text("def first(view): return view.legal_actions[0]")
     settings = [each for each in tiny_settings(model, *SMALL) if not each.startswith("dataset")]
     settings += ["opponents.mix=deaf:mine.py:first", "run_dir=runs/rented", "algorithm.total_steps=1"]
-    name, text, files = example.packed("configs/learn_votes.yaml", shlex.join(settings))
+    name, text, files = example.packed("configs/bases/small_model.yaml", shlex.join(settings))
     assert (name, list(files)) == ("rented", ["mine.py"])
     Path("mine.py").unlink()
     assert example.train.local(name, text, files) == 0

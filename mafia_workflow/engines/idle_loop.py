@@ -41,7 +41,7 @@ class IdleLoop(asyncio.SelectorEventLoop):
         selector = _Selector()
         super().__init__(selector)
         self.chores = selector.chores
-        # asyncio fires every timer that is due within this. Waiting the naps out cost 28% of a `learn_votes` step.
+        # asyncio fires every timer that is due within this. Waiting the naps out cost 28% of a step of short games.
         self._clock_resolution = _NAP_SECONDS
 
 

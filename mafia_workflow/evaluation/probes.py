@@ -19,7 +19,7 @@ NEVER_MET = ", which it never met"
 NAMERS = ("framer_trusts", "framer_clears")
 # The Town that a Mafia's lies are measured against.
 LISTENER = "trusting"
-# The scripts that play the panel too, for comparison. No other has a better worst case at any preset.
+# The scripts that play the panel too, for comparison. Theirs were the best worst cases at four presets.
 _BEST_SCRIPTS = {Side.TOWN: ("skeptic", "trusting"), Side.MAFIA: ("assassin", "framer", "framer_suspects")}
 _TRUSTING = PlayerSpec.control("trusting")
 _RANDOM = PlayerSpec.control("random")

@@ -129,7 +129,7 @@ def test_the_trainable_target_picks_roles(target, roles):
     assert load_config(None, [f"workflow_args.trainable_target={target}"]).trainable_roles == roles
 
 
-@pytest.mark.parametrize("name", ["config", "learn_votes", "learn_words", "learn_lies", "learn_mafia"])
+@pytest.mark.parametrize("name", ["config", "learn_town", "learn_words", "learn_mafia"])
 def test_these_recipes_learn_from_wins_alone(name):
     config = load_config(ROOT / f"configs/{name}.yaml")
     assert (config.warm_start, config.algorithm.listening_coefficient, config.reward.judges) == (None, 0, {"win": 1})
@@ -150,11 +150,11 @@ def test_every_setting_is_documented():
 
 
 def test_a_file_lies_over_the_file_that_it_extends(tmp_path):
-    (tmp_path / "base.yaml").write_text("extends: learn_votes.yaml\nseed: 3\nevaluation: {controls: [blind]}\n")
+    (tmp_path / "base.yaml").write_text("extends: learn_mafia.yaml\nseed: 3\nevaluation: {controls: [blind]}\n")
     (tmp_path / "mine.yaml").write_text("extends: base.yaml\nalgorithm: {batch_size: 5}\nlora: null\n")
     arguments = ["seed=3", "evaluation.controls=[blind]", "algorithm.batch_size=5", "lora=null"]
     config = load_config(tmp_path / "mine.yaml")
-    assert config == load_config("configs/learn_votes.yaml", arguments)
+    assert config == load_config("configs/learn_mafia.yaml", arguments)
     assert "extends" not in dump_config(config)
 
 
