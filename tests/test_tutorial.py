@@ -37,7 +37,12 @@ def test_the_tutorial_ends_with_a_figure_and_a_table_of_two_arms_and_three_seeds
             status, output, errors = mafia(*shlex.split(command))
             assert status == 0, errors
             printed += output
-    for words in ("against mine.py:framer", "At aiwolf5", "win rate, by table", "over training seeds), which is"):
+    for words in (
+        "against mine.py:framer",
+        "As Town at aiwolf5",
+        "win rate, by table",
+        "over training seeds), which is",
+    ):
         assert words in printed
     assert (tmp_path / "runs/mine/checkpoints/step-000002").is_dir()
     table = list(csv.DictReader((tmp_path / "table.csv").read_text().splitlines()))

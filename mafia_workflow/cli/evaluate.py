@@ -119,7 +119,7 @@ def _details(results: list[dict[str, Any]], pairs: list[dict[str, Any]]) -> Iter
     rows = (_role_row(result["player"], *role) for result in results for role in result["behaviour"].items())
     yield table("Behaviour", [*header, "illegal", "tokens in/out"], rows, names=2)
     header = ["player", "a truly reported Mafia", "else a truly cleared player", "a falsely accused player"]
-    yield table("Villagers' first ballots of a day, for", header, map(_listening_row, results))
+    yield table("Villagers' first ballots of a day, for", [*header, "an exposed liar"], map(_listening_row, results))
     yield from lie_table("Lies, in percent", [(result["player"], result["lies"]) for result in results])
     differences = [(f"{pair['player']} minus {pair['baseline']}", pair["lies"]) for pair in pairs]
     yield from lie_table("Differences in lies, in points", differences, as_differences=True)

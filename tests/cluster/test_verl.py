@@ -40,7 +40,7 @@ def case(request, tiny, cluster, tmp_path_factory):
     (folder / "samples").write_bytes(pickle.dumps(batch))
     settings = [*SHARED, f"model.path={model}", f"run_dir={folder}/run", f"cluster.gpu_per_node={1 + ranks}"]
     named = f"{ROOT}/tests/algorithms/mine.py:my_loss" if loss == "own" else loss
-    settings += [f"algorithm.kl_reference={reference}", f"algorithm.loss={named}"]
+    settings += [f"algorithm.kl_reference={reference}", f"algorithm.loss={named}", "auxiliary_model.path=random"]
     # Micro-batches of a few samples on one rank, and of all of them on two.
     trainer = TRAINER | {"max_token_len_per_gpu": 2048 if ranks == 1 else 32768}
     settings += [f"trinity.trainer={json.dumps(trainer)}", *([] if is_lora else ["lora=null"])]

@@ -108,6 +108,17 @@ def test_only_a_town_that_hears_and_speaks_follows_true_reports(report):
     assert {each["player"]: each["opponent"] for each in result["worst"]}["coordinated"] == "bluff"
 
 
+@pytest.mark.parametrize("preset", ["mafia6", "mini"])
+def test_a_liar_is_exposed_only_by_a_revealed_role_and_only_a_skeptic_then_votes_for_it(report, preset):
+    players = ["--town", "skeptic", "--town", "deaf:skeptic", "--mafia", "bluff", "--no-controls"]
+    result = report("eval", "--preset", preset, *players, "--seeds", "0:200")
+    skeptic, deaf = (each["listening"]["votes_for_exposed_liar"] for each in result["results"])
+    if preset == "mini":  # No role is revealed there.
+        assert skeptic["ballots"] == deaf["ballots"] == 0
+    else:
+        assert skeptic["share"] == 1 and deaf["share"] < 0.5
+
+
 def test_a_deaf_model_reads_no_other_seats_words(mafia, tiny, tmp_path):
     def prompts(player):
         out = tmp_path / player[:2]

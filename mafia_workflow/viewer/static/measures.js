@@ -4,6 +4,7 @@ const LISTENING = {
   votes_for_reported: "a truly reported Mafia",
   votes_for_cleared: "else a truly cleared player",
   votes_for_falsely_accused: "a falsely accused player",
+  votes_for_exposed_liar: "a liar whom a revealed role has exposed",
 };
 
 const interval = (row) => `${percent(row.low)} to ${percent(row.high)}`;
@@ -11,7 +12,7 @@ const interval = (row) => `${percent(row.low)} to ${percent(row.high)}`;
 // Each takes pairs of a name and its results, which an older report may lack. `counts` says which games those are.
 function listeningPanel(named, counts) {
   const rows = named.filter(([, { listening }]) => listening && Object.values(listening).some((each) => each.ballots));
-  const cell = ({ share, ballots }) => `${percent(share)} of ${ballots}`;
+  const cell = (figure) => (figure ? `${percent(figure.share)} of ${figure.ballots}` : "–");
   return rows.length > 0 && panel("Listening: Villagers’ first ballots of a day, for", counted(counts),
     dataTable(["Player", ...Object.values(LISTENING)], rows.map(([name, { listening }]) => [name, ...Object.keys(LISTENING).map((key) => cell(listening[key]))])));
 }
