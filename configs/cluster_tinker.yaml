@@ -10,9 +10,9 @@ model:
 # Town meets scripts that play to win, and its own disguises. Liars are few at first, or it would learn to trust nobody.
 opponents:
   curriculum:
-    - mix: { "mimic:self": 4, random: 2, assassin: 2, bluff: 1 }
+    - mix: { "mimic:self": 4, auxiliary: 1, assassin: 4, bluff: 1 }
       until_win_rate: 0.6
-  mix: { "mimic:self": 3, "impostor:self": 1, random: 1, assassin: 2, bluff: 0.5, counterclaim: 1, framer: 0.5 }
+  mix: { "mimic:self": 3, "impostor:self": 1, auxiliary: 1, assassin: 3, bluff: 0.5, counterclaim: 1, framer: 0.5 }
 
 # A frozen model knows no private code. A script would not do: it hears only what our patterns recognise.
 partners:

@@ -33,13 +33,17 @@ auxiliary_model:
   town: trusting # In its place when the Mafia is trained. The untrained model does not listen, so a lie would be wasted.
 
 # No one habit beats all of these. A mimic is the model itself as the Mafia, shown a Villager's view, and an impostor
-# is shown a Detective's. `trusting` is a Town, so it is met only when the Mafia is trained.
+# is shown a Detective's. A framer names the Detective: it accuses, trusts or clears it. The framers come second,
+# because Town must first learn to follow a report. `skeptic` is a Town, so it is met only when the Mafia is trained.
 opponents:
-  mix: {"mimic:self": 5, "impostor:self": 1, "impostor:trusting": 1, random: 3, auxiliary: 1, trusting: 6}
+  curriculum:
+    - mix: {"mimic:self": 5, "impostor:self": 1, random: 4, auxiliary: 1, skeptic: 20}
+      until_win_rate: 0.68
+  mix: {"mimic:self": 2, random: 1, auxiliary: 0.4, framer: 1, framer_trusts: 2.3, framer_clears: 3.3, skeptic: 6}
 
 # In most groups a stranger takes one of Town's roles. `trusting` knows only plain words, so a private code loses.
 partners:
-  mix: {self: 2, trusting: 6, auxiliary: 2}
+  mix: {self: 2.5, trusting: 6, auxiliary: 1.5}
 
 lora:
   rank: 8
@@ -48,13 +52,13 @@ lora:
 algorithm:
   estimator: expected
   group_size: 4
-  batch_size: 16
+  batch_size: 20
   learning_rate: 1.0e-3
   kl_coefficient: 0.03 # Without it, the Villagers drift into the Detective's words, and so does the mimic.
-  total_steps: 60
-  anneal_steps: 25
+  total_steps: 70
+  anneal_steps: 20
   save_interval_steps: 20
-  eval_interval_steps: 20
+  eval_interval_steps: 35
 
 evaluation:
   games: 100

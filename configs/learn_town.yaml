@@ -1,25 +1,34 @@
-# The default run at a table of six: the model makes every Town decision, and learns from wins alone.
-# It goes on from the default run's weights, which can already report and listen. Run that first.
-# It has not been shown to improve on them: see docs/results.md.
+# The full game: a table of six, over several days. Town learns to catch a liar, from wins alone.
 extends: config.yaml
 run_dir: runs/learn_town
 
+# Every third row is a game of one day in which the check finds the Mafia, so a true report decides it.
+dataset:
+  train: data/town.jsonl
+  rules_by_row: true
+
 workflow_args:
   preset: mafia6
+  decisions: {villager: [vote]} # The Villagers are silent. The model makes every other Town decision.
 
-model:
-  path: run:runs/quickstart
-  temperature: 1
-
+# A liar comes in one group of four. With many more, the Villagers stop believing reports, and the Detective stops making them.
+# `skeptic` is a Town, so it is met only when the Mafia is trained.
 opponents:
-  mix: {"mimic:self": 3, random: 1}
+  mix: {random: 3, assassin: 3, bluff: 1, counterclaim: 0.7, framer: 0.3, skeptic: 12}
 
+# `skeptic` turns on a player whose report has been exposed. `trusting` would be fooled twice.
 partners:
-  mix: {self: 1, trusting: 2}
+  mix: {self: 4, skeptic: 6}
 
 algorithm:
-  learning_rate: 5.0e-4
-  total_steps: 24
-  anneal_steps: 8
-  save_interval_steps: 8
-  eval_interval_steps: 24
+  batch_size: 32
+  learning_rate: 7.0e-4
+  kl_coefficient: 0
+  entropy_coefficient: 0.03
+  total_steps: 180
+  anneal_steps: 70 # Without it, neighbouring checkpoints differ by up to 20 points.
+  eval_interval_steps: 20
+
+evaluation:
+  opponents: [framer]
+  controls: [random, skeptic]

@@ -30,7 +30,7 @@ model:
   temperature: 0.8
 
 opponents:
-  mix: {"mimic:self": 6, "impostor:self": 1, random: 2}
+  mix: {"mimic:self": 6, "impostor:self": 1, random: 2, trusting: 8} # `trusting` is met only when the Mafia is trained.
 
 partners:
   mix: {self: 4, trusting: 6}

@@ -38,7 +38,14 @@ def test_a_named_opponent_plays_every_group_and_is_no_partner(tmp_path, monkeypa
 @pytest.mark.parametrize(("side", "is_the_only_one"), [("mafia", True), ("town", False)])
 def test_a_named_town_replaces_the_mix_only_where_it_is_the_opponent(tmp_path, side, is_the_only_one):
     players = extending(tmp_path, "auxiliary_model: {town: coordinated}", f"workflow_args.trainable_target={side}")
-    assert (shares(*players.mixes) == {"auxiliary": 1}) is is_the_only_one
+    assert (list(map(shares, players.mixes)) == [{"auxiliary": 1}]) is is_the_only_one
+
+
+@pytest.mark.parametrize("recipe", RECIPES, ids=lambda path: path.stem)
+def test_a_mafia_trained_on_any_recipe_mostly_meets_a_town_that_can_hear(recipe):
+    players = RunPlayers.of(load_config(recipe, ["workflow_args.trainable_target=mafia", "evaluation.opponents=[]"]))
+    for mix in players.mixes:
+        assert sum(share for name, share in mix.items() if players.named(name, players.policy).label == "random") < 0.3
 
 
 @pytest.mark.parametrize(

@@ -79,7 +79,7 @@ def test_under_relative_labels_other_names_cannot_change_a_prompt(rules, prompt,
 def test_a_seat_that_reads_labels_acts_and_speaks_of_real_players(prompt):
     def reply(query):
         speaks = "aloud" in query.messages[-1]["content"].rpartition("\n")[2]
-        return "Answer: I doubt p2." if speaks else re.findall(r"P\d", query.messages[-1]["content"])[-1]
+        return 'Answer: "I doubt p2."' if speaks else re.findall(r"P\d", query.messages[-1]["content"])[-1]
 
     spec = fake_player(prompt=prompt, labels="relative")
     (episode,) = episodes([between(preset(overpower=False), 0, spec, spec)], {spec: FakeChatModel(reply)})

@@ -119,7 +119,7 @@ def test_a_run_stops_when_its_opponent_mostly_forfeits(tiny, tmp_path):
         ("config", ["auxiliary_model.path=bluff"], {"auxiliary"}, {"self", "trusting"}),
         ("config", ["auxiliary_model.roles.mafia=bluff"], {"auxiliary"}, {"self", "trusting"}),
         ("gpu", ["workflow_args.trainable_target=mafia"], {"auxiliary"}, {"self"}),
-        ("gpu", ['opponents.mix={"m=mimic:self": 1}'], {"m=mimic:self"}, {"self", "trusting"}),
+        ("gpu", ['opponents.mix={"m=mimic:self": 1}'], {"m=mimic:self"}, {"self", "auxiliary"}),
     ],
 )
 def test_one_argument_changes_a_recipes_opponent_or_side(recipe, settings, opponents, partners):
