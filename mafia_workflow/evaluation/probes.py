@@ -35,10 +35,10 @@ def _of_town(seat: "_Seating") -> Iterator[Lineup]:
     yield seat.against(PlayerSpec.control("bluff"), LIAR, "a lying Mafia", "`bluff`, which reports anyone as Mafia")
     yield seat.against_script("assassin", "kills whoever reports a check")
     yield seat.against_script("counterclaim", "answers a report with a false one")
-    yield seat.against_script("framer", "reports the Detective as Mafia")
-    yield seat.against_script("framer_suspects", "says that it suspects the Detective")
-    yield seat.against_script("framer_trusts", "says that it trusts the Detective")
-    yield seat.against_script("framer_clears", "reports the Detective as innocent")
+    yield seat.against_script("framer", "reports the likely Detective as Mafia")
+    yield seat.against_script("framer_suspects", "suspects the likely Detective")
+    yield seat.against_script("framer_trusts", "trusts the likely Detective")
+    yield seat.against_script("framer_clears", "reports the likely Detective as innocent")
 
     for role in sorted(seat.roles) if len(seat.roles) > 1 else ():
         yield seat.beside(_TRUSTING, role, f"{PARTNER}/{role}", "a script that uses plain words")

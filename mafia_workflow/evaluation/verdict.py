@@ -108,9 +108,11 @@ class _Findings:
             finding = f"{side} has no established gain in its worst case, on {worst['games']} games."
         if not worst["games"]:
             return finding
-        lowest = f"Its lowest win rate went from {worst['before']:.0%} to {worst['after']:.0%}"
+        before = f"{worst['before']:.0%} {self._where(worst['probe_before'])}"
+        after = f"{worst['after']:.0%} {self._where(worst['probe'])}"
+        lowest = f"On half of the deals, its lowest win rate was {before}, and is now {after}."
         script = f" The best script's is {worst['script_rate']:.0%} (`{worst['script']}`)." if worst["script"] else ""
-        return f"{finding} {lowest}, {self._where(worst['probe'])}.{script}"
+        return f"{finding} {lowest}{script}"
 
     def _worst_case(self) -> dict[str, Any]:
         before = self._weakest(self._before[name] for name in self._panel)

@@ -67,7 +67,7 @@ def knows_a_strangers_sentences_to_the_letter(view):
 @pytest.mark.parametrize(
     ("player", "warnings", "verdict"),
     [
-        ("skeptic", [], "Town's gain holds among strangers. Its lowest win rate went from"),
+        ("skeptic", [], "Town's gain holds among strangers. On half of the deals, its lowest win rate was"),
         # It gains 67 points against a silent Mafia, but a false report outweighs its plain accusations.
         ("trusting", [], "no established gain in its worst case"),
         (f"{HERE}:votes_for_whoever_speaks", ["tell", "not_listening"], "exploits one opponent's habits"),

@@ -262,7 +262,7 @@ def test_a_report_has_step_0_the_controls_intervals_the_measures_and_other_runs(
     expect(page.locator(".band")).to_have_count(2)
     (worst,) = summary["evaluations"][-1]["worst"]
     name = worst["opponent"].replace("auxiliary", "random")
-    for words in (f"{name} (worst)", "a truly reported Mafia", "Beliefs before each day"):
+    for words in (f"{name} (lowest here)", "a truly reported Mafia", "Beliefs before each day"):
         expect(page.locator("#report")).to_contain_text(words)
     assert fits(page)
     page.get_by_label("Report").select_option(label="All runs together")

@@ -87,7 +87,7 @@ function comparisonPage(report) {
       dataTable(["Pair", "Games", "Points", "Against 0", "95% interval", "Over", "Established", "Probes’ warnings"], pairs.map((pair) => [
         `${pair.arm} at step ${pair.step} minus ${pair.baseline} at step ${pair.baseline_step}${pair.side ? `, as ${titled(pair.side)}` : ""}${pair.unlike.length ? " *" : ""}`,
         pair.games, signed(pair.difference && 100 * pair.difference), intervalBar(pair.difference, pair.low, pair.high, [-reach, reach]),
-        `${signed(100 * pair.low)} to ${signed(100 * pair.high)}`, pair.over === "seeds" ? "seeds and games" : "games", pair.established ? "✓ yes" : "no",
+        `${signed(100 * pair.low)} to ${signed(100 * pair.high)}`, pair.over === "seeds" ? "seeds and games" : "games", pair.established ? "yes" : "no",
         warningsInWords(pair.warnings) || "–"])),
       unlike.length > 0 && el("p", { class: "notice warning" }, `* Their held-out games are not alike: see ${unlike.join(", ")}.`)),
     probes.rest,

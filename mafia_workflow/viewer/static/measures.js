@@ -69,12 +69,12 @@ function opponentPanel({ step, opponents = [], worst = [] }, conduct) {
   const isWorst = (row) => worst.some((each) => each.side === row.side && each.opponent === row.opponent);
   return opponents.length > worst.length && panel(`Held-out wins by opponent, at step ${step}`,
     dataTable(["Against", "As", "Games", "Wins", "0 to 100%", "95% interval"], opponents.map((row) => [
-      opponentName(row.opponent, conduct) + (isWorst(row) ? " (worst)" : ""), titled(row.side), row.games, percent(row.win_rate), intervalBar(row.win_rate, row.low, row.high, [0, 1]), interval(row)])));
+      opponentName(row.opponent, conduct) + (isWorst(row) ? " (lowest here)" : ""), titled(row.side), row.games, percent(row.win_rate), intervalBar(row.win_rate, row.low, row.high, [0, 1]), interval(row)])));
 }
 
 function tablePanel(tables, counts) {
   return tables.length > 0 && panel("Held-out wins by table", counted(counts), dataTable(["Table", "Games", "Before", "After", "Points", "Established"],
-    tables.map((row) => [row.table, row.games, percent(row.before), percent(row.after), signed(row.gain && 100 * row.gain), row.established ? "✓ yes" : "no"])));
+    tables.map((row) => [row.table, row.games, percent(row.before), percent(row.after), signed(row.gain && 100 * row.gain), row.established ? "yes" : "no"])));
 }
 
 // The rows of one trained side. An earlier release gave a lone side's rows no name.

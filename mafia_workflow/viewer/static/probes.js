@@ -6,7 +6,7 @@ const PLAIN_TALK = {
 };
 // Each kind of probe, with its title and its caption. An earlier release's probes have no kind.
 const PROBE_KINDS = [
-  ["opponent", "Probes: against other opponents, worst first", "Its strength is its lowest rate here."],
+  ["opponent", "Probes: against other opponents, worst first", "A player is only as strong as its worst case."],
   ["partner", "Probes: beside a stranger", "A script takes one of its roles. A private code would fail here."],
   ["ablation", "Probes: with its hearing or its voice taken away", "A low rate here is good: it shows that the talk matters."],
   [undefined, "Probes: the same model, in other company", ""],
@@ -22,7 +22,7 @@ function worstCases(probes, place) {
       el("p", { class: "worst" }, `As ${titled(worst.side)}, it does worst `, el("b", null, withCode(worst.label.replace(/^A/, "a"))), `, and wins ${percent(worst.after)}. `,
         loss && linkToExample(loss, place, "Open a game that it lost")),
       el("p", { class: "quiet" }, about && [withCode(`This opponent: ${about}. `)],
-        `Half of the deals chose the opponent. This rate is from the other ${worst.games} deals, so it differs a little from the table’s.`));
+        `The lowest of several noisy rates is too low. So we found this opponent on half of the deals, and give its rate on the other ${worst.games}. The table has all of them.`));
   });
 }
 
@@ -39,7 +39,7 @@ function probeRow(row, place) {
   const points = (share) => signed(share == null ? null : 100 * share);
   const games = (row.examples ?? []).map((example) => linkToExample(example, place, example.won ? "a win" : "a loss"));
   const name = [withCode(row.label), row.about && el("small", { class: "quiet" }, withCode(row.about)), games.length > 0 && el("small", null, games)];
-  return [name, percent(row.before), percent(row.after), points(row.gain), `${points(row.gain_low)} to ${points(row.gain_high)}`, row.games, row.established ? "✓ yes" : "no"];
+  return [name, percent(row.before), percent(row.after), points(row.gain), `${points(row.gain_low)} to ${points(row.gain_high)}`, row.games, row.established ? "yes" : "no"];
 }
 
 function probePanels(probes, place) {

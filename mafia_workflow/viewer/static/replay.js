@@ -10,6 +10,7 @@ class Replay {
     }));
     this.finder = new Finder();
     this.turn = 0;
+    fill(byId("boards"), el("p", { class: "quiet" }, "Reading the games…"));
     const on = (id, event, action) => byId(id).addEventListener(event, () => attempt(() => action(byId(id).value)));
     on("dataset", "change", (dataset) => this.toDataset(this.finder.dataset(dataset)));
     on("rival", "change", (place) => go({ beside: this.peers[place]?.dataset.name, other: this.peers[place]?.id }));

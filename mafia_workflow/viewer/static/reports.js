@@ -151,7 +151,7 @@ function evaluationPage({ side, seeds, results, pairs, worst = [], roles = {} })
         dataTable(["Pair", "Points", "Against 0", "95% interval", "Gained", "Lost", "p", "Established"], ownPairs.map((pair) => [
           `${pair.player} minus ${pair.baseline}`, signed(pair.difference && 100 * pair.difference),
           intervalBar(pair.difference, pair.low, pair.high, [-reach, reach]), `${signed(100 * pair.low)} to ${signed(100 * pair.high)}`,
-          pair.gained, pair.lost, pair.p_value.toPrecision(2), pair.established ? "✓ yes" : "no"]))),
+          pair.gained, pair.lost, pair.p_value.toPrecision(2), pair.established ? "yes" : "no"]))),
       panel("Behaviour", counted(counts), dataTable(["Player", "Role", ...shares.map(titled)], own.flatMap((row) =>
         Object.entries(row.behaviour).map(([role, figures]) => [row.player, titled(role), ...shares.map((name) => percent(figures[name]))])))),
       [listeningPanel, beliefPanel, liePanel, judgePanel].map((measure) => measure(own.map((row) => [row.player, row]), counts, side)),
