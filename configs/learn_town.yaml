@@ -11,10 +11,24 @@ workflow_args:
   preset: mafia6
   decisions: {villager: [vote]} # The Villagers are silent. The model makes every other Town decision.
 
-# A liar comes in one group of four. With many more, the Villagers stop believing reports, and the Detective stops making them.
+# At first a liar comes in one group of four. With many more, the Villagers stop believing reports, and the Detective stops
+# making them. Then come Mafias that talk and report nobody as Mafia. Without them, Town learns to spare whoever speaks.
 # `skeptic` is a Town, so it is met only when the Mafia is trained.
 opponents:
-  mix: {random: 3, assassin: 3, bluff: 1, counterclaim: 0.7, framer: 0.3, skeptic: 12}
+  curriculum:
+    - mix: {random: 3, assassin: 3, bluff: 1, counterclaim: 0.7, framer: 0.3, skeptic: 12}
+      until_win_rate: 0.79
+  mix:
+    random: 1.4
+    assassin: 3
+    bluff: 1
+    counterclaim: 0.6
+    framer: 0.7
+    framer_suspects: 0.8
+    framer_trusts: 0.7
+    framer_clears: 1.2
+    auxiliary: 0.6
+    skeptic: 12
 
 # `skeptic` turns on a player whose report has been exposed. `trusting` would be fooled twice.
 partners:
@@ -25,7 +39,7 @@ algorithm:
   learning_rate: 7.0e-4
   kl_coefficient: 0
   entropy_coefficient: 0.03
-  total_steps: 180
+  total_steps: 195
   anneal_steps: 70 # Without it, neighbouring checkpoints differ by up to 20 points.
   eval_interval_steps: 20
 
