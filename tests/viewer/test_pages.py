@@ -191,7 +191,10 @@ def test_a_person_plays_to_the_end_and_their_browser_gets_no_hidden_role(page, s
         for state in (state for state in states if state["id"] == last["id"] and not state.get("over")):
             game = state.pop("game")
             events = [{k: v for k, v in event.items() if k != "claims"} for event in game["events"]]
-            assert state["thinking"] == [] and events == seen[: len(events)]
+            assert events == seen[: len(events)]
+            # A poll may land in the others' turn to speak or vote. At night, nobody is named.
+            phases = [event["kind"] for event in events if event["kind"] in ("night", "death", "day")]
+            assert not state["thinking"] or phases[-1] != "night"
             assert set(state) == {"id", "choice", "you", "rules", "turn", "thinking", "troubles"}
             assert whole["seed"] not in json.dumps([state, game])
             assert game | {"events": []} == {
