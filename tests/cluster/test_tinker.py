@@ -53,6 +53,7 @@ def run(model, cluster, tmp_path_factory):
     settings = [*GAME, UNQUOTED, *SIZE, f"model.path={model}", f"run_dir={folder}", "evaluation.games=1"]
     settings += ["warm_start={control: random, steps: 1}", "algorithm.total_steps=1", "algorithm.batch_size=1"]
     settings += ["algorithm.kl_coefficient=0.1", "beliefs={method: ballot, when: vote}"]
+    settings += [f'reward.judges=[win, "{ROOT}/tests/cluster/judges.py:by_rollout"]']
     result = run_python("main.py", "--config", "configs/cluster_tinker.yaml", *settings, env=cluster)
     assert result.returncode == 0, result.stderr
     return folder
