@@ -55,7 +55,8 @@ def replay_gap(games, weights, tokenizer):
             if decision["player"] in ours and len(prompt) == 2:
                 ids = tokenizer.apply_chat_template(prompt, add_generation_prompt=True, enable_thinking=False)
                 ids = ids["input_ids"]
-                reply = [*tokenizer.encode(decision["call"]["reply"]), tokenizer.eos_token_id]
+                ending = [] if decision["call"]["cut_off"] else [tokenizer.eos_token_id]
+                reply = [*tokenizer.encode(decision["call"]["reply"]), *ending]
                 logprobs = weights(torch.tensor([ids + reply])).logits[0, len(ids) - 1 : -1].log_softmax(-1)
                 gaps.append(abs(logprobs[range(len(reply)), reply].sum().item() - decision["call"]["logprob"]))
     return sorted(gaps)[len(gaps) // 2]
