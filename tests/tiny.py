@@ -10,6 +10,8 @@ from mafia_workflow.rules.settings import NAMES
 
 SPECIALS = ["<|endoftext|>", "<|im_start|>", "<|im_end|>"]
 LABEL = "Answer: "
+# A speech needs its quotation marks, and a vote may have them.
+QUOTED_NAMES = [f'"{name}"' for name in NAMES]
 CHAT = (
     "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
     "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
@@ -109,21 +111,21 @@ def build(folder, architecture="llama", template=CHAT, vocabulary=small_vocabula
     return str(folder)
 
 
-def vocabulary_with_label():
+def vocabulary_with_answers():
     tokenizer = small_vocabulary()
-    tokenizer.add_tokens([LABEL])
+    tokenizer.add_tokens([LABEL, *QUOTED_NAMES])
     return tokenizer
 
 
 def build_name_sayer(folder, players, **shape):
-    """A tiny model that answers anything with "Answer: " and a random name, so that its replies are often legal.
+    """A tiny model that answers anything with "Answer: " and a random name in quotes, which is mostly legal.
 
     A reply is three tokens, with its end.
     """
-    build(folder, vocabulary=vocabulary_with_label, **shape)
+    build(folder, vocabulary=vocabulary_with_answers, **shape)
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
     model = transformers.AutoModelForCausalLM.from_pretrained(folder)
-    names = torch.tensor([tokenizer.convert_tokens_to_ids(name) for name in NAMES[:players]])
+    names = torch.tensor(tokenizer.convert_tokens_to_ids(QUOTED_NAMES[:players]))
     chat = [{"role": "user", "content": ""}]
     prompt = tokenizer.apply_chat_template(chat, add_generation_prompt=True, enable_thinking=False, tokenize=False)
     opening = torch.tensor(tokenizer.encode(prompt[prompt.rindex("<|im_start|>") :])).expand(32, -1)

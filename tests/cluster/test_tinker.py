@@ -19,9 +19,6 @@ from tests.training.loop_contract import GAME, SIZE, belief_gap, games_of, repla
 
 pytestmark = pytest.mark.cluster
 
-# The tiny model writes no quotation marks. If they were asked for, every game would have a forfeit.
-UNQUOTED = 'workflow_args.phrases={format.speech: "Answer: what you say aloud"}'
-
 
 @pytest.fixture(scope="module")
 def model(tmp_path_factory):
@@ -50,7 +47,7 @@ def cluster(model, tmp_path_factory):
 def run(model, cluster, tmp_path_factory):
     """Step 1 is a warm start, and step 2 is GRPO's."""
     folder = tmp_path_factory.mktemp("run")
-    settings = [*GAME, UNQUOTED, *SIZE, f"model.path={model}", f"run_dir={folder}", "evaluation.games=1"]
+    settings = [*GAME, *SIZE, f"model.path={model}", f"run_dir={folder}", "evaluation.games=1"]
     settings += ["warm_start={control: random, steps: 1}", "algorithm.total_steps=1", "algorithm.batch_size=1"]
     settings += ["algorithm.kl_coefficient=0.1", "beliefs={method: ballot, when: vote}"]
     settings += [f'reward.judges=[win, "{ROOT}/tests/cluster/judges.py:by_rollout"]']
@@ -85,7 +82,7 @@ def test_after_a_warm_start_the_kl_term_is_to_its_weights(run):
 
 
 def test_the_same_game_trains_through_agentscope_tuner(model, cluster, tmp_path):
-    result = run_python("tests/cluster/tune.py", model, tmp_path, *GAME, UNQUOTED, env=cluster)
+    result = run_python("tests/cluster/tune.py", model, tmp_path, *GAME, env=cluster)
     assert result.returncode == 0, result.stderr[-5000:]
     rows = [json.loads(line) for line in next(tmp_path.rglob("experiences.jsonl")).read_text().splitlines()]
     assert all("your role is Mafia" in row["prompt_text"] for row in rows)
