@@ -81,6 +81,10 @@ def scripts_on_the_panel(usual: Lineup, rules: Rules) -> list[Lineup]:
     ]
 
 
+def in_a_sentence(label: str) -> str:
+    return label[0].lower() + label[1:].removesuffix(NEVER_MET)
+
+
 class _Seating:
     """Makes the lineups for a player in some roles of one side."""
 

@@ -14,12 +14,12 @@ from mafia_workflow.evaluation.probes import (
     MIMIC,
     MUTE,
     NAMERS,
-    NEVER_MET,
     PARTNER,
     SCRIPT,
     SILENT,
     STRANGER,
     USUAL,
+    in_a_sentence,
 )
 from mafia_workflow.evaluation.report import Row, change_between
 from mafia_workflow.rules import Side, chance
@@ -228,9 +228,7 @@ class _Findings:
         return f"{self._after[name].rate.rate or 0.0:.0%}"
 
     def _where(self, name: str) -> str:
-        """A probe's label, for the middle of a sentence."""
-        label = self._after[name].label.removesuffix(NEVER_MET)
-        return label[0].lower() + label[1:]
+        return in_a_sentence(self._after[name].label)
 
 
 def _size(difference: Difference) -> float:
