@@ -81,7 +81,8 @@ function drawInspector(panel, game, known, perspective, row) {
     decisions.length > 0 && section(perspective === ALL ? "Latest moves" : "Latest move",
       decisions.map((decision) => decisionPanel(game, decision, perspective, decision === first))),
     clues.length > 0 && section("Private clues", list(clues.map((event) => [privateTag(event), eventInWords(event)]))),
-    section("Claims", claims.length ? list(claims.map((claim) => [el("b", null, claim.by), `: ${claim.text} `, verdict(claim)])) : el("p", { class: "quiet" }, "None yet.")),
+    section("Claims", claims.length ? list(claims.map((claim) => [el("b", null, claim.by), `: ${claim.text} `, verdict(claim)])) : el("p", { class: "quiet" }, "None yet."),
+      perspective === ALL && claims.some((claim) => !claim.true) && el("p", { class: "quiet" }, "A check that was never made is false, even if its result is right.")),
     mentions.length > 0 && section("Mentions", el("p", null, mentions.map(([name, count]) => `${name} ${count}`).join(" · "))),
     perspective === ALL && aboutGame(game, row));
 }

@@ -37,7 +37,7 @@ function probeLine({ summary, state }) {
 
 function probeRow(row, place) {
   const points = (share) => signed(share == null ? null : 100 * share);
-  const games = (row.examples ?? []).map((example) => linkToExample(example, place, example.won ? "a win" : "a loss"));
+  const games = (row.examples ?? []).map((example) => linkToExample(example, place, `${example.won ? "won" : "lost"} seed ${example.seed}`));
   const name = [withCode(row.label), row.about && el("small", { class: "quiet" }, withCode(row.about)), games.length > 0 && el("small", null, games)];
   return [name, percent(row.before), percent(row.after), points(row.gain), `${points(row.gain_low)} to ${points(row.gain_high)}`, row.games, row.established ? "yes" : "no"];
 }
