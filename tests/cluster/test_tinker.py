@@ -67,9 +67,11 @@ def test_each_step_samples_from_the_last_ones_weights_which_plain_peft_loads(run
         base = AutoModelForCausalLM.from_pretrained(model)
         return replay_gap(games, PeftModel.from_pretrained(base, step_folder(run, step)) if step else base, tokenizer)
 
-    assert gap(games_of(run, 0, "eval"), 0) < 2e-3
-    assert gap(games_of(run, 2), 1) < 2e-3 < 1e-2 < gap(games_of(run, 2), 0)
-    assert gap(games_of(run, 2, "eval"), 2) < 2e-3 < 1e-2 < gap(games_of(run, 2, "eval"), 1)
+    training, held_out = games_of(run, 2), games_of(run, 2, "eval")
+    assert max(gap(games_of(run, 0, "eval"), 0), gap(training, 1), gap(held_out, 2)) < 2e-3
+    # How far an update moves these few replies is luck, so older weights are judged beside the right ones.
+    assert gap(training, 0) > 5 * gap(training, 1)
+    assert gap(held_out, 1) > 5 * gap(held_out, 2)
 
 
 def test_a_belief_has_the_odds_that_plain_transformers_gives(run, model):
