@@ -87,7 +87,7 @@ def _with_quotes(text: str, paths: list[yaml.Node]) -> str:
     """Quote what would be misread as a number."""
     path_ends = {node.end_mark.index for node in paths}
     for token in reversed(list(yaml.scan(text, yaml.SafeLoader))):
-        if isinstance(token, yaml.ScalarToken) and token.plain:
+        if isinstance(token, yaml.ScalarToken) and token.plain and token.start_mark and token.end_mark:
             start, end = token.start_mark.index, token.end_mark.index
             if NOT_DECIMAL.fullmatch(token.value) or (end in path_ends and re.fullmatch(r"\d[\w.-]*", token.value)):
                 text = f'{text[:start]}"{token.value}"{text[end:]}'
