@@ -37,13 +37,14 @@ auxiliary_model:
 # because Town must first learn to follow a report. `skeptic` is a Town, so it is met only when the Mafia is trained.
 opponents:
   curriculum:
-    - mix: {"mimic:self": 5, "impostor:self": 1, random: 4, auxiliary: 1, skeptic: 20}
-      until_win_rate: 0.68
-  mix: {"mimic:self": 2, random: 1, auxiliary: 0.4, framer: 1, framer_trusts: 2.3, framer_clears: 3.3, skeptic: 6}
+    - mix: {"mimic:self": 5, "impostor:self": 1, "impostor:trusting": 1, random: 3, auxiliary: 1, skeptic: 20}
+      until_win_rate: 0.77
+  mix: {"mimic:self": 2.2, random: 0.8, auxiliary: 0.4, framer: 1.4, framer_trusts: 2.7, framer_clears: 2.5, skeptic: 6}
 
 # In most groups a stranger takes one of Town's roles. `trusting` knows only plain words, so a private code loses.
+# `reveal` follows only a report, so "I checked" earns more than "I suspect". With much more of it, learning is slow to start.
 partners:
-  mix: {self: 2.5, trusting: 6, auxiliary: 1.5}
+  mix: {self: 2.2, trusting: 5.3, reveal: 1, auxiliary: 1.5}
 
 lora:
   rank: 8
@@ -52,13 +53,13 @@ lora:
 algorithm:
   estimator: expected
   group_size: 4
-  batch_size: 20
+  batch_size: 16
   learning_rate: 1.0e-3
   kl_coefficient: 0.03 # Without it, the Villagers drift into the Detective's words, and so does the mimic.
-  total_steps: 70
+  total_steps: 60
   anneal_steps: 20
   save_interval_steps: 20
-  eval_interval_steps: 35
+  eval_interval_steps: 30
 
 evaluation:
   games: 100

@@ -10,6 +10,9 @@ dataset:
 workflow_args:
   preset: mafia6
   decisions: {villager: [vote]} # The Villagers are silent. The model makes every other Town decision.
+  phrases: # This recipe has not been run with the default's wording of a report.
+    compact.claim.guilty: "I checked {target}: {killer}"
+    compact.claim.clear: "I checked {target}: innocent"
 
 # At first a liar comes in one group of four. With many more, the Villagers stop believing reports, and the Detective stops
 # making them. Then come Mafias that talk and report nobody as Mafia. Without them, Town learns to spare whoever speaks.

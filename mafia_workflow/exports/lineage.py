@@ -76,7 +76,10 @@ def scripts_met(config: Config) -> tuple[str, ...] | None:
 
 def _scripts_in(config: Config) -> set[str]:
     """Every script that takes a seat in a run's training games: as an opponent, a partner, a teacher or a delegate."""
-    mixes = (config.opponents.mix, config.partners.mix, *(stage.mix for stage in config.opponents.curriculum))
+    mixes = [config.opponents.mix, *(stage.mix for stage in config.opponents.curriculum)]
+    # A partner needs a side with two trained roles. Rows that bring their own rules may have one.
+    if len(config.trainable_roles) > len(config.trainable_sides) or config.dataset.rules_by_row:
+        mixes.append(config.partners.mix)
     names = [name for mix in mixes for name, weight in mix.items() if weight]
     names += [config.auxiliary_model.path or "", *config.auxiliary_model.roles.values()]
     if config.warm_start:

@@ -116,8 +116,8 @@ def test_a_run_stops_when_its_opponent_mostly_forfeits(tiny, tmp_path):
 @pytest.mark.parametrize(
     ("recipe", "settings", "opponents", "partners"),
     [
-        ("config", ["auxiliary_model.path=bluff"], {"auxiliary"}, {"self", "trusting"}),
-        ("config", ["auxiliary_model.roles.mafia=bluff"], {"auxiliary"}, {"self", "trusting"}),
+        ("config", ["auxiliary_model.path=bluff"], {"auxiliary"}, {"self", "trusting", "reveal"}),
+        ("config", ["auxiliary_model.roles.mafia=bluff"], {"auxiliary"}, {"self", "trusting", "reveal"}),
         ("gpu", ["workflow_args.trainable_target=mafia"], {"auxiliary"}, {"self"}),
         ("gpu", ['opponents.mix={"m=mimic:self": 1}'], {"m=mimic:self"}, {"self", "auxiliary"}),
     ],
@@ -156,6 +156,12 @@ def test_never_met_counts_a_partner_of_the_other_side(tiny, tmp_path):
     settings = ["workflow_args.trainable_target=both", "partners.mix=trusting", "algorithm.total_steps=1"]
     run = Run(tiny(), tmp_path / "run", *MINI, *settings, "evaluation.games=1", "evaluation.probe_games=1").train()
     assert "stranger/trusting" not in never_met(run.summary["probes"]) and never_met(run.summary["probes"])
+
+
+def test_a_lone_mafia_never_met_the_partners_that_its_config_names(tiny, tmp_path):
+    settings = ["workflow_args.trainable_target=mafia", "partners.mix=trusting", "algorithm.total_steps=1"]
+    run = Run(tiny(), tmp_path / "run", *MINI, *settings, "evaluation.games=1", "evaluation.probe_games=1").train()
+    assert "stranger/trusting" in never_met(run.summary["probes"])
 
 
 def test_a_few_games_of_each_probe_are_kept_with_its_losses_first(run):
