@@ -42,7 +42,7 @@ opponents:
   mix: {"mimic:self": 2.2, random: 0.8, auxiliary: 0.4, framer: 1.4, framer_trusts: 2.7, framer_clears: 2.5, skeptic: 6}
 
 # In most groups a stranger takes one of Town's roles. `trusting` knows only plain words, so a private code loses.
-# `reveal` follows only a report, so "I checked" earns more than "I suspect". With much more of it, learning is slow to start.
+# `reveal` follows only a report, so a report earns more than "I suspect".
 partners:
   mix: {self: 2.2, trusting: 5.3, reveal: 1, auxiliary: 1.5}
 
