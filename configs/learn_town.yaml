@@ -10,7 +10,7 @@ dataset:
 workflow_args:
   preset: mafia6
   decisions: {villager: [vote]} # The Villagers are silent. The model makes every other Town decision.
-  phrases: # This recipe has not been run with the default's wording of a report.
+  phrases: # With the default's wording, one short trial's Detective reported everyone as Mafia.
     compact.claim.guilty: "I checked {target}: {killer}"
     compact.claim.clear: "I checked {target}: innocent"
 
