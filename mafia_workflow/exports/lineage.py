@@ -10,6 +10,7 @@ from mafia_workflow.config import Config, parse_config
 from mafia_workflow.engines.model_identity import hub_name
 from mafia_workflow.players.scripted.controls import CONTROLS
 from mafia_workflow.players.scripted.delegation import who_decides
+from mafia_workflow.workflow.lineup import roles_for_a_partner
 from mafia_workflow.workflow.player_names import PlayerName, run_and_step
 from mafia_workflow.workflow.starting_weights import (
     INITIAL_MODEL,
@@ -77,8 +78,8 @@ def scripts_met(config: Config) -> tuple[str, ...] | None:
 def _scripts_in(config: Config) -> set[str]:
     """Every script that takes a seat in a run's training games: as an opponent, a partner, a teacher or a delegate."""
     mixes = [config.opponents.mix, *(stage.mix for stage in config.opponents.curriculum)]
-    # A partner needs a side with two trained roles. Rows that bring their own rules may have one.
-    if len(config.trainable_roles) > len(config.trainable_sides) or config.dataset.rules_by_row:
+    # Rows that bring their own rules may have a role for a partner, where the usual table has none.
+    if roles_for_a_partner(config.trainable_roles) or config.dataset.rules_by_row:
         mixes.append(config.partners.mix)
     names = [name for mix in mixes for name, weight in mix.items() if weight]
     names += [config.auxiliary_model.path or "", *config.auxiliary_model.roles.values()]

@@ -11,7 +11,7 @@ from mafia_workflow.training.dataset import Deal, Table
 from mafia_workflow.training.frozen_players import auxiliary_player, check_scripts, frozen_player, role_players
 from mafia_workflow.training.starting_point import starting_path
 from mafia_workflow.workflow.episode import Match
-from mafia_workflow.workflow.lineup import Lineup
+from mafia_workflow.workflow.lineup import Lineup, roles_for_a_partner
 from mafia_workflow.workflow.player_names import AUXILIARY, OF_THE_RUN, PAST, POLICY, SELF, PlayerName
 from mafia_workflow.workflow.run_phase import RunPhase
 from mafia_workflow.workflow.specs import PlayerSpec, model_player
@@ -135,7 +135,7 @@ class RunPlayers:
         tags = {}
         partner = ITSELF if is_warm else _drawn(self.partner_mix, chance.uniform(*key, "partner"))
         partners_spec = self.named(partner, self.policy, past)
-        roles = [role for role in _shared_roles(lineup.trainable) if partners_spec.plays(role.side)]
+        roles = [role for role in roles_for_a_partner(lineup.trainable) if partners_spec.plays(role.side)]
         if partner != ITSELF and roles:
             role = chance.pick(roles, *key, "partner's role")
             lineup = Lineup({**lineup.players, role: partners_spec}, lineup.trainable - {role})
@@ -196,13 +196,8 @@ def _drawn(mix: Mix, point: float) -> PlayerName:
 
 
 def _partner_mix(config: Config, tables: Collection[Table]) -> Mix:
-    sides = {role.side for table in tables for role in _shared_roles(table.trainable)}
+    sides = {role.side for table in tables for role in roles_for_a_partner(table.trainable)}
     return _playable(config.partners.mix, sides, "partners.mix") if config.partners.mix and sides else {ITSELF: 1.0}
-
-
-def _shared_roles(trainable: frozenset[Role]) -> list[Role]:
-    """The roles that a partner can take: those whose side has another trained role."""
-    return sorted(role for role in trainable if any(other.side is role.side for other in trainable - {role}))
 
 
 def _teacher(config: Config) -> PlayerSpec | None:

@@ -63,3 +63,8 @@ class Lineup:
     def language(self) -> str:
         """The language of its models' prompts, which its scripts speak too."""
         return next((spec.style.language for spec in self.players.values() if spec.is_a_model), "en")
+
+
+def roles_for_a_partner(trainable: frozenset[Role]) -> list[Role]:
+    """The roles that a partner can take: those whose side has another trained role."""
+    return sorted(role for role in trainable if any(other.side is role.side for other in trainable - {role}))
