@@ -15,6 +15,7 @@ from mafia_workflow.evaluation.arguments import endpoint_context
 from mafia_workflow.evaluation.measures.statistics import paired_difference
 from mafia_workflow.players.own import is_well_formed
 from mafia_workflow.players.player import ChatSoFar, Reply
+from mafia_workflow.players.prompting.labels import Renaming
 from mafia_workflow.players.prompting.prompts import prompter_for
 from mafia_workflow.players.reading.choosing import Unreadable
 from mafia_workflow.players.reading.reader import read_typed
@@ -116,7 +117,7 @@ def _with_another_move(opening: Trace, instead: Action | str, players: Mapping[R
             kept = {
                 key: last["call"][key] for key in ("kept", "prompt", "prompt_tokens", "labels") if key in last["call"]
             }
-            reply = _reply_for(action, view, players[view.role])
+            reply = _reply_for(action, view, players[view.role], kept.get("labels"))
             last["call"] = kept | {
                 "reply": reply,
                 "reasoning": "",
@@ -138,13 +139,14 @@ def _as_action(instead: Action | str, view: View) -> Action:
     return instead._replace(verb=Verb(instead.verb))
 
 
-def _reply_for(action: Action, view: View, spec: PlayerSpec) -> str:
-    prompter = prompter_for(spec.style, view.rules)
-    shown, back = prompter.as_shown(spec.heard(view))
-    action = back.inverse().action(action) if back else action
+def _reply_for(action: Action, view: View, spec: PlayerSpec, labels: Sequence[str] | None) -> str:
+    """`labels` has the players whom that turn's prompt called P1, P2 and so on."""
+    if labels:
+        renaming = Renaming.to_labels(labels)
+        action, view = renaming.action(action), renaming.view(view)
     if spec.style.speech_tokens and view.open_ended:
         return action.text
-    wording = prompter.wording(action, shown)
+    wording = prompter_for(spec.style, view.rules).wording(action, view)
     return wording if spec.style.answer == "choice" else f"{ANSWER_LABEL} {wording}"
 
 

@@ -68,7 +68,7 @@ class AgentPlayer:
         if self._taken_over:
             await self.agent.memory.add(self._taken_over)
             self._taken_over = []
-        shown, back = self._prompter.as_shown(view)
+        shown, back = self._prompter.as_shown(view, self._order_key)
         labels = back.names(shown.players) if back else ()
         if self._teacher:
             return await self._copy(await self._teacher.act(view), view, shown, back, labels)

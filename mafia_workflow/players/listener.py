@@ -22,7 +22,7 @@ class Listener:
 
     async def suspects(self, view: View, method: str) -> dict[str, float]:
         """A probability for each other living player. They add up to 1."""
-        shown, back = self._prompter.as_shown(view)
+        shown, back = self._prompter.as_shown(view, order_key=())
         candidates = tuple(name for name in shown.alive if name != shown.player)
         if method == "ballot":
             scores = await self._on_a_ballot(shown, candidates)
@@ -34,7 +34,7 @@ class Listener:
 
     async def probabilities(self, view: View, order_key: chance.Key) -> dict[Action, float]:
         """Of each legal action, on this turn's own question."""
-        shown, back = self._prompter.as_shown(view)
+        shown, back = self._prompter.as_shown(view, order_key)
         answers = self._prompter.answers(shown)
         logprobs = await self._weigh(shown, self._prompter.turn_question(shown, order_key), tuple(answers))
         actions = map(back.action, answers.values()) if back else answers.values()

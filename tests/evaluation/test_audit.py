@@ -62,7 +62,7 @@ def test_under_relative_labels_other_names_cannot_change_a_prompt(rules, prompt,
 
     def prompt_in(game, player):
         prompter = prompter_for(style, rules)
-        return prompter.recap(prompter.as_shown(game.view(player))[0], (seed,))
+        return prompter.recap(prompter.as_shown(game.view(player), (seed,))[0], (seed,))
 
     while (player := game.current_player) and len(game.events) < 60:
         assert prompt_in(game, player) == prompt_in(twin, other[player])
@@ -86,3 +86,12 @@ def test_a_seat_that_reads_labels_acts_and_speaks_of_real_players(prompt):
     assert {decision.ruling for decision in episode.decisions} == {"accepted"}
     spoken = {d.action.text for d in episode.decisions if d.action.verb is Verb.SPEAK}
     assert spoken and spoken <= {f"I doubt {name}." for name in NAMES}
+
+
+def test_on_the_first_night_two_seats_that_pick_the_same_label_agree_only_by_chance():
+    spec = fake_player(prompt="compact", labels="relative")
+    matches = [between(preset(discussion_rounds=0, max_days=1), seed, spec, spec) for seed in range(200)]
+    games = episodes(matches, {spec: FakeChatModel(lambda query: "Answer: P2")})
+    targets = [{made.action.target for made in game.decisions if made.ask in ("kill", "check")} for game in games]
+    # Each picks among five, and four of those are the same. In seat order they would agree in two games of three.
+    assert sum(len(each) == 1 for each in targets) / len(games) == pytest.approx(4 / 25, abs=0.07)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 
 from mafia_workflow.players.names import name_pattern, player_named
-from mafia_workflow.rules import Action, Event, Kind, View
+from mafia_workflow.rules import Action, Event, Kind, View, chance
 
 
 class Renaming:
@@ -12,6 +12,10 @@ class Renaming:
 
     def __init__(self, names: Mapping[str, str]) -> None:
         self._names, self._old = names, tuple(names)
+
+    @classmethod
+    def to_labels(cls, order: Iterable[str]) -> "Renaming":
+        return cls({name: f"P{number}" for number, name in enumerate(order, 1)})
 
     def inverse(self) -> "Renaming":
         return Renaming({new: old for old, new in self._names.items()})
@@ -46,22 +50,28 @@ class Renaming:
         return Event(kind, day, *who, self.text(text), role, is_mafia, players, ballots, outcome, audience)
 
 
-def relative(view: View, mentions: Callable[[Event], Iterable[str]] | None) -> tuple[View, Renaming]:
+def relative(
+    view: View, mentions: Callable[[Event], Iterable[str]] | None, order_key: chance.Key
+) -> tuple[View, Renaming]:
     """The view with its players called P1, P2 and so on, and the renaming that undoes that.
 
     A chat keeps its labels all game, so they count seats from the viewer's own. A compact prompt numbers
     players as it first mentions them, so that equal positions become equal prompts. `mentions` gives the
     names in an event's line. Players that no line names follow in the latest speaking order.
+
+    Before the first day, each seat has them in an order of its own. In a shared order, a Detective who always
+    checks P2 would check the very player whom a copy of it kills.
     """
+    place = view.players.index(view.player)
     if mentions:
         events = sorted(view.events, key=lambda event: event.audience is not None)
-        speakers = next((e.players for e in reversed(view.events) if e.kind is Kind.DAY), ())
-        order = tuple(dict.fromkeys([*(name for e in events for name in mentions(e)), *speakers, *view.players]))
+        day = next((e for e in reversed(view.events) if e.kind is Kind.DAY), None)
+        rest = (*day.players, *view.players) if day else chance.shuffled(view.players, *order_key, "labels", place)
+        order = tuple(dict.fromkeys([*(name for e in events for name in mentions(e)), *rest]))
     else:
-        place = view.players.index(view.player)
         order = view.players[place:] + view.players[:place]
-    renaming = Renaming({name: f"P{number}" for number, name in enumerate(order, 1)})
-    labels = tuple(f"P{number}" for number in range(1, len(order) + 1))
+    renaming = Renaming.to_labels(order)
+    labels = renaming.names(order)
     seen = renaming.view(view)
     # Lists that were in seat order go into label order, or they would still tell the seats apart.
     in_order = tuple(

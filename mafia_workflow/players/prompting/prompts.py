@@ -33,13 +33,13 @@ class Prompter:
         # The games of a group pass through the same positions.
         self._relative = lru_cache(maxsize=2**10)(self._under_relative_labels)
 
-    def as_shown(self, view: View) -> tuple[View, Renaming | None]:
+    def as_shown(self, view: View, order_key: chance.Key) -> tuple[View, Renaming | None]:
         """The view under the labels that the seat reads, and the renaming back to real names if one is needed."""
-        return (view, None) if self.style.labels == "names" else self._relative(view)
+        return (view, None) if self.style.labels == "names" else self._relative(view, order_key)
 
-    def _under_relative_labels(self, view: View) -> tuple[View, Renaming]:
+    def _under_relative_labels(self, view: View, order_key: chance.Key) -> tuple[View, Renaming]:
         compact, players = self.style.prompt == "compact", tuple(sorted(view.players))
-        return relative(view, (lambda event: self._mentions(event, players)) if compact else None)
+        return relative(view, (lambda event: self._mentions(event, players)) if compact else None, order_key)
 
     def _names_in_line(self, event: Event, players: tuple[str, ...]) -> list[str]:
         # Ballots are listed in seat order, which must not decide the labels.
@@ -157,7 +157,7 @@ def _order(view: View, style: Style, key: chance.Key) -> tuple[str, ...]:
 
 def listed_order(view: View, style: Style, key: chance.Key) -> list[str]:
     """The players, by their real names, in the order in which this turn's question lists them."""
-    shown, back = prompter_for(style, view.rules).as_shown(view)
+    shown, back = prompter_for(style, view.rules).as_shown(view, key)
     return [back.text(name) if back else name for name in _order(shown, style, key)]
 
 
