@@ -14,7 +14,7 @@ def test_every_shipped_config_loads_and_survives_being_saved(path, tmp_path, mon
     monkeypatch.chdir(ROOT)
     # These go on from the run of another config.
     alone = ["model.path=HuggingFaceTB/SmolLM2-135M-Instruct", "auxiliary_model.path=null"]
-    config = load_config(path, alone if path.stem in ("learn_lies", "learn_town") else [])
+    config = load_config(path, alone if path.stem in ("learn_lies", "learn_town", "learn_werewolf") else [])
     assert Plan.of(config).groups(1)
     (tmp_path / "saved.yaml").write_text(dump_config(config))
     assert load_config(tmp_path / "saved.yaml") == config
@@ -129,9 +129,11 @@ def test_the_trainable_target_picks_roles(target, roles):
     assert load_config(None, [f"workflow_args.trainable_target={target}"]).trainable_roles == roles
 
 
-@pytest.mark.parametrize("name", ["config", "learn_town", "learn_words", "learn_mafia"])
+@pytest.mark.parametrize(
+    "name", ["config", "learn_town_silent", "learn_town", "learn_werewolf", "learn_words", "learn_mafia"]
+)
 def test_these_recipes_learn_from_wins_alone(name):
-    config = load_config(ROOT / f"configs/{name}.yaml")
+    config = load_config(ROOT / f"configs/{name}.yaml", ["model.path=HuggingFaceTB/SmolLM2-135M-Instruct"])
     assert (config.warm_start, config.algorithm.listening_coefficient, config.reward.judges) == (None, 0, {"win": 1})
 
 
