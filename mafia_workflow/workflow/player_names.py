@@ -114,6 +114,8 @@ class PlayerName:
 def run_and_step(text: str) -> tuple[Path, int | None]:
     match = re.fullmatch(r"(.+)@([0-9]{1,9}|champion)", text)
     run_dir = Path(match[1] if match else text).expanduser()
+    if not run_dir.exists():
+        raise BadInput(f"There is no run at {run_dir}. Train it first, or name another.")
     if not (run_dir / "config.yaml").is_file():
         raise BadInput(f"{run_dir} is not a run folder: it has no config.yaml.")
     if match and match[2] == "champion":

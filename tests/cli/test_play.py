@@ -65,7 +65,8 @@ def test_outside_training_an_illegal_move_forfeits_the_turn_and_play_goes_on(maf
         (["rules.players=2"], "from 4 to 20"),
         (["rules.player=7"], "'players'"),
         (["algorithm.group_size=4"], "no effect"),
-        (["--town", "run:nowhere"], "not a run folder"),
+        (["--town", "run:nowhere"], "no run at nowhere. Train it first"),
+        (["--town", "run:."], "not a run folder"),
         (["--town", "openai:gpt"], "MODEL@BASE_URL"),
     ],
 )
