@@ -7,7 +7,8 @@ workflow_args:
   decisions: [vote, speech, night]
   phrases:
     # That Town begins every speech with "I have", so it would never try a plain "Pass", and its Villagers would all report.
-    answer.pass: I have to pass
+    # "I have to pass" is so likely that the Detective falls silent too, and "I have nothing to add" is tried too seldom.
+    answer.pass: I have no comment
 
 model:
   path: run:runs/learn_town_silent
@@ -28,7 +29,7 @@ opponents:
 
 algorithm:
   batch_size: 16
-  learning_rate: 5.0e-4
-  entropy_coefficient: 0
-  total_steps: 60
-  anneal_steps: 25
+  learning_rate: 3.5e-4
+  entropy_coefficient: 0.01
+  total_steps: 40 # In a longer run, the Villagers can learn to give false reports, as decoys for the Detective.
+  anneal_steps: 20
