@@ -42,7 +42,8 @@ opponents:
   mix: {"mimic:self": 2.2, random: 0.8, auxiliary: 0.4, framer: 1.4, framer_trusts: 2.7, framer_clears: 2.5, skeptic: 6}
 
 # In most groups a stranger takes one of Town's roles. `trusting` knows only plain words, so a private code loses.
-# `reveal` follows only a report, so a report earns more than "I suspect".
+# `reveal` follows only a report, so a report earns more than "I suspect". Without the untrained partner, Town votes
+# for whoever claims to be a Villager.
 partners:
   mix: {self: 2.2, trusting: 5.3, reveal: 1, auxiliary: 1.5}
 
@@ -55,7 +56,9 @@ algorithm:
   group_size: 4
   batch_size: 16
   learning_rate: 1.0e-3
-  kl_coefficient: 0.03 # Without it, the Villagers drift into the Detective's words, and so does the mimic.
+  # With an entropy bonus in its place, the Villagers drift into the Detective's words, and so does the mimic.
+  # With a weaker term and that bonus, at temperature 1, every seat falls silent.
+  kl_coefficient: 0.03
   total_steps: 60
   anneal_steps: 20
   save_interval_steps: 20
