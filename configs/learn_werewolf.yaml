@@ -29,6 +29,6 @@ opponents:
   mix: {random: 3, assassin: 2, "mimic:self": 1.5, bluff: 1.2, counterclaim: 0.8, framer: 1.5, skeptic: 12}
 
 algorithm:
-  total_steps: 30
-  anneal_steps: 12
+  total_steps: 40
+  anneal_steps: 15
   save_interval_steps: 10
