@@ -8,7 +8,7 @@ dataset:
 
 workflow_args:
   preset: werewolf7
-  decisions: {villager: [vote]} # The Villagers are silent, which saves time. The Seer and the Witch speak.
+  decisions: {villager: [vote]} # The Villagers are silent, which saves time. The Seer and the Witch may speak.
   phrases: # prompts/shortest.yaml has no Seer and no Witch. These follow its wording.
     compact.rules.pack_kill: ""
     compact.rules.seer: ""
