@@ -51,9 +51,10 @@ def auxiliary_player(config: Config, base_model: str, sides: Collection[Side]) -
     """Build the player of `auxiliary_model.path`.
 
     A bare path is prompted as this run says, even if it is an export with settings of its own.
+    A run is prompted as it was trained, even if the policy starts from it.
     """
     path = config.auxiliary_model.path
-    if path is None or path == config.model.path:
+    if path is None or (path == config.model.path and PlayerName.parse(path).scheme != "run"):
         return model_player(base_model, config.frozen_sampling(is_same_model=True), _whole_style(config))
     name = PlayerName.parse(path)
     if name.is_a_bare_path:

@@ -11,7 +11,7 @@ from transformers import AutoModelForCausalLM
 
 from mafia_workflow import play
 from mafia_workflow.backbones.trinity.settings.translation import translate
-from mafia_workflow.config import load_config
+from mafia_workflow.config import load_config, parse_config
 from mafia_workflow.errors import BadInput
 from mafia_workflow.training.plan import Plan
 from tests.support import ROOT
@@ -45,6 +45,16 @@ def test_a_run_continues_from_those_weights_and_needs_them_no_longer(saved_run, 
     assert logprobs(f"run:{moved}@0") == trained
     assert logprobs(f"run:{moved}@1") == trained
     assert logprobs(f"run:{saved_run}@0") != trained
+
+
+def test_a_run_that_is_both_the_start_and_the_opponent_keeps_its_own_prompts(saved_run, tmp_path):
+    own = parse_config(saved_run / "config.yaml")
+    labels = {"names": "relative", "relative": "names"}[own.workflow_args.labels]
+    paths = [f"model.path=run:{saved_run}", f"auxiliary_model.path=run:{saved_run}", f"run_dir={tmp_path}"]
+    config = load_config(saved_run / "config.yaml", [*paths, f"workflow_args.labels={labels}", "model.temperature=3"])
+    players = Plan.of(config).players
+    assert (players.policy.style.labels, players.auxiliary.style.labels) == (labels, own.workflow_args.labels)
+    assert players.auxiliary.sampling == own.held_out_sampling
 
 
 def test_a_small_update_survives_continuing_in_bfloat16(tiny, tmp_path):
