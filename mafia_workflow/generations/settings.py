@@ -30,6 +30,9 @@ _OF_A_FIRST_PLAYER = (
     "algorithm.shuffle_rewards=false",
     "evaluation.judges=[]",
 )
+# A learnt Mafia has one habit. Without `framer`, Town learns to distrust a Detective who shares that habit.
+# Without the silent `random`, it then learns that the Mafia is always one of those who speak.
+_SCRIPTS_FOR_A_LATER_TOWN = {"framer": 1, "random": 0.5}
 
 
 @dataclass(frozen=True)
@@ -67,6 +70,10 @@ def next_settings(players: Sequence[Player], run_dir: Path, overrides: Sequence[
             opponents[name] = opponents.get(name, 0) + share
     else:
         settings += _OF_A_FIRST_PLAYER
+    if side is Side.TOWN and own:
+        learnt_and_former = sum(opponents.values())
+        for script, weight in _SCRIPTS_FOR_A_LATER_TOWN.items():
+            opponents[script] = opponents.get(script, 0) + weight * learnt_and_former
     if own:
         settings += [f"model.path={own[-1].name}"]
     elif names_trained_weights(run.model.path):
