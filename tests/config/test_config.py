@@ -14,8 +14,12 @@ def test_every_shipped_config_loads_and_survives_being_saved(path, tmp_path, mon
     monkeypatch.chdir(ROOT)
     # These go on from the run of another config.
     alone = ["model.path=HuggingFaceTB/SmolLM2-135M-Instruct", "auxiliary_model.path=null"]
-    alone += ["warm_start.player=impostor:trusting"] * (path.stem == "learn_lies")
-    config = load_config(path, alone if "run:runs/" in path.read_text() else [])
+    overrides = {
+        "learn_town": alone,
+        "learn_werewolf": alone,
+        "learn_lies": [*alone, "warm_start.player=impostor:trusting"],
+    }
+    config = load_config(path, overrides.get(path.stem, []))
     assert Plan.of(config).groups(1)
     (tmp_path / "saved.yaml").write_text(dump_config(config))
     assert load_config(tmp_path / "saved.yaml") == config
