@@ -17,6 +17,7 @@ def test_every_shipped_config_loads_and_survives_being_saved(path, tmp_path, mon
     overrides = {
         "learn_town": alone,
         "learn_werewolf": alone,
+        "learn_listener": alone,
         "learn_lies": [*alone, "warm_start.player=impostor:trusting"],
     }
     config = load_config(path, overrides.get(path.stem, []))
@@ -135,7 +136,8 @@ def test_the_trainable_target_picks_roles(target, roles):
 
 
 @pytest.mark.parametrize(
-    "name", ["config", "learn_town_silent", "learn_town", "learn_werewolf", "learn_words", "learn_mafia"]
+    "name",
+    ["config", "learn_town_silent", "learn_town", "learn_werewolf", "learn_words", "learn_listener", "learn_mafia"],
 )
 def test_these_recipes_learn_from_wins_alone(name):
     config = load_config(ROOT / f"configs/{name}.yaml", ["model.path=HuggingFaceTB/SmolLM2-135M-Instruct"])
